@@ -1,0 +1,48 @@
+"""From preprocessed fMRI to a validated prediction."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from bidsnet.api import build_network as build_network
+    from bidsnet.api import extract_features as extract_features
+    from bidsnet.api import make_step as make_step
+    from bidsnet.bids.entities import PYBIDS_CONFIG as PYBIDS_CONFIG
+    from bidsnet.contracts import Builder as Builder
+    from bidsnet.contracts import Columns as Columns
+    from bidsnet.contracts import Features as Features
+    from bidsnet.errors import BidsnetError as BidsnetError
+    from bidsnet.hooks import hookimpl as hookimpl
+    from bidsnet.networks import Hypergraph as Hypergraph
+    from bidsnet.networks import MatrixNetwork as MatrixNetwork
+    from bidsnet.networks import Signals as Signals
+    from bidsnet.registry import register_plugin as register_plugin
+    from bidsnet.workflows.notebook import evaluate as evaluate
+    from bidsnet.workflows.notebook import load_cohort as load_cohort
+
+# Imported on first use, so that `bidsnet --help` does not wait for NumPy.
+_EXPORTS = {
+    "api": ("build_network", "extract_features", "make_step"),
+    "bids.entities": ("PYBIDS_CONFIG",),
+    "contracts": ("Builder", "Columns", "Features"),
+    "errors": ("BidsnetError",),
+    "hooks": ("hookimpl",),
+    "networks": ("Hypergraph", "MatrixNetwork", "Signals"),
+    "registry": ("register_plugin",),
+    "workflows.notebook": ("evaluate", "load_cohort"),
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'bidsnet' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"bidsnet.{_MODULE_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Builders, which turn region signals into networks, and their solvers."""

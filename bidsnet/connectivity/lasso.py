@@ -1,0 +1,30 @@
+"""Hyper-networks by the lasso and the elastic net."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from bidsnet.connectivity.homotopy import solve_paths
+from bidsnet.connectivity.sparse_regression import SparseRegression, SparseRows
+
+
+@dataclass
+class Lasso(SparseRegression):
+    """Hyper-network from a lasso regression of each region on the others."""
+
+    def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
+        return solve_paths(correlation, levels, 0.0)
+
+
+@dataclass
+class ElasticNet(SparseRegression):
+    """Hyper-network from an elastic-net regression, which keeps correlated regions together."""
+
+    regularises: ClassVar = {"l2": "high"}
+
+    l2: Annotated[float, Field(ge=0, le=1000)] = 0.2
+
+    def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
+        return solve_paths(correlation, levels, self.l2)

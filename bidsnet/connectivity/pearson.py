@@ -1,0 +1,17 @@
+"""Pairwise Pearson correlation."""
+
+from dataclasses import dataclass
+
+from bidsnet.contracts import Builder
+from bidsnet.networks import MatrixNetwork, Signals
+
+
+@dataclass
+class Pearson(Builder):
+    """Pearson correlation of each pair of regions, without shrinkage."""
+
+    needs = "correlation"
+    label = "pearsoncorrelation"
+
+    def build(self, signals: Signals) -> MatrixNetwork:
+        return MatrixNetwork(signals.regions, signals.missing, signals.correlation)

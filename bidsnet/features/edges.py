@@ -1,0 +1,31 @@
+"""The upper triangle of a matrix, as features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from bidsnet.contracts import Columns, Features
+from bidsnet.networks import MatrixNetwork
+
+
+@dataclass
+class Edges(Features):
+    """The matrix's value for each pair of regions."""
+
+    def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
+        return np.array([upper_triangle(network.matrix) for network in networks])
+
+    def columns(self, regions: Sequence[str]) -> Columns:
+        return pair_columns(tuple(regions))
+
+
+def upper_triangle(matrix: np.ndarray) -> np.ndarray:
+    return matrix[~np.tri(len(matrix), dtype=bool)]
+
+
+@lru_cache(maxsize=2)
+def pair_columns(regions: tuple[str, ...]) -> Columns:
+    pairs = np.column_stack(np.triu_indices(len(regions), 1))
+    return Columns(tuple(f"{regions[i]}--{regions[j]}" for i, j in pairs.tolist()), pairs)

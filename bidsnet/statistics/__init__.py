@@ -1,0 +1,1 @@
+"""Tests and scores on plain arrays."""
