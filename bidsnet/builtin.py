@@ -1,0 +1,37 @@
+"""The built-in steps, as a plugin like any other. A kind is imported when it is asked for."""
+
+from bidsnet.hooks import Steps, hookimpl
+
+
+@hookimpl
+def bidsnet_builders() -> Steps:
+    from bidsnet.connectivity.lasso import ElasticNet, Lasso
+    from bidsnet.connectivity.pearson import Pearson
+
+    return {"pearson": Pearson, "lasso": Lasso, "enet": ElasticNet}
+
+
+@hookimpl
+def bidsnet_features() -> Steps:
+    from bidsnet.features.edges import Edges
+    from bidsnet.features.hcc import ClusteringCoefficients
+
+    return {"edges": Edges, "hcc": ClusteringCoefficients}
+
+
+@hookimpl
+def bidsnet_transforms() -> Steps:
+    from bidsnet.transforms.ks import KolmogorovSmirnov
+    from bidsnet.transforms.pca import PrincipalComponents
+    from bidsnet.transforms.scale import Scale
+
+    return {"scale": Scale, "pca": PrincipalComponents, "ks": KolmogorovSmirnov}
+
+
+@hookimpl
+def bidsnet_models() -> Steps:
+    from bidsnet.models.gcn import PopulationGCN
+    from bidsnet.models.logistic import Logistic
+    from bidsnet.models.svm import RadialSVM
+
+    return {"logistic": Logistic, "svm-rbf": RadialSVM, "gcn": PopulationGCN}

@@ -1,0 +1,223 @@
+"""Cross-validation schemes. A group (a person, or a family) is never on both sides of a split."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train_test_split
+
+from bidsnet.errors import DataError, UsageError, listing, suggest
+from bidsnet.keys import derive_seed
+
+DEFAULT_FOLDS = 10
+INNER_FOLDS = 5
+_FORMS = {
+    "kfold": "kfold:10",
+    "loo": "loo",
+    "holdout": "holdout:0.5",
+    "by": "by:COLUMN",
+    "split": "split:COLUMN",
+}
+_ROLES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Scheme:
+    kind: str
+    folds: int | None = None
+    test_share: float = 0.5
+    column: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        kind, _, argument = (part.strip() for part in text.partition(":"))
+        if kind not in _FORMS:
+            raise UsageError(f"--cv {text}: no scheme is named {kind!r}. {suggest(kind, _FORMS)}")
+        if kind in ("by", "split") and argument:
+            return cls(kind, column=argument)
+        if kind in ("kfold", "loo", "holdout") and not argument:
+            return cls(kind)
+        if kind == "kfold" and argument.isdecimal() and int(argument) >= 2:
+            return cls(kind, folds=int(argument))
+        if kind == "holdout" and re.fullmatch(r"0?\.\d*[1-9]\d*", argument):
+            return cls(kind, test_share=float(argument))
+        raise UsageError(
+            f"--cv {text} is not valid. Write it as {_FORMS[kind]}; a number of folds is at "
+            "least 2, and a held-out share is between 0 and 1."
+        )
+
+    @property
+    def is_random(self) -> bool:
+        """Whether each repeat holds out other people."""
+        return self.kind in ("kfold", "holdout")
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """The rows of an analysis."""
+
+    labels: np.ndarray
+    groups: np.ndarray
+    classes: tuple[str, ...]
+    column: np.ndarray | None = None
+    """Each row's text in the column that the scheme names."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    repeat: int
+    name: str
+    train: np.ndarray
+    test: np.ndarray
+    validation: np.ndarray | None = None
+    """Positions within `train` that a fixed split sets aside for tuning."""
+
+
+def outer_folds(
+    scheme: Scheme, samples: Samples, repeats: int, seed: int, balance_loo: bool = True
+) -> list[Fold]:
+    folds = []
+    for repeat in range(1, repeats + 1):
+        repeat_seed = derive_seed(seed, "folds", repeat)
+        if scheme.kind == "split":
+            folds.append(_fixed_split(scheme, samples, repeat))
+            continue
+        tests = _test_sets(scheme, samples, repeat_seed)
+        trains = [np.delete(np.arange(len(samples.labels)), test) for test in tests.values()]
+        if scheme.kind == "loo" and balance_loo:
+            trains = _with_equal_class_counts(trains, samples.labels, repeat_seed)
+        folds += [Fold(repeat, n, tr, tests[n]) for n, tr in zip(tests, trains, strict=True)]
+    for fold in folds:
+        _check_trainable(fold, samples)
+    return folds
+
+
+def inner_folds(
+    labels: np.ndarray, groups: np.ndarray, validation: np.ndarray | None, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Splits of one training fold, given that fold's labels and groups alone."""
+    rows = np.arange(len(labels))
+    if validation is not None:
+        tests = [validation]
+    else:
+        count = min(INNER_FOLDS, *_groups_per_class(labels, groups))
+        tests = list(_stratified(labels, groups, count, seed))
+    splits = [(np.delete(rows, test), rows[test]) for test in tests]
+    usable = [(train, test) for train, test in splits if len(test) and np.ptp(labels[train])]
+    if not usable:
+        raise DataError("No inner split has both classes to train on. More people are needed.")
+    return usable
+
+
+def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndarray]:
+    labels, groups = samples.labels, samples.groups
+    if scheme.kind == "by":
+        column = _unsplit_column(scheme, samples)
+        values = sorted(set(column.tolist()), key=_natural_order)
+        if len(values) < 2:
+            raise DataError(f"--cv by:{scheme.column} needs several values; all are {values[0]}.")
+        return {value: np.flatnonzero(column == value) for value in values}
+    if scheme.kind == "loo":
+        tests = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    elif scheme.kind == "holdout":
+        tests = [_held_out(samples, scheme.test_share, seed)]
+    else:
+        smallest = min(_groups_per_class(labels, groups))
+        count = scheme.folds or max(min(DEFAULT_FOLDS, smallest), 2)
+        if count > smallest:
+            raise DataError(
+                f"{count} folds need {count} people or families in each class, but there are "
+                f"{_class_sizes(samples)}. Use fewer folds, or --cv loo."
+            )
+        tests = [test for test in _stratified(labels, groups, count, seed) if len(test)]
+    return {str(number): test for number, test in enumerate(tests, 1)}
+
+
+def _stratified(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+    if len(np.unique(groups)) == len(groups):
+        splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels)
+    else:
+        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+        splits = splitter.split(labels, labels, groups)
+    with warnings.catch_warnings(action="ignore"):
+        return [test for _, test in splits]
+
+
+def _held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
+    names, group_of = np.unique(samples.groups, return_inverse=True)
+    majority = np.bincount(group_of, samples.labels) / np.bincount(group_of) > 0.5
+    try:
+        _, held = train_test_split(names, test_size=share, stratify=majority, random_state=seed)
+    except ValueError:
+        raise DataError(
+            f"--cv holdout:{share:g} cannot put each class on both sides, with "
+            f"{_class_sizes(samples)}. Use a share nearer 0.5, or --cv loo."
+        ) from None
+    return np.flatnonzero(np.isin(samples.groups, held))
+
+
+def _with_equal_class_counts(
+    trains: list[np.ndarray], labels: np.ndarray, seed: int
+) -> list[np.ndarray]:
+    """Thin the training sets, so that their class counts do not reveal the held-out label."""
+    counts = np.min([np.bincount(labels[train], minlength=2) for train in trains], axis=0)
+    thinned = []
+    for number, train in enumerate(trains):
+        shuffled = np.random.default_rng([seed, number]).permutation(train)
+        kept = [shuffled[labels[shuffled] == label][:count] for label, count in enumerate(counts)]
+        thinned.append(np.sort(np.concatenate(kept)))
+    return thinned
+
+
+def _fixed_split(scheme: Scheme, samples: Samples, repeat: int) -> Fold:
+    column = _unsplit_column(scheme, samples)
+    roles = np.array([_ROLES.get(value.casefold(), "") for value in column])
+    if "" in roles or "train" not in roles or "test" not in roles:
+        raise DataError(
+            f"--cv split:{scheme.column} needs the values train, test and optionally validation, "
+            f"but the column holds {listing(np.unique(column))}."
+        )
+    train = np.flatnonzero(roles != "test")
+    validation = np.flatnonzero(roles[train] == "validation") if "validation" in roles else None
+    return Fold(repeat, "test", train, np.flatnonzero(roles == "test"), validation)
+
+
+def _unsplit_column(scheme: Scheme, samples: Samples) -> np.ndarray:
+    assert samples.column is not None
+    first: dict[str, str] = {}
+    for group, value in zip(samples.groups.tolist(), samples.column.tolist(), strict=True):
+        if first.setdefault(group, value) != value:
+            raise DataError(
+                f"{group} has to stay together, but has both {first[group]} and {value} in the "
+                f"column {scheme.column}. Mend the column, or use --cv kfold."
+            )
+    return samples.column
+
+
+def _check_trainable(fold: Fold, samples: Samples) -> None:
+    sizes = _groups_per_class(samples.labels[fold.train], samples.groups[fold.train])
+    if min(sizes) < 2:
+        raise DataError(
+            f"Fold {fold.name} leaves {min(sizes)} {samples.classes[np.argmin(sizes)]} to train "
+            f"on, and 2 people or families are the least. The cohort has {_class_sizes(samples)}. "
+            "Use another --cv scheme, or more people."
+        )
+
+
+def _groups_per_class(labels: np.ndarray, groups: np.ndarray) -> list[int]:
+    return [len(np.unique(groups[labels == label])) for label in (0, 1)]
+
+
+def _class_sizes(samples: Samples) -> str:
+    sizes = _groups_per_class(samples.labels, samples.groups)
+    return " and ".join(f"{n} {name}" for n, name in zip(sizes, samples.classes, strict=True))
+
+
+def _natural_order(text: str) -> list[int | str]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]

@@ -1,0 +1,155 @@
+"""Pipeline specifications: their grammar, their parameters, and the variants to tune over."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from bidsnet.errors import UsageError
+from bidsnet.keys import digest
+from bidsnet.registry import StepInfo, registry
+
+PRESETS = {"auto": "pearson+edges+logistic"}
+MAX_CANDIDATES = 10_000
+_KINDS = ("builder", "features", "transform", "model")
+_SHAPE = (
+    "Write builder+features[+transforms]+model, such as pearson+edges+pca+logistic, or put "
+    "several views in brackets: (pearson+edges,enet+hcc)+logistic."
+)
+
+Parameters = Mapping[str, Mapping[str, Any]]
+"""Step name → parameter name → value. A list holds values to tune over."""
+
+
+@dataclass(frozen=True)
+class View:
+    builder: StepInfo
+    features: StepInfo
+    transforms: tuple[StepInfo, ...]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Views, the transforms of their concatenation, and a model."""
+
+    name: str
+    spec: str
+    views: tuple[View, ...]
+    transforms: tuple[StepInfo, ...]
+    model: StepInfo
+    parameters: Parameters = field(default_factory=dict)
+
+    @property
+    def steps(self) -> dict[str, StepInfo]:
+        """Its steps by name. A step that occurs twice has the same parameters in both places."""
+        in_views = [s for v in self.views for s in (v.builder, v.features, *v.transforms)]
+        return {step.name: step for step in (*in_views, *self.transforms, self.model)}
+
+    def parameters_of(self, step: StepInfo) -> Mapping[str, Any]:
+        return self.parameters.get(step.name, {})
+
+    def make(self, step: StepInfo, seed: int) -> Any:
+        return step.make(self.parameters_of(step), seed)
+
+    def with_parameters(self, changes: Parameters) -> Self:
+        """Apply checked values to those of the named steps that this pipeline has."""
+        merged = {
+            name: {**self.parameters.get(name, {}), **changes.get(name, {})} for name in self.steps
+        }
+        return replace(self, parameters=merged)
+
+    @property
+    def tuned(self) -> dict[tuple[str, str], list[Any]]:
+        """The values to try for each (step, parameter), the most regularised first."""
+        return {
+            (name, parameter): _by_regularisation(step, parameter, values)
+            for name, step in self.steps.items()
+            for parameter, values in self.parameters_of(step).items()
+            if isinstance(values, list)
+        }
+
+    def candidates(self) -> list[Self]:
+        """One pipeline for each combination of the tuned values."""
+        return self.variants(self.tuned)
+
+    def variants(self, grid: Mapping[tuple[str, str], list[Any]]) -> list[Self]:
+        variants = []
+        for values in itertools.product(*grid.values()):
+            changes: dict[str, dict[str, Any]] = {}
+            for (step, parameter), value in zip(grid, values, strict=True):
+                changes.setdefault(step, {})[parameter] = value
+            variants.append(self.with_parameters(changes))
+            if len(variants) > MAX_CANDIDATES:
+                raise UsageError(
+                    f"{self.name} has over {MAX_CANDIDATES} combinations of values. Give fewer."
+                )
+        return variants
+
+    def key(self, *steps: StepInfo) -> str:
+        """Identifies the given steps, with their parameters here."""
+        return digest([step.identity(self.parameters_of(step)) for step in steps])
+
+    def view_key(self, view: View) -> str:
+        """Identifies the features that a view starts from."""
+        return self.key(view.builder, view.features)
+
+
+def parse_pipeline(spec: str, name: str | None = None) -> Pipeline:
+    """Read a specification, and refuse one whose steps do not fit together."""
+    expanded = PRESETS.get(spec.strip(), spec)
+    text = "".join(expanded.split())
+    try:
+        if bracketed := re.fullmatch(r"\(([^()]+)\)\+([^(),]+)", text):
+            views = [_steps(view) for view in bracketed[1].split(",")]
+            tail = _steps(bracketed[2])
+        elif re.search(r"[(),]", text):
+            raise UsageError(f"Its brackets or commas are misplaced. {_SHAPE}")
+        else:
+            steps = _steps(text)
+            views, tail = [steps[:-1]], steps[-1:]
+        if tail[-1].kind != "model":
+            raise UsageError(f"It ends in {tail[-1].name}, which is not a model. {_SHAPE}")
+        _expect_transforms(tail[:-1])
+        parsed = tuple(_view(steps) for steps in views)
+    except UsageError as error:
+        raise UsageError(f"Pipeline {spec!r}: {error}") from None
+    return Pipeline(name or spec, text, parsed, tuple(tail[:-1]), tail[-1])
+
+
+def check_fit(gives: str, features: StepInfo, source: str) -> None:
+    """Refuse features that cannot read the kind of network that `source` gives."""
+    if features.declares("takes") != gives:
+        fitting = [s.name for s in registry().steps("features") if s.declares("takes") == gives]
+        raise UsageError(
+            f"{source} gives a {gives}, but {features.name} takes a {features.declares('takes')}. "
+            f"Features that take a {gives}: {', '.join(fitting)}."
+        )
+
+
+def _steps(text: str) -> list[StepInfo]:
+    names = text.split("+")
+    if not all(names):
+        raise UsageError(f"A step's name is empty. {_SHAPE}")
+    return [registry().find(name, _KINDS) for name in names]
+
+
+def _view(steps: list[StepInfo]) -> View:
+    if [step.kind for step in steps[:2]] != ["builder", "features"]:
+        found = ", ".join(f"{step.name} ({step.kind})" for step in steps[:2]) or "neither"
+        raise UsageError(f"A view starts with a builder and features, but has {found}. {_SHAPE}")
+    builder, features, *transforms = steps
+    check_fit(builder.declares("gives"), features, builder.name)
+    _expect_transforms(transforms)
+    return View(builder, features, tuple(transforms))
+
+
+def _expect_transforms(steps: list[StepInfo]) -> None:
+    for step in steps:
+        if step.kind != "transform":
+            raise UsageError(f"{step.name} ({step.kind}) stands where a transform can. {_SHAPE}")
+
+
+def _by_regularisation(step: StepInfo, parameter: str, values: list[Any]) -> list[Any]:
+    end = step.declares("regularises", {}).get(parameter)
+    return sorted(values, reverse=end == "high") if end else values

@@ -1,0 +1,140 @@
+"""The validated, immutable settings of a run, from flags, a TOML file or Python."""
+
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+
+from bidsnet.errors import MissingInputError, UsageError, suggest
+
+FORMAT_VERSION = 1
+
+
+def _several(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(item) if isinstance(item, Path) else item for item in values]
+
+
+def _pipelines(value: Any) -> Any:
+    return [{"spec": item} if isinstance(item, str) else item for item in _several(value)]
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_several)]
+StepParameters = dict[str, dict[str, Any]]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class PipelineSettings(_Strict):
+    spec: str
+    name: str | None = None
+    parameters: StepParameters = {}
+
+
+class Settings(_Strict):
+    """A field is a flag with underscores, and a key of a `--config` file."""
+
+    participant_label: Texts = ()
+    session_label: Texts = ()
+    task: Texts = ()
+    space: str | None = None
+    derivatives: Path | None = None
+    skip_bids_validation: bool = False
+    atlas: Texts = ()
+    regions: str | dict[str, str] | None = None
+    denoise: str | None = None
+    connectivity: Texts = ("pearson", "enet")
+    outputs: Literal["all", "minimal"] = "all"
+
+    target: str | None = None
+    classes: Texts = ()
+    missing: Texts = ()
+    sessions: Literal["average", "separate"] = "average"
+    pipeline: Annotated[
+        tuple[PipelineSettings, ...], BeforeValidator(_pipelines), Field(min_length=1)
+    ] = (PipelineSettings(spec="auto"),)
+    cv: str = "kfold"
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    keep_together: str | None = None
+    tune_by: Literal["auc", "accuracy"] = "auc"
+    balance_loo: bool = True
+
+    parameters: StepParameters = {}
+    set: Texts = ()
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+
+    name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)] | None = None
+    n_cpus: PositiveInt | None = None
+    work_dir: Path | None = None
+    dry_run: bool = False
+
+    def overridden(self, options: Mapping[str, Any]) -> Self:
+        """Lay `options` over these settings. None means that one was not given."""
+        given = {key: value for key, value in options.items() if value is not None}
+        flags = _validated(given, "--")
+        changes = {key: getattr(flags, key) for key in given}
+        changes["set"] = self.set + flags.set
+        changes["parameters"] = self.parameters | {
+            step: self.parameters.get(step, {}) | values
+            for step, values in flags.parameters.items()
+        }
+        if "pipeline" in changes:  # a name from the file stands for that pipeline
+            named = {pipeline.name or pipeline.spec: pipeline for pipeline in self.pipeline}
+            changes["pipeline"] = tuple(
+                typed if typed.name or typed.parameters else named.get(typed.spec, typed)
+                for typed in flags.pipeline
+            )
+        return self.model_copy(update=changes)
+
+
+def load_settings(options: Mapping[str, Any], config: str | Path | None = None) -> Settings:
+    """Lay `options` over a config file or a bundled study."""
+    stored = _read_config(config) if config else {}
+    return _validated(stored, f"{config}: ").overridden(options)
+
+
+def _read_config(config: str | Path) -> dict[str, Any]:
+    studies = {
+        entry.name.removesuffix(".toml"): entry
+        for entry in (resources.files("bidsnet") / "studies").iterdir()
+        if entry.name.endswith(".toml")
+    }
+    source = studies.get(str(config), Path(config))
+    if not source.is_file():
+        raise MissingInputError(
+            f"--config {config} is neither a file nor a bundled study. "
+            + suggest(str(config), studies)
+        )
+    try:
+        stored = tomllib.loads(source.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UsageError(f"{config} is not valid TOML in UTF-8: {error}") from None
+    stored = {key.replace("-", "_"): value for key, value in stored.items()}
+    version = stored.pop("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise UsageError(
+            f"{config} has format version {version}, and this bidsnet reads {FORMAT_VERSION}. "
+            "Upgrade bidsnet."
+        )
+    return stored
+
+
+def _validated(values: Mapping[str, Any], place: str) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    path = [str(part) for part in fault["loc"]]
+    name = ".".join(path)
+    where = place + (name.replace("_", "-") if place == "--" else name)
+    if fault["type"] == "extra_forbidden":
+        known = (Settings if len(path) == 1 else PipelineSettings).model_fields
+        raise UsageError(f"{where} is not a setting. {suggest(path[-1], known)}")
+    if fault["type"] == "string_pattern_mismatch":
+        fault["msg"] = "It names a folder, so use letters, digits and . + - _ only"
+    raise UsageError(f"{where} cannot be {fault['input']!r}. {fault['msg']}.")

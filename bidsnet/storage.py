@@ -1,0 +1,80 @@
+"""The one write rule, the one cache rule, and how an input file is recognised again."""
+
+import hashlib
+import io
+import os
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+_LARGEST_HASHED_FILE = 16 * 2**20
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write to a temporary name, then rename, so that `path` is whole or absent."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{hashlib.sha256(path.name.encode()).hexdigest()[:16]}."
+    while True:
+        temporary = path.with_name(f"{prefix}{secrets.token_hex(6)}.partial")
+        try:
+            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+            with suppress(FileNotFoundError):  # swept by a job that has just written `path` too
+                temporary.replace(path)
+                break
+        finally:
+            temporary.unlink(missing_ok=True)
+    with os.scandir(path.parent) as entries:
+        for entry in entries:
+            if entry.name.startswith(prefix):  # left by a run that was killed
+                Path(entry).unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+    write_atomically(path, orjson.dumps(value, default=repr, option=options))
+
+
+def read_own_json(path: Path) -> Any:
+    """A JSON file that bidsnet wrote; None if it is absent or damaged, and so to be made again."""
+    with suppress(FileNotFoundError, ValueError):
+        return orjson.loads(path.read_bytes())
+    return None
+
+
+def fingerprint(path: Path) -> str:
+    """A digest of a file's content or, for a large image, its size and time."""
+    status = path.stat()
+    if status.st_size > _LARGEST_HASHED_FILE:
+        return f"{status.st_size}-{status.st_mtime_ns}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Results by key, as plain arrays and JSON. Loading one never runs code."""
+
+    folder: Path
+
+    def load_array(self, key: str) -> np.ndarray | None:
+        with suppress(FileNotFoundError, ValueError, EOFError):
+            return np.load(self._path(key, "npy"), allow_pickle=False)
+        return None
+
+    def save_array(self, key: str, array: np.ndarray) -> None:
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        write_atomically(self._path(key, "npy"), buffer.getvalue())
+
+    def load(self, key: str) -> Any:
+        return read_own_json(self._path(key, "json"))
+
+    def save(self, key: str, value: Any) -> None:
+        write_json(self._path(key, "json"), value)
+
+    def _path(self, key: str, extension: str) -> Path:
+        return self.folder / key[:2] / f"{key}.{extension}"

@@ -1,0 +1,45 @@
+"""Feature selection by the Kolmogorov-Smirnov test."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from bidsnet.statistics.ks import ks_test
+from bidsnet.statistics.multiple import benjamini_hochberg
+from bidsnet.transforms.selector import TwoClassSelector
+
+
+@dataclass(eq=False, repr=False)
+class KolmogorovSmirnov(TwoClassSelector):
+    """Keep features whose distributions differ between classes, at false-discovery rate q."""
+
+    regularises: ClassVar = {"q": "low", "fallback": "low"}
+
+    q: Annotated[float, Field(gt=0, le=1)] = 0.05
+    fallback: PositiveInt = 15
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, is_positive = self._two_classes(X, y)
+        self.statistics_, self.pvalues_ = ks_test(X, is_positive)
+        self.support_ = benjamini_hochberg(self.pvalues_) <= self.q
+        self.notes_ = []
+        if not self.support_.any():
+            self.support_[rank_by_evidence(X, is_positive, self.pvalues_)[: self.fallback]] = True
+            self.notes_.append(
+                f"no feature survived at q = {self.q:g}, so the {self.support_.sum()} with the "
+                "smallest p were used"
+            )
+        return self
+
+
+def rank_by_evidence(X: np.ndarray, is_positive: np.ndarray, pvalues: np.ndarray) -> np.ndarray:
+    """Columns by ascending p; equal p-values by descending standardised mean difference."""
+    first, second = X[is_positive], X[~is_positive]
+    spread = np.sqrt(len(first) * first.var(axis=0) + len(second) * second.var(axis=0))
+    difference = np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.maximum(spread, 1e-300)
+    difference[np.ptp(X, axis=0) == 0] = 0
+    # Equal p-values reached by different sums differ in their last bits.
+    evidence = np.round(np.log(np.maximum(pvalues, 1e-300)), 9)
+    return np.lexsort((-difference, evidence))
