@@ -1,0 +1,187 @@
+"""The output dataset: its description, its atlases, and each scan's tables."""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bidsnet import __version__
+from bidsnet.bids import formatting
+from bidsnet.bids.atlases import region_table_path
+from bidsnet.bids.discovery import Scan, generated_by
+from bidsnet.bids.reading import sidecar_of
+from bidsnet.bids.selection import Extraction
+from bidsnet.errors import OutputError
+from bidsnet.keys import digest
+from bidsnet.networks import Hypergraph, Network
+from bidsnet.signals.atlas import Atlas
+from bidsnet.storage import read_own_json, write_atomically, write_json
+
+FORMAT_VERSION = 1
+# Suffixes that BIDS has proposed but not merged, and what it does not cover.
+_UNVALIDATED = ["*_timeseries.*", "*_relmat.*", "*_hyperedges.*", "atlas-*_dseg.*", "group"]
+_README = """Region series and brain networks for each scan (sub-*), and cross-validated
+predictions (group), made by bidsnet. The JSON file beside each table describes its columns,
+parameters and sources. Each analysis in group has a report.html to start from.
+"""
+_HYPEREDGE_COLUMNS = {
+    "centroid": "The region whose series was regressed on the other regions'.",
+    "level": "The penalty, as a fraction of the smallest one that selects nothing.",
+    "member": "A region with a non-zero weight. With the centroid, these form a hyper-edge.",
+    "weight": "Its regression weight, for z-scored series.",
+}
+_REGION_COLUMNS = {
+    "index": "The region's value in the label image, or its number.",
+    "name": "The region's name in every table.",
+    **{axis: f"The {axis} coordinate of its centre, in mm." for axis in "xyz"},
+    "network": "The network or group that it belongs to.",
+}
+
+
+def write_with_sidecar(path: Path, content: bytes | str, metadata: dict[str, Any]) -> None:
+    """The sidecar goes first and comes back last, so it never vouches for other content."""
+    sidecar_of(path).unlink(missing_ok=True)
+    write_atomically(path, content)
+    software = {"Software": f"bidsnet {__version__}", "FormatVersion": FORMAT_VERSION}
+    write_json(sidecar_of(path), {**metadata, **software})
+
+
+def described(columns: dict[str, str]) -> dict[str, Any]:
+    return {name: {"Description": text} for name, text in columns.items()}
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    root: Path
+    source_root: Path
+
+    def check_is_ours(self) -> None:
+        is_dataset = (self.root / "dataset_description.json").exists()
+        if is_dataset and generated_by(self.root) != "bidsnet":
+            raise OutputError(
+                f"{self.root} holds a dataset that bidsnet did not write. Give a folder of its "
+                f"own, such as {self.root / 'derivatives' / 'bidsnet'}."
+            )
+
+    def create(self) -> None:
+        source = self.source_root.resolve().as_uri()
+        description = {
+            "BIDSVersion": "1.11.1",
+            "DatasetType": "derivative",
+            "GeneratedBy": [{"Name": "bidsnet", "Version": __version__}],
+            "SourceDatasets": [{"URL": source}],
+            "DatasetLinks": {"source": source},
+        }
+        path = self.root / "dataset_description.json"
+        try:
+            # What the user has added, such as authors and a licence, stays.
+            write_json(path, {"Name": "bidsnet"} | (read_own_json(path) or {}) | description)
+            ignore = self.root / ".bidsignore"
+            lines = ignore.read_text().splitlines() if ignore.exists() else []
+            write_atomically(ignore, "".join(f"{x}\n" for x in dict.fromkeys(lines + _UNVALIDATED)))
+            if not (self.root / "README").exists():
+                write_atomically(self.root / "README", _README)
+        except OSError as error:
+            raise OutputError(
+                f"{self.root} cannot be written ({error.strerror}). Give a folder "
+                "that you may write to."
+            ) from None
+
+    def record(self, extraction: Extraction) -> None:
+        """Write the atlas's regions, and the choices that a later group run takes over."""
+        self._write_atlas(extraction)
+        choices = {
+            "atlas": extraction.atlas_option,
+            "label": extraction.atlas.label,
+            "denoise": extraction.denoise,
+            "space": extraction.space,
+        }
+        name = digest(extraction.atlas.label, extraction.denoise, extraction.space)[:8]
+        path = self.root / "code" / f"extraction-{name}.json"
+        write_json(path, {**choices, "FormatVersion": FORMAT_VERSION})
+
+    def recorded(self) -> list[dict[str, Any]]:
+        paths = sorted((self.root / "code").glob("extraction-*.json"))
+        return [record for record in map(read_own_json, paths) if record]
+
+    def series_path(self, scan: Scan, extraction: Extraction) -> Path:
+        return self._path(scan, extraction, "mean", "", "timeseries")
+
+    def network_path(
+        self, scan: Scan, extraction: Extraction, statistic: str, variant: str, kind: str
+    ) -> Path:
+        suffix = "hyperedges" if kind == "hypergraph" else "relmat"
+        return self._path(scan, extraction, statistic, variant, suffix)
+
+    def uri(self, path: Path) -> str:
+        """The BIDS URI of an input file."""
+        return f"bids:source:{path.relative_to(self.source_root).as_posix()}"
+
+    def _path(
+        self, scan: Scan, extraction: Extraction, statistic: str, variant: str, suffix: str
+    ) -> Path:
+        desc = extraction.desc + variant
+        name = f"{scan.source}_atlas-{extraction.atlas.label}_stat-{statistic}"
+        name += f"{'_desc-' + desc if desc else ''}_{suffix}.tsv"
+        return self.root / scan.participant / (scan.session or "") / "func" / name
+
+    def _write_atlas(self, extraction: Extraction) -> None:
+        atlas = extraction.atlas
+        path = region_table_path(self.root, atlas.label)
+        key = extraction.atlas_key
+        earlier = read_own_json(sidecar_of(path))
+        if earlier and earlier.get("Key") != key:
+            raise OutputError(
+                f"{self.root} has results for another atlas that is also labelled {atlas.label}. "
+                "Rename the atlas, or give another output folder."
+            )
+        columns: dict[str, Any] = {"index": atlas.indices, "name": atlas.names}
+        if atlas.coordinates:
+            columns |= dict(zip("xyz", zip(*atlas.coordinates, strict=True), strict=True))
+        if atlas.networks:
+            columns["network"] = [network or "n/a" for network in atlas.networks]
+        content = formatting.text_rows([list(columns), *zip(*columns.values(), strict=True)])
+        metadata = described({name: _REGION_COLUMNS[name] for name in columns})
+        write_with_sidecar(path, content, metadata | {"Key": key})
+
+
+def write_log(root: Path, level: str, text: str) -> None:
+    if generated_by(root) == "bidsnet":
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}_{level}_{secrets.token_hex(3)}.log"
+        with suppress(OSError):  # a full disk must not hide the error that it caused
+            write_atomically(root / "logs" / name, text)
+
+
+def current_sidecar(path: Path, key: str) -> dict[str, Any] | None:
+    """The sidecar of a table that was made from the same input and parameters, if there is one."""
+    metadata = read_own_json(sidecar_of(path))
+    try:
+        is_current = metadata["Key"] == key and metadata["Bytes"] == path.stat().st_size
+    except (TypeError, KeyError, FileNotFoundError):
+        return None
+    return metadata if is_current else None
+
+
+def write_series(path: Path, series: np.ndarray, atlas: Atlas, metadata: dict[str, Any]) -> None:
+    content = formatting.series_tsv(series, atlas.names)
+    description = "Each region's mean signal: a row for each volume, n/a for a missing region."
+    fields = {"Description": description, "Columns": atlas.names, "NumberOfVolumes": len(series)}
+    write_with_sidecar(path, content, fields | metadata | {"Bytes": len(content)})
+
+
+def write_network(path: Path, network: Network, atlas: Atlas, metadata: dict[str, Any]) -> None:
+    fields: dict[str, Any]
+    if isinstance(network, Hypergraph):
+        content = formatting.hyperedges_tsv(network)
+        fields = described(_HYPEREDGE_COLUMNS) | {"Levels": network.levels}
+    else:
+        content = formatting.matrix_tsv(network)
+        fields = described({"Node": "The row's region. Each other column is a region."})
+        is_symmetric = np.allclose(network.matrix, network.matrix.T, equal_nan=True)
+        fields |= {"Weighted": True, "Directed": not is_symmetric, "ValidDiagonal": False}
+    fields["NodeFiles"] = [f"bids::{region_table_path(Path(), atlas.label)}"]
+    write_with_sidecar(path, content, metadata | fields | {"Bytes": len(content)})

@@ -1,0 +1,35 @@
+"""The entities in a file's name, through pybids."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+PYBIDS_CONFIG = str(Path(__file__).with_name("pybids_config.json"))
+"""The entities that pybids lacks: `BIDSLayout(..., config=["bids", "derivatives", this])`."""
+
+
+def parse_entities(name: str) -> dict[str, str]:
+    """Only the name is read, so that neither a link's target nor a parent folder counts."""
+    from bids.layout import parse_file_entities
+
+    found = parse_file_entities(f"/{name}", entities=_entities())
+    return {key: str(value) for key, value in found.items()}
+
+
+def without_entities(name: str, *keys: str) -> str:
+    """A file name less its suffix, its extension and the given entities."""
+    parts = name.partition(".")[0].split("_")[:-1]
+    return "_".join(part for part in parts if part.partition("-")[0] not in keys)
+
+
+def as_label(text: str) -> str:
+    return re.sub("[^a-zA-Z0-9]", "", text)
+
+
+@cache
+def _entities() -> list[Any]:
+    from bids.layout.models import Config
+
+    configs = [Config.load(name) for name in ("bids", "derivatives", PYBIDS_CONFIG)]
+    return [entity for config in configs for entity in config.entities.values()]

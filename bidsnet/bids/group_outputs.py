@@ -1,0 +1,66 @@
+"""The folder of one analysis, `group/NAME`."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from tomllib import loads
+from typing import Any, Self
+
+import pandas as pd
+import tomli_w
+
+from bidsnet.bids.derivatives import Derivatives, described, write_with_sidecar
+from bidsnet.keys import digest
+from bidsnet.storage import write_atomically
+
+
+@dataclass(frozen=True)
+class AnalysisFolder:
+    derivatives: Derivatives
+    path: Path
+    settings: dict[str, Any]
+
+    @classmethod
+    def claim(cls, derivatives: Derivatives, name: str | None, settings: dict[str, Any]) -> Self:
+        """Without a name it takes the target's, but never the folder of other settings."""
+        text = tomli_w.dumps(settings)
+        path = derivatives.root / "group" / (name or re.sub(r"\W+", "-", settings["target"])[:100])
+        record = path / "analysis.toml"
+        if name is None and record.exists() and record.read_bytes() != text.encode():
+            path = path.with_name(f"{path.name}-{digest(text)[:6]}")
+        # First, so that a run which is killed and started again finds its own folder.
+        write_atomically(path / "analysis.toml", text)
+        return cls(derivatives, path, settings)
+
+    def write(
+        self,
+        tables: Mapping[str, pd.DataFrame],
+        report: str,
+        participants: Path,
+        packages: Mapping[str, str],
+    ) -> Path:
+        """Write the tables and the report, and return the report's path."""
+        report_path = self.path / "report.html"
+        report_path.unlink(missing_ok=True)
+        glossary = loads((resources.files(__package__) / "group_tables.toml").read_text("utf-8"))
+        table_source = Path(os.path.relpath(participants, self.derivatives.source_root)).as_posix()
+        provenance = {
+            "Parameters": self.settings,
+            "Packages": packages,
+            "Sources": [f"bids:source:{table_source}"],
+        }
+        for name, table in tables.items():
+            texts = glossary["any"] | glossary[name]
+            columns = described({column: texts[column] for column in table.columns})
+            metadata = {"Description": texts["table"], **columns, **provenance}
+            write_with_sidecar(self.path / f"{name}.tsv", _tsv(table), metadata)
+        write_atomically(report_path, report)
+        return report_path
+
+
+def _tsv(table: pd.DataFrame) -> str:
+    flags = {c: table[c].map({True: "true", False: "false"}) for c in table.select_dtypes(bool)}
+    return table.assign(**flags).to_csv(sep="\t", na_rep="n/a", index=False, lineterminator="\n")

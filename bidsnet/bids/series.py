@@ -1,0 +1,80 @@
+"""Region series and matrices that another tool has stored."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bidsnet.bids.tables import Table, folded, read_table
+from bidsnet.errors import DataError, listing
+
+
+def read_region_names(path: Path) -> list[str]:
+    table = read_table(path)
+    return [table.header[i] for i in _region_columns(table)]
+
+
+def read_series(path: Path, regions: Sequence[str]) -> np.ndarray:
+    """Volumes × `regions`, matched by name. A volume that is n/a throughout was censored."""
+    table = read_table(path)
+    positions = _region_columns(table)
+    order = _matched(path, [table.header[i] for i in positions], regions)
+    values = table.numbers(None if len(positions) == len(table.header) else positions)
+    return np.ascontiguousarray(values[~np.isnan(values).all(axis=1)][:, order])
+
+
+def read_matrix(path: Path, regions: Sequence[str]) -> np.ndarray:
+    """`regions` × `regions`, matched by name."""
+    table = read_table(path)
+    positions = _region_columns(table)
+    columns = rows = _matched(path, [table.header[i] for i in positions], regions)
+    if len(table.rows) != len(positions):
+        raise DataError(
+            f"{path} has {len(table.rows)} rows for {len(positions)} regions, and a matrix is "
+            "square. The file may be cut short."
+        )
+    if positions[0]:
+        rows = _matched(path, [row[0].strip() for row in table.rows], regions)
+    return table.numbers(positions)[np.ix_(rows, columns)]
+
+
+def _region_columns(table: Table) -> list[int]:
+    """All but a first column of row names, as XCP-D and pandas write one."""
+    first = int(folded(table.header[0]) in ("node", ""))
+    if all(_is_fraction(name) for name in table.header[first:] if name not in ("0", "nan")):
+        raise DataError(
+            f"{table.path} starts with numbers, not region names. Add a header that names each "
+            "column."
+        )
+    return list(range(first, len(table.header)))
+
+
+def _is_fraction(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return not text.isdecimal()
+
+
+def _matched(path: Path, found: Sequence[str], regions: Sequence[str]) -> list[int]:
+    """Where each of `regions` is among the names `found`."""
+    if set(found) != set(regions):
+        spelling = {folded(name): name for name in regions}
+        found = [spelling.get(folded(name), name) for name in found]
+    position = {name: i for i, name in enumerate(found)}
+    faults = {
+        "repeats": [name for name, count in Counter(found).items() if count > 1],
+        "lacks": [name for name in regions if name not in position],
+        "has the unknown": sorted(position.keys() - set(regions)),
+    }
+    if any(faults.values()):
+        said = "; ".join(
+            f"it {verb} {listing(names, 4)}" for verb, names in faults.items() if names
+        )
+        raise DataError(
+            f"{path} does not have the atlas's {len(regions)} regions: {said}. Every file needs "
+            "the same names, with n/a for a region that is missing."
+        )
+    return [position[name] for name in regions]

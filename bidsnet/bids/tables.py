@@ -1,0 +1,138 @@
+"""The one reader of text tables, as people and spreadsheets really save them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bidsnet.bids.reading import read_text
+from bidsnet.errors import DataError, UsageError, listing, suggest
+
+MISSING = frozenset(("", "n/a", "na", "nan", "#n/a", "null"))
+_SEPARATORS = "\t;,| "
+_LINES_TO_JUDGE = 25
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+
+
+def folded(text: str) -> str:
+    """A name without the differences of case and spacing that creep into tables."""
+    return "_".join(text.casefold().split())
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+    """Each row's line in the file."""
+
+    def position(self, column: str) -> int | None:
+        """Where a column is: by its exact name, else whatever its case."""
+        found = [i for i, name in enumerate(self.header) if name == column]
+        found = found or [i for i, name in enumerate(self.header) if folded(name) == folded(column)]
+        if len(found) > 1:
+            raise DataError(f"{self.path} has {len(found)} columns named {column!r}. Keep one.")
+        return found[0] if found else None
+
+    def require(self, column: str) -> int:
+        position = self.position(column)
+        if position is None:
+            raise UsageError(
+                f"{self.path} has no column {column!r}. {suggest(column, self.header)}"
+            )
+        return position
+
+    def texts(self, column: str) -> list[str]:
+        position = self.require(column)
+        return [row[position].strip() for row in self.rows]
+
+    def numbers(self, positions: Sequence[int] | None = None) -> np.ndarray:
+        """Rows × columns, with NaN for missing values."""
+        rows = self.rows if positions is None else [[r[i] for i in positions] for r in self.rows]
+        names = self.header if positions is None else [self.header[i] for i in positions]
+        try:
+            return np.array(rows, dtype=np.float64).reshape(len(rows), len(names))
+        except ValueError:
+            pass
+        cells = [cell.strip().replace("−", "-") for row in rows for cell in row]
+        with_comma = [cell for cell in cells if "," in cell]
+        # 0,25 can only be a fraction. 1,250 may be either, unless other values settle it.
+        if not all(map(_THOUSANDS.fullmatch, with_comma)) and not any("." in c for c in cells):
+            cells = [cell.replace(",", ".") for cell in cells]
+        values = np.empty(len(cells))
+        for i, cell in enumerate(cells):
+            try:
+                values[i] = np.nan if cell.casefold() in MISSING else float(cell)
+            except ValueError:
+                row, column = divmod(i, len(names))
+                raise DataError(
+                    f"{self.path}, line {self.lines[row]}, column {names[column]!r}: {cell!r} is "
+                    "not a plain number. Write it as 1234.5, or n/a if it is missing."
+                ) from None
+        return values.reshape(len(rows), len(names))
+
+
+def read_table(path: Path, key: Sequence[str] = ()) -> Table:
+    """Read a table with a header, whatever its separator, titles and empty rows.
+
+    `key` gives names, of which the header has to hold one.
+    """
+    text = read_text(path)
+    try:
+        reader = _reader(text, _separator(text))
+        numbered = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+    except csv.Error as error:
+        raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
+    start = _header_position(path, [row for _, row in numbered[:_LINES_TO_JUDGE]], key)
+    header = [name.strip() for name in numbered[start][1]]
+    body = [(line, row) for line, row in numbered[start + 1 :] if not _is_comment(row)]
+    while not header[-1] and not any("".join(row[len(header) - 1 :]).strip() for _, row in body):
+        header.pop()
+    for line, row in body:
+        if len(row) < len(header) or any(map(str.strip, row[len(header) :])):
+            raise DataError(
+                f"{path}, line {line} has {len(row)} values, but the header has {len(header)}. "
+                "Mend or remove that line; the file may be cut short."
+            )
+        del row[len(header) :]
+    return Table(path, header, [row for _, row in body], [line for line, _ in body])
+
+
+def _reader(text: str, separator: str) -> Any:
+    return csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=separator in ", ", strict=True
+    )
+
+
+def _separator(text: str) -> str:
+    """The first candidate that most of the opening lines hold."""
+    lines = [line for line in text.split("\n", 4 * _LINES_TO_JUDGE)[:-1] if line.strip()] or [text]
+    most = [s for s in _SEPARATORS if 2 * sum(s in line.strip(" ") for line in lines) > len(lines)]
+    return most[0] if most else next((s for s in _SEPARATORS[:-1] if s in text), "\t")
+
+
+def _header_position(path: Path, rows: list[list[str]], key: Sequence[str]) -> int:
+    if not rows:
+        raise DataError(f"{path} is empty. Restore it, or remove it.")
+    if key:
+        for position, row in enumerate(rows):
+            if any(folded(cell) in key for cell in row):
+                return position
+        raise DataError(
+            f"{path} has no column {key[0]!r}; its first row is {listing(rows[0])}. Name one so."
+        )
+    # A title fills a cell or two; a header fills about as many as the rows do.
+    width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
+    filled = [0 if _is_comment(row) else sum(bool(cell.strip()) for cell in row) for row in rows]
+    return next((i for i, count in enumerate(filled) if 2 * count > width), 0)
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("# ") and not any(row[1:])

@@ -1,0 +1,1 @@
+"""The command line: flags become one settings object, and nothing is computed here."""

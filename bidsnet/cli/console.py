@@ -1,0 +1,127 @@
+"""What a run shows: log lines, progress and closing tables. Users' text is never markup."""
+
+import io
+import logging
+import shlex
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from bidsnet.workflows.group import GroupRun
+    from bidsnet.workflows.scans import ScanStatus
+
+logger = logging.getLogger("bidsnet")
+_SECONDS_BETWEEN_LINES = 5
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200  # a log file has no edge to wrap at
+    return console
+
+
+def say(text: str, stderr: bool = False, style: str | None = None) -> None:
+    _console(stderr).print(text, style=style, soft_wrap=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_warning = record.levelno >= logging.WARNING
+        say(record.getMessage(), stderr=True, style="yellow" if is_warning else None)
+
+
+@contextmanager
+def showing_log() -> Iterator[None]:
+    handler, level = _Handler(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def logged_to(output_dir: Path | None, level: str) -> Iterator[None]:
+    """Keep a dated copy of the log with the results, if the run gets as far as making any."""
+    from bidsnet.bids.derivatives import write_log
+
+    kept = io.StringIO()
+    handler = logging.StreamHandler(kept)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    print(shlex.join(["bidsnet", *sys.argv[1:]]), file=kept)
+    logger.addHandler(handler)
+    try:
+        yield
+    except BaseException as error:
+        print(f"Stopped: {error!r}", file=kept)
+        raise
+    finally:
+        logger.removeHandler(handler)
+        if output_dir:
+            write_log(output_dir, level, kept.getvalue())
+
+
+def progress(results: Iterator[Any], total: int, label: str) -> Iterable[Any]:
+    console = _console(stderr=True)
+    if console.is_terminal:
+        with Progress(
+            *Progress.get_default_columns(), MofNCompleteColumn(), console=console
+        ) as bar:
+            yield from bar.track(results, total, description=f"{label:<10}")
+        return
+    started = shown = time.monotonic()
+    for done, result in enumerate(results, 1):
+        yield result
+        if done == total or time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
+            shown = time.monotonic()
+            logger.info("%s: %d of %d, in %.0f s.", label, done, total, shown - started)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    _console().print(table)
+
+
+def show_scans(statuses: Sequence["ScanStatus"]) -> None:
+    counts = Counter[str](status.state for status in statuses)
+    states = "computed", "reused", "excluded", "failed"
+    show_table(["Scans", *map(str.title, states)], [[len(statuses), *(counts[s] for s in states)]])
+    show_unusable(statuses)
+
+
+def show_unusable(statuses: Iterable["ScanStatus"]) -> None:
+    for status in statuses:
+        if not status.is_usable:
+            say(f"{status.state.title()}: {status.reason}")
+
+
+def show_group(run: "GroupRun") -> None:
+    rows = []
+    for pipeline, table in run.results.metrics.groupby("pipeline", sort=False):
+        by_metric = table.set_index("metric")
+        area = "{mean:.3f} ({ci_low:.3f} to {ci_high:.3f})".format(**by_metric.loc["auc"])
+        others = [f"{value:.3f}" for value in by_metric["mean"].drop("auc")]
+        rows.append([pipeline, *(text.replace("nan", "n/a") for text in (area, *others))])
+    show_table(["Pipeline", "AUC (95% interval)", "Acc.", "Bal. acc.", "Sens.", "Spec."], rows)
+    for note in run.results.notes.itertuples():
+        say(f"{note.pipeline}, in {note.folds} of {note.of} fits: {note.note}.")
+    show_unusable(run.cohort.statuses.values())
+    say(f"Analysed: {run.cohort!r} (see cohort.tsv).")
+    say(f"Report: {run.report}")

@@ -1,0 +1,144 @@
+"""`bidsnet BIDS_DIR OUT participant|group`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bidsnet import __version__
+from bidsnet.cli.arguments import LEVELS
+from bidsnet.errors import DataError, ExitCode, UnknownLevelError, listing, suggest
+
+logger = logging.getLogger(__name__)
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+_GROUP_ONLY = (
+    *("target", "classes", "missing", "sessions", "pipeline", "cv", "repeats", "keep_together"),
+    "name",
+)
+_OTHER_COMMANDS = """\b
+Other commands:
+  bidsnet demo DIR   Simulate a cohort, run both levels, and name the report.
+  bidsnet plugins    List every step, its kind, parameters and package."""
+
+
+def _option(metavar: str, description: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=description, show_default=False)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"bidsnet {__version__}")
+        raise typer.Exit
+
+
+Values = list[str] | None
+Value = str | None
+Cpus = Annotated[
+    int | None, _option("N", "Processes (default: all cores).", "--n-cpus", "--nprocs")
+]
+Seed = Annotated[int | None, _option("N", "Seed (default 0).", "--seed", "--random-seed")]
+
+
+@app.command(epilog=_OTHER_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+def run(
+    bids_dir: Annotated[Path, typer.Argument(help="A dataset with derivatives/, or a derivative.")],
+    output_dir: Annotated[Path, typer.Argument(help="Where results go.")],
+    level: Annotated[str, typer.Argument(help="participant or group.")],
+    participant_label: Annotated[Values, _option("LABEL ...", "Only these participants.")] = None,
+    session_label: Annotated[Values, _option("LABEL ...", "Only these sessions.")] = None,
+    task: Annotated[
+        Values, _option("LABEL ...", "Only these tasks.", "--task", "--task-id")
+    ] = None,
+    space: Annotated[Value, _option("SPACE[:res-R]", "The space, if there are several.")] = None,
+    derivatives: Annotated[Path | None, _option("DIR", "The preprocessed dataset.")] = None,
+    skip_bids_validation: Annotated[
+        bool | None, _option("", "Do not check dataset_description.json.", "--skip-bids-validation")
+    ] = None,
+    atlas: Annotated[
+        Values, _option("NAME_OR_FILE ...", "power264 (default), a file, or stored series' atlas.")
+    ] = None,
+    regions: Annotated[Value, _option("1-90", "Only these regions, by position.")] = None,
+    denoise: Annotated[Value, _option("NAME", "For images: simple (default) or none.")] = None,
+    connectivity: Annotated[
+        Values, _option("NAME ...", "participant: the networks (default: pearson enet).")
+    ] = None,
+    outputs: Annotated[Value, _option("all|minimal", "minimal omits hyper-edge tables.")] = None,
+    target: Annotated[Value, _option("COLUMN", "group: the column to predict.")] = None,
+    classes: Annotated[
+        Values, _option("NEGATIVE POSITIVE", "group: two values, or as control=2 autism=1.")
+    ] = None,
+    missing: Annotated[Values, _option("VALUE ...", "group: codes for a missing value.")] = None,
+    sessions: Annotated[
+        Value, _option("average|separate", "group: a row per person (default) or per session.")
+    ] = None,
+    pipeline: Annotated[
+        Values, _option("SPEC ...", "group: such as enet+hcc+ks+svm-rbf (default: auto).")
+    ] = None,
+    cv: Annotated[
+        Value,
+        _option("SCHEME", "group: kfold:10 (default), loo, holdout:0.5, by:COLUMN, split:COLUMN."),
+    ] = None,
+    repeats: Annotated[int | None, _option("N", "group: repeats of the scheme.")] = None,
+    keep_together: Annotated[Value, _option("COLUMN", "group: families never to split.")] = None,
+    name: Annotated[Value, _option("NAME", "group: its folder (default: the target).")] = None,
+    config: Annotated[Value, _option("NAME_OR_TOML", "Settings; flags override them.")] = None,
+    set: Annotated[
+        Values, _option("[PIPELINE:]STEP.PARAMETER=VALUE ...", "A TOML value; a list is tuned.")
+    ] = None,
+    seed: Seed = None,
+    n_cpus: Cpus = None,
+    work_dir: Annotated[Path | None, _option("DIR", "The cache (default: OUT/.cache).")] = None,
+    dry_run: Annotated[
+        bool | None, _option("", "Check everything; write nothing.", "--dry-run")
+    ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> ExitCode:
+    """Take preprocessed fMRI to a validated prediction.
+
+    The participant level writes each scan's region series and networks. The group level
+    cross-validates pipelines, and first computes the participant results that are missing.
+    """
+    not_settings = "bids_dir", "output_dir", "level", "config", "version", "not_settings"
+    options = {
+        key: value for key, value in locals().items() if key not in not_settings and value != []
+    }
+    if level not in LEVELS:
+        raise UnknownLevelError(f"{level!r} is not an analysis level. {suggest(level, LEVELS)}")
+    unused = _GROUP_ONLY if level == "participant" else ("connectivity",)
+    if given := [f"--{key.replace('_', '-')}" for key in unused if options.get(key) is not None]:
+        logger.warning("The %s level does not use %s.", level, listing(given))
+    return run_level(level, bids_dir, output_dir, options, config)
+
+
+def run_level(
+    level: str, bids_dir: Path, output_dir: Path, options: dict[str, Any], config: str | None = None
+) -> ExitCode:
+    from bidsnet.cli import console
+    from bidsnet.settings import load_settings
+
+    settings = load_settings(options, config)
+    with console.logged_to(None if settings.dry_run else output_dir, level):
+        if level == "participant":
+            from bidsnet.workflows.participant import run_participant
+
+            statuses = run_participant(bids_dir, output_dir, settings, console.progress)
+            if statuses:
+                console.show_scans(statuses)
+                console.say(f"Results: {output_dir}")
+                if not any(status.is_usable for status in statuses):
+                    raise DataError("No scan could be used; the reasons are above.")
+        else:
+            from bidsnet.workflows.group import run_group
+
+            group = run_group(bids_dir, output_dir, settings, console.progress)
+            statuses = list(group.cohort.statuses.values()) if group else []
+            if group:
+                console.show_group(group)
+    if settings.dry_run:
+        console.say("The checks passed. Nothing was written, since this is a dry run.")
+    return ExitCode.BAD_DATA if any(s.state == "failed" for s in statuses) else ExitCode.OK

@@ -1,0 +1,1 @@
+"""From voxels to clean region series."""

@@ -1,0 +1,130 @@
+"""An analysis: a cohort and pipelines, checked against each other and then evaluated."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+from bidsnet.errors import DataError
+from bidsnet.evaluation.evaluator import Evaluator
+from bidsnet.evaluation.results import Results, run_pipelines, summarise
+from bidsnet.evaluation.splits import Fold, Samples, Scheme, outer_folds
+from bidsnet.keys import digest
+from bidsnet.parallel import Workers
+from bidsnet.pipeline import Pipeline
+from bidsnet.settings import FORMAT_VERSION, Settings
+from bidsnet.storage import Cache
+from bidsnet.workflows.cohort import Cohort
+from bidsnet.workflows.features import load_inputs
+from bidsnet.workflows.scans import Builders, check_input
+
+logger = logging.getLogger(__name__)
+MAX_ROWS = 50_000
+# Where and how fast a run happens is no part of its result.
+_UNRECORDED = {
+    "name",
+    "n_cpus",
+    "work_dir",
+    "dry_run",
+    "connectivity",
+    "outputs",
+    "set",
+    "parameters",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    cohort: Cohort
+    pipelines: list[Pipeline]
+    settings: Settings
+    workers: Workers
+
+    def checked(self) -> Self:
+        """Refuse what cannot work, before any work; exclude those whom the scheme cannot place."""
+        analysis = replace(self, cohort=self.cohort.requiring(self.scheme.column))
+        if len(analysis.cohort.rows) > MAX_ROWS:
+            raise DataError(f"The limit is {MAX_ROWS} rows. Choose fewer with --participant-label.")
+        for pipeline in self.pipelines:
+            pipeline.candidates()
+            for view in pipeline.views:
+                check_input(view.builder, analysis.cohort.scans)
+        logger.info("%s: %r; %d folds.", self.cohort.target, analysis.cohort, len(analysis.folds))
+        return analysis
+
+    @property
+    def builders(self) -> Builders:
+        """The networks to write for each scan. Variants that are being tuned are only cached."""
+        found = {
+            pipeline.key(view.builder): (view.builder, pipeline.parameters_of(view.builder))
+            for pipeline in self.pipelines
+            for view in pipeline.views
+            if not any(step == view.builder.name for step, _ in pipeline.tuned)
+        }
+        return list(found.values())
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return Scheme.parse(self.settings.cv)
+
+    @cached_property
+    def samples(self) -> Samples:
+        return self.cohort.samples(self.scheme, self.settings.keep_together)
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        given = self.settings
+        return outer_folds(self.scheme, self.samples, given.repeats, given.seed, given.balance_loo)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        cohort, settings = self.cohort, self.settings
+        cache = Cache(settings.work_dir or cohort.store.derivatives.root / ".cache")
+        return Evaluator(
+            self.samples,
+            self.scheme,
+            self.folds,
+            partial(load_inputs, cohort, self.workers, cache),
+            digest([cohort.key_of(row) for row in cohort.rows]),
+            settings.seed,
+            "roc_auc" if settings.tune_by == "auc" else "accuracy",
+            self.workers,
+            cache,
+        )
+
+    def evaluate(self) -> Results:
+        runs = run_pipelines(self.evaluator, self.pipelines, "Folds")
+        named = {pipeline.name: fits for pipeline, fits in zip(self.pipelines, runs, strict=True)}
+        return summarise(self.evaluator, named, self.cohort.identities)
+
+    def resolved_settings(self) -> dict[str, Any]:
+        """Every choice and default, so that the run repeats even if later defaults differ."""
+        extraction = self.cohort.store.extraction
+        values = self.settings.model_dump(mode="json", exclude=_UNRECORDED) | {
+            "atlas": [extraction.atlas_option],
+            "denoise": extraction.denoise,
+            "space": extraction.space,
+            "target": self.cohort.target,
+            "classes": self.cohort.classes.as_option(),
+            "pipeline": [
+                {"name": pipeline.name, "spec": pipeline.spec, "parameters": _recorded(pipeline)}
+                for pipeline in self.pipelines
+            ],
+        }
+        given = {key: value for key, value in values.items() if value not in (None, [], {})}
+        return {"format_version": FORMAT_VERSION, **given}
+
+
+def _recorded(pipeline: Pipeline) -> dict[str, dict[str, Any]]:
+    recorded = {}
+    for name, step in pipeline.steps.items():
+        # `scoring` follows `tune_by` unless it is set.
+        defaults = {k: v for k, v in step.defaults.items() if _is_plain(v) and k != "scoring"}
+        recorded[name] = defaults | dict(pipeline.parameters_of(step))
+    return {name: values for name, values in recorded.items() if values}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return bool(value) and all(map(_is_plain, value))
+    return isinstance(value, str | int | float)

@@ -1,0 +1,59 @@
+"""The group level from Python."""
+
+import atexit
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bidsnet.errors import UsageError, listing, suggest
+from bidsnet.evaluation.results import Results
+from bidsnet.overrides import resolve_pipelines
+from bidsnet.parallel import Workers
+from bidsnet.settings import Settings, load_settings
+from bidsnet.workflows.analysis import Analysis
+from bidsnet.workflows.cohort import Cohort, select_cohort
+
+_EVALUATION_OPTIONS = (
+    *("pipeline", "parameters", "set", "cv", "repeats", "keep_together", "tune_by"),
+    *("balance_loo", "seed", "n_cpus", "work_dir"),
+)
+
+
+def load_cohort(
+    bids_dir: str | Path,
+    target: str | None = None,
+    *,
+    output_dir: str | Path | None = None,
+    config: str | Path | None = None,
+    **options: Any,
+) -> Cohort:
+    """Find a dataset's scans and labels, and compute the region series.
+
+    `options` are the command line's flags, with underscores. Series and cached results go to
+    `output_dir` or, without one, to a folder that is deleted when Python ends.
+    """
+    settings = load_settings({"target": target, **options}, config)
+    if output_dir is None:
+        output_dir = tempfile.mkdtemp(prefix="bidsnet-")
+        atexit.register(shutil.rmtree, output_dir, ignore_errors=True)
+    cohort = select_cohort(Path(bids_dir).absolute(), Path(output_dir).absolute(), settings)
+    return cohort.prepared([], Workers(settings.n_cpus))
+
+
+def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
+    """Cross-validate one pipeline or a list of them, as the group level does.
+
+    `options` are flags with underscores, such as `cv="by:site"`, or
+    `parameters={"enet": {"l2": [0.1, 0.4]}}`. They add to those given to `load_cohort`.
+    """
+    for name in options.keys() - set(_EVALUATION_OPTIONS):
+        hint = suggest(name, _EVALUATION_OPTIONS)
+        if name in Settings.model_fields:
+            hint = f"Give it to load_cohort; evaluate takes {listing(_EVALUATION_OPTIONS)}."
+        raise UsageError(f"{name} is not an option of evaluate. {hint}")
+    settings = cohort.settings.overridden({"pipeline": pipeline, **options})
+    cohort = replace(cohort, store=replace(cohort.store, seed=settings.seed))
+    analysis = Analysis(cohort, resolve_pipelines(settings), settings, Workers(settings.n_cpus))
+    return analysis.checked().evaluate()

@@ -1,0 +1,37 @@
+"""The participant level: files → region series → networks."""
+
+import logging
+from pathlib import Path
+
+from bidsnet.errors import listing
+from bidsnet.overrides import resolve_builders
+from bidsnet.parallel import Progress, Workers
+from bidsnet.settings import Settings
+from bidsnet.workflows.scans import ScanStatus, check_input
+from bidsnet.workflows.sources import Sources, describe_input
+
+logger = logging.getLogger(__name__)
+
+
+def run_participant(
+    bids_dir: Path, output_dir: Path, settings: Settings, progress: Progress | None = None
+) -> list[ScanStatus]:
+    builders = resolve_builders(settings)
+    sources = Sources.find(bids_dir, output_dir, settings)
+    selections = sources.each_atlas()
+    for store, scans in selections:
+        for builder, _ in builders:
+            check_input(builder, scans)
+        logger.info(
+            "%s; networks: %s.", describe_input(store, scans), listing(settings.connectivity)
+        )
+        if left_out := set(sources.requested) - {scan.participant for scan in scans}:
+            logger.warning("No scan with these settings: %s.", listing(sorted(left_out)))
+    if settings.dry_run:
+        return []
+    workers = Workers(settings.n_cpus, progress)
+    return [
+        status
+        for store, scans in selections
+        for status in store.prepare_all(scans, builders, settings.outputs, workers)
+    ]

@@ -1,0 +1,103 @@
+"""From settings to the scans of a run, and the places where their results go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from bidsnet.bids.derivatives import Derivatives
+from bidsnet.bids.discovery import Dataset, Scan, find_dataset
+from bidsnet.bids.participants import participant_id
+from bidsnet.bids.selection import DEFAULT_ATLAS, filter_scans, select_scans, stored_atlas_labels
+from bidsnet.errors import NothingMatchedError, UsageError, listing
+from bidsnet.settings import Settings
+from bidsnet.signals.atlas import region_subset
+from bidsnet.workflows.scans import ScanStore
+
+
+@dataclass(frozen=True)
+class Sources:
+    settings: Settings
+    dataset: Dataset
+    derivatives: Derivatives
+    scans: list[Scan]
+
+    @classmethod
+    def find(cls, bids_dir: Path, output_dir: Path, settings: Settings) -> Self:
+        labels = [participant_id(label) for label in settings.participant_label]
+        validate = not settings.skip_bids_validation
+        dataset = find_dataset(bids_dir, output_dir, labels, settings.derivatives, validate)
+        derivatives = Derivatives(output_dir, dataset.root)
+        derivatives.check_is_ours()
+        scans = filter_scans(dataset.scans, settings.session_label, settings.task)
+        if not scans:
+            raise NothingMatchedError("No scan has both such a session and such a task.")
+        return cls(settings, dataset, derivatives, scans)
+
+    @property
+    def requested(self) -> list[str]:
+        return [participant_id(x) for x in self.settings.participant_label] or self.dataset.subjects
+
+    def each_atlas(self) -> list[tuple[ScanStore, list[Scan]]]:
+        """For the participant level: every atlas that was asked for."""
+        settings = self.settings
+        atlases = dict.fromkeys(settings.atlas or [self._default_atlas()])
+        return [self._select(atlas, settings.denoise, settings.space) for atlas in atlases]
+
+    def one_atlas(self) -> tuple[ScanStore, list[Scan]]:
+        """For the group level: what is not given is taken over from the participant results."""
+        settings = self.settings
+        if len(settings.atlas) > 1:
+            raise UsageError("The group level takes one --atlas. Run it once for each.")
+        given = {"atlas": next(iter(settings.atlas), None)}
+        given |= {"denoise": settings.denoise, "space": settings.space}
+        records = [r for r in self.derivatives.recorded() if _agrees(r, given)]
+        for option in (option for option, value in given.items() if value is None):
+            found = sorted({record[option] for record in records}, key=str)
+            if len(found) > 1:
+                raise UsageError(
+                    f"{self.derivatives.root} has participant results for several values of "
+                    f"--{option}: {listing(value or 'none' for value in found)}. Give one."
+                )
+            given[option] = found[0] if found else None
+        return self._select(
+            given["atlas"] or self._default_atlas(), given["denoise"], given["space"]
+        )
+
+    def _default_atlas(self) -> str:
+        stored = stored_atlas_labels(self.scans)
+        if len(stored) > 1:
+            raise UsageError(
+                f"There are series of several atlases: {listing(stored)}. Use --atlas."
+            )
+        return stored[0] if stored else DEFAULT_ATLAS
+
+    def _select(
+        self, atlas: str, denoise: str | None, space: str | None
+    ) -> tuple[ScanStore, list[Scan]]:
+        for record in self.derivatives.recorded():  # an atlas file can be named by its label
+            if record["label"].casefold() == atlas.casefold():
+                atlas = record["atlas"]
+        root = self.derivatives.root
+        extraction, scans = select_scans(self.dataset, self.scans, root, atlas, denoise, space)
+        subset = region_subset(extraction.atlas, self.settings.regions)
+        return ScanStore(self.derivatives, extraction, subset, self.settings.seed), scans
+
+
+def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:
+    extraction = store.extraction
+    people = len({scan.participant for scan in scans})
+    how = f"denoising {extraction.denoise}" if extraction.from_images else "as stored"
+    return (
+        f"{len(scans)} scans of {people} participants; {len(store.atlas.names)} regions of "
+        f"{extraction.atlas.label}, {how}"
+    )
+
+
+def _agrees(record: dict[str, str], given: dict[str, str | None]) -> bool:
+    atlas = given["atlas"]
+    is_label = atlas is None or atlas.casefold() == record["label"].casefold()
+    if not is_label and str(Path(atlas or "").absolute()) != record["atlas"]:
+        return False
+    denoise, space = given["denoise"], given["space"]
+    return denoise in (None, record["denoise"]) and (record["space"] or "").startswith(space or "")
