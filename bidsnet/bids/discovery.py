@@ -86,7 +86,7 @@ def find_dataset(
         if folder.resolve() == output_dir.resolve():
             raise UsageError(f"{folder} is both input and output. Give another output folder.")
     if validate:
-        _validate(bids_dir)
+        _validate(derivatives or bids_dir)
     roots = [derivatives, derivatives / "fmriprep"] if derivatives else [bids_dir]
     subjects = {root: _subjects(root) for root in roots}
     found = _scans_by_root(subjects, participants)

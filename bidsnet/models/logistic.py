@@ -105,7 +105,7 @@ def _minimise(
         loss = weight @ np.logaddexp(0, -margin) + ridge @ w**2 / 2
         return loss, (ridge * w - (weight * expit(-margin)) @ margins) * scale
 
-    options = {"gtol": 1e-6, "ftol": 1e-14}
+    options = {"gtol": 1e-7, "ftol": 1e-15}
     return (
         minimize(objective, start / scale, jac=True, method="L-BFGS-B", options=options).x * scale
     )

@@ -89,7 +89,7 @@ def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:
     people = len({scan.participant for scan in scans})
     how = f"denoising {extraction.denoise}" if extraction.from_images else "as stored"
     return (
-        f"{len(scans)} scans of {people} participants; {len(store.atlas.names)} regions of "
+        f"Participants: {people}; scans: {len(scans)}; {len(store.atlas.names)} regions of "
         f"{extraction.atlas.label}, {how}"
     )
 
