@@ -5,33 +5,47 @@ from bidsnet.hooks import Steps, hookimpl
 
 @hookimpl
 def bidsnet_builders() -> Steps:
+    from bidsnet.connectivity.group_lasso import GroupLasso
     from bidsnet.connectivity.lasso import ElasticNet, Lasso
     from bidsnet.connectivity.pearson import Pearson
 
-    return {"pearson": Pearson, "lasso": Lasso, "enet": ElasticNet}
+    return {"pearson": Pearson, "lasso": Lasso, "enet": ElasticNet, "group-lasso": GroupLasso}
 
 
 @hookimpl
 def bidsnet_features() -> Steps:
     from bidsnet.features.edges import Edges
+    from bidsnet.features.graph import GraphMeasures
     from bidsnet.features.hcc import ClusteringCoefficients
+    from bidsnet.features.weights import Weights
 
-    return {"edges": Edges, "hcc": ClusteringCoefficients}
+    return {
+        "edges": Edges,
+        "graph": GraphMeasures,
+        "hcc": ClusteringCoefficients,
+        "weights": Weights,
+    }
 
 
 @hookimpl
 def bidsnet_transforms() -> Steps:
     from bidsnet.transforms.ks import KolmogorovSmirnov
     from bidsnet.transforms.pca import PrincipalComponents
+    from bidsnet.transforms.relief import Relief
     from bidsnet.transforms.scale import Scale
 
-    return {"scale": Scale, "pca": PrincipalComponents, "ks": KolmogorovSmirnov}
+    return {"scale": Scale, "pca": PrincipalComponents, "ks": KolmogorovSmirnov, "relief": Relief}
 
 
 @hookimpl
 def bidsnet_models() -> Steps:
     from bidsnet.models.gcn import PopulationGCN
     from bidsnet.models.logistic import Logistic
-    from bidsnet.models.svm import RadialSVM
+    from bidsnet.models.svm import MultiKernelSVM, RadialSVM
 
-    return {"logistic": Logistic, "svm-rbf": RadialSVM, "gcn": PopulationGCN}
+    return {
+        "logistic": Logistic,
+        "svm-rbf": RadialSVM,
+        "svm-multikernel": MultiKernelSVM,
+        "gcn": PopulationGCN,
+    }

@@ -1,11 +1,13 @@
-"""The support-vector machine with a Gaussian kernel, and its search over C and gamma."""
+"""Support-vector machines with Gaussian kernels, and their search over C and the kernel."""
 
+import itertools
+import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from bidsnet.contracts import InnerSplit
+from bidsnet.contracts import Design, InnerSplit
 from bidsnet.linalg import squared_distances, typical_squared_distance
 from bidsnet.models.base import (
     ClassWeight,
@@ -19,70 +21,139 @@ from bidsnet.models.libsvm import solve_duals
 from bidsnet.statistics.scores import Scoring, first_best, mean_over_splits, tuning_score
 
 _AROUND_MEDIAN = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
+_MOST_MIXTURES = 40
+
+
+class Kernel(NamedTuple):
+    """Σ_b weights[b]·exp(−gammas[b]·‖x_b − x'_b‖²), over blocks b of the columns."""
+
+    weights: tuple[float, ...]
+    gammas: tuple[float, ...]
+
+    def of(self, distances: list[np.ndarray]) -> np.ndarray:
+        terms = zip(self.weights, self.gammas, distances, strict=True)
+        return np.asarray(sum(w * np.exp(-gamma * block) for w, gamma, block in terms if w))
 
 
 @dataclass(eq=False, repr=False)
-class RadialSVM(TwoClassModel):
-    """SVM with a Gaussian kernel; C and gamma are tuned in the fold."""
-
-    searches: ClassVar = ("C", "gamma")
-
+class _KernelSVM(TwoClassModel):
     C: Grid = (0.25, 1.0, 4.0, 16.0, 64.0)
-    gamma: Grid | Literal["median"] = "median"
     class_weight: ClassWeight = "balanced"
     scoring: Scoring = "roc_auc"
 
-    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
-        X, labels = self._encoded(X, y)
-        distances = squared_distances(X, X)
-        Cs, gammas = np.unique(self.C), self._gammas(distances)
-        best_C = best_gamma = 0
-        if len(Cs) * len(gammas) > 1:
+    def _kernels(self, distances: list[np.ndarray]) -> list[Kernel]:
+        """The candidates, in the order in which they win ties."""
+        raise NotImplementedError
+
+    def _describe(self, kernel: Kernel) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray, splits: Splits, blocks: Any) -> Self:
+        self.blocks_ = blocks
+        distances = self._distances(Design(X, blocks), X)
+        Cs, kernels = np.unique(self.C), self._kernels(distances)
+        best_C = best_kernel = 0
+        if len(Cs) * len(kernels) > 1:
             scores = []
             for split in inner_splits(splits, labels):
-                inner, inner_gammas = distances, gammas
+                inner, inner_kernels = distances, kernels
                 if split.design:
-                    inner = squared_distances(split.design.values, split.design.values)
-                    inner_gammas = self._gammas(inner)
-                decisions = self._decisions(inner, labels, split, Cs, inner_gammas)
-                scores.append(
-                    tuning_score(self.scoring, labels[split.test], decisions, decisions > 0)
-                )
+                    inner = self._distances(split.design, split.design.values)
+                    inner_kernels = self._kernels(inner)
+                decisions = self._decisions(inner, labels, split, Cs, inner_kernels)
+                truth = labels[split.test]
+                scores.append(tuning_score(self.scoring, truth, decisions, decisions > 0))
             self.inner_scores_ = mean_over_splits(np.array(scores))
-            best_C, best_gamma = divmod(first_best(self.inner_scores_), len(gammas))
-            self.best_score_ = self.inner_scores_[best_C, best_gamma]
-            self.best_params_ = {"C": float(Cs[best_C]), "gamma": float(gammas[best_gamma])}
+            best_C, best_kernel = divmod(first_best(self.inner_scores_), len(kernels))
+            self.best_score_ = self.inner_scores_[best_C, best_kernel]
+            self.best_params_ = {"C": float(Cs[best_C]), **self._describe(kernels[best_kernel])}
 
-        self.gamma_ = gammas[best_gamma]
+        self.kernel_ = kernels[best_kernel]
         weights = class_weights(labels, self.class_weight)
-        kernel = np.exp(-self.gamma_ * distances)
-        (duals,), (self.intercept_,) = solve_duals(kernel, labels, Cs[[best_C]], weights)
+        solution = solve_duals(self.kernel_.of(distances), labels, Cs[[best_C]], weights)
+        (duals,), (self.intercept_,) = solution
         self.support_vectors_, self.dual_coef_ = X[duals != 0], duals[duals != 0]
         return self
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
-        kernel = np.exp(-self.gamma_ * squared_distances(X, self.support_vectors_))
-        return kernel @ self.dual_coef_ + self.intercept_
+        distances = self._distances(Design(X, self.blocks_), self.support_vectors_)
+        return self.kernel_.of(distances) @ self.dual_coef_ + self.intercept_
 
-    def _gammas(self, distances: np.ndarray) -> np.ndarray:
-        if isinstance(self.gamma, str):
-            return _AROUND_MEDIAN / typical_squared_distance(distances)
-        return np.unique(self.gamma)
+    def _distances(self, design: Design, others: np.ndarray) -> list[np.ndarray]:
+        if self.blocks_ is None:
+            return [squared_distances(design.values, others)]
+        columns = [design.blocks == block for block in np.unique(self.blocks_)]
+        return [squared_distances(design.values[:, kept], others[:, kept]) for kept in columns]
 
     def _decisions(
         self,
-        distances: np.ndarray,
+        distances: list[np.ndarray],
         labels: np.ndarray,
         split: InnerSplit,
         Cs: np.ndarray,
-        gammas: np.ndarray,
+        kernels: list[Kernel],
     ) -> np.ndarray:
-        """C × gamma × test rows."""
+        """C × kernel × test rows."""
         train, test = split
-        within, across = distances[np.ix_(train, train)], distances[np.ix_(train, test)]
+        within = [block[np.ix_(train, train)] for block in distances]
+        across = [block[np.ix_(train, test)] for block in distances]
         weights = class_weights(labels[train], self.class_weight)
-        decisions = np.empty((len(Cs), len(gammas), len(test)))
-        for i, gamma in enumerate(gammas):
-            duals, intercepts = solve_duals(np.exp(-gamma * within), labels[train], Cs, weights)
-            decisions[:, i] = duals @ np.exp(-gamma * across) + intercepts[:, None]
+        decisions = np.empty((len(Cs), len(kernels), len(test)))
+        for i, kernel in enumerate(kernels):
+            duals, intercepts = solve_duals(kernel.of(within), labels[train], Cs, weights)
+            decisions[:, i] = duals @ kernel.of(across) + intercepts[:, None]
         return decisions
+
+
+@dataclass(eq=False, repr=False)
+class RadialSVM(_KernelSVM):
+    """SVM with a Gaussian kernel; C and gamma are tuned in the fold."""
+
+    searches: ClassVar = ("C", "gamma")
+
+    gamma: Grid | Literal["median"] = "median"
+
+    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
+        return self._fit(*self._encoded(X, y), splits, None)
+
+    def _kernels(self, distances: list[np.ndarray]) -> list[Kernel]:
+        if isinstance(self.gamma, str):
+            gammas = _AROUND_MEDIAN / typical_squared_distance(distances[0])
+        else:
+            gammas = np.unique(self.gamma)
+        return [Kernel((1.0,), (gamma,)) for gamma in gammas.tolist()]
+
+    def _describe(self, kernel: Kernel) -> dict[str, Any]:
+        return {"gamma": kernel.gammas[0]}
+
+
+@dataclass(eq=False, repr=False)
+class MultiKernelSVM(_KernelSVM):
+    """SVM with a Gaussian kernel for each view or HCC type; their weights are tuned in the fold."""
+
+    searches: ClassVar = ("C",)
+    takes_views: ClassVar = True
+
+    def fit(self, X: Any, y: Any, splits: Splits = None, blocks: Any = None) -> Self:
+        """`blocks` has a label for each column; without it there is one kernel."""
+        X, labels = self._encoded(X, y)
+        return self._fit(
+            X, labels, splits, np.zeros(X.shape[1]) if blocks is None else np.array(blocks)
+        )
+
+    def _kernels(self, distances: list[np.ndarray]) -> list[Kernel]:
+        gammas = tuple(1 / typical_squared_distance(block) for block in distances)
+        return [Kernel(weights, gammas) for weights in _mixtures(len(distances))]
+
+    def _describe(self, kernel: Kernel) -> dict[str, Any]:
+        pairs = zip(np.unique(self.blocks_).tolist(), kernel.weights, strict=True)
+        return {"weights": {str(block): weight for block, weight in pairs}}
+
+
+def _mixtures(blocks: int) -> list[tuple[float, ...]]:
+    """Weights that sum to 1, the most even first: in quarters, or coarser for many blocks."""
+    parts = next((p for p in (4, 3, 2) if math.comb(blocks + p - 1, p) <= _MOST_MIXTURES), 1)
+    shares = itertools.combinations_with_replacement(range(blocks), parts)
+    mixtures = [tuple((np.bincount(s, minlength=blocks) / parts).tolist()) for s in shares]
+    distinct = dict.fromkeys([(1 / blocks,) * blocks, *mixtures])
+    return sorted(distinct, key=lambda weights: sum(w * w for w in weights))

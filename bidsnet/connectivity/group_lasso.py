@@ -1,0 +1,52 @@
+"""Hyper-networks by the group lasso."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from bidsnet.connectivity.group_newton import solve_group_paths
+from bidsnet.connectivity.medoids import random_medoids, stable_medoids
+from bidsnet.connectivity.sparse_regression import SparseRegression, SparseRows
+from bidsnet.errors import UsageError
+
+_GROUPS_PER_REGION = 48 / 90
+
+
+@dataclass
+class GroupLasso(SparseRegression):
+    """Hyper-network from a group-lasso regression, on k-medoids clusters of the regions."""
+
+    k: PositiveInt | Literal["auto"] = "auto"
+    clustering: Literal["stable", "random"] = "stable"
+    clusterings: Annotated[int, Field(ge=1, le=1000)] = 1
+    groups: tuple[int | str, ...] = ()
+    random_state: int = 0
+
+    @property
+    def draws(self) -> int:
+        return self.clusterings if self.clustering == "random" and not self.groups else 1
+
+    def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
+        return solve_group_paths(correlation, self.groups_for(correlation), levels)
+
+    def groups_for(self, correlation: np.ndarray) -> np.ndarray:
+        """An integer for each region: the given group, or its cluster in this scan."""
+        if self.groups:
+            if len(self.groups) != len(correlation):
+                raise UsageError(
+                    f"group-lasso.groups has {len(self.groups)} labels, but there are "
+                    f"{len(correlation)} regions. Give one label for each."
+                )
+            return np.unique(np.array(self.groups), return_inverse=True)[1]
+        present = np.flatnonzero(correlation.diagonal() > 0)
+        distances = 1 - correlation[np.ix_(present, present)]
+        k = round(_GROUPS_PER_REGION * len(present)) if self.k == "auto" else self.k
+        k = min(k, len(present))
+        groups = np.full(len(correlation), -1)
+        if self.clustering == "random":
+            groups[present] = random_medoids(distances, k, self.random_state)
+        else:
+            groups[present] = stable_medoids(distances, k)
+        return groups
