@@ -26,6 +26,6 @@ bench: .venv/.installed-test
 	$(PIP) --editable .
 	touch $@
 
-.venv/.installed-test: .venv/.installed
-	$(PIP) --editable '.[test]'
+.venv/.installed-test: .venv/.installed plugins/bidsnet-glmnet/pyproject.toml
+	$(PIP) --editable '.[test]' --editable plugins/bidsnet-glmnet
 	touch $@

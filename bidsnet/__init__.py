@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from bidsnet.contracts import Columns as Columns
     from bidsnet.contracts import Features as Features
     from bidsnet.errors import BidsnetError as BidsnetError
+    from bidsnet.explainers.contract import Explainer as Explainer
+    from bidsnet.explainers.contract import Finding as Finding
     from bidsnet.hooks import hookimpl as hookimpl
     from bidsnet.networks import Hypergraph as Hypergraph
     from bidsnet.networks import MatrixNetwork as MatrixNetwork
@@ -28,6 +30,7 @@ _EXPORTS = {
     "bids.entities": ("PYBIDS_CONFIG",),
     "contracts": ("Builder", "Columns", "Features"),
     "errors": ("BidsnetError",),
+    "explainers.contract": ("Explainer", "Finding"),
     "hooks": ("hookimpl",),
     "networks": ("Hypergraph", "MatrixNetwork", "Signals"),
     "registry": ("register_plugin",),

@@ -49,3 +49,25 @@ def bidsnet_models() -> Steps:
         "svm-multikernel": MultiKernelSVM,
         "gcn": PopulationGCN,
     }
+
+
+@hookimpl
+def bidsnet_explainers() -> Steps:
+    from bidsnet.explainers.covariates import CoefficientsOnCovariates, Demographics
+    from bidsnet.explainers.differences import GroupDifferences
+    from bidsnet.explainers.hcc_methods import Agreement, MeanCoefficients
+    from bidsnet.explainers.hyperedges import AverageHyperedges, EdgeDegrees
+    from bidsnet.explainers.optimism import Optimism
+    from bidsnet.explainers.relief_weights import ReliefWeights
+
+    return {
+        "demographics": Demographics,
+        "group-differences": GroupDifferences,
+        "edge-degrees": EdgeDegrees,
+        "hyperedges": AverageHyperedges,
+        "relief-weights": ReliefWeights,
+        "hcc-agreement": Agreement,
+        "mean-hcc": MeanCoefficients,
+        "hcc-covariates": CoefficientsOnCovariates,
+        "optimism": Optimism,
+    }

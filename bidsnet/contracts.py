@@ -47,6 +47,11 @@ class Builder(Step, ABC):
     label: ClassVar[str | None] = None
     """The `stat-` label of its files, where that is not the step's name."""
 
+    @property
+    def draws(self) -> int:
+        """How many whole evaluations to average, each with another `random_state`."""
+        return 1
+
     @abstractmethod
     def build(self, signals: Signals) -> Network: ...
 

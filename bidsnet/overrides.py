@@ -2,6 +2,7 @@
 
 import tomllib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -66,6 +67,7 @@ def resolve_pipelines(settings: Settings) -> list[Pipeline]:
             raise UsageError(f"The pipeline {name} is given {count} times. Give it once.")
 
     assignments = [Assignment.parse(text) for text in settings.set]
+    assignments = [a for a in assignments if registry().find(a.step).kind != "explainer"]
     for given in sorted(assignments, key=lambda given: given.pipeline is not None):
         change = _checked({given.step: {given.parameter: given.value}})
         pipelines = [
@@ -77,24 +79,35 @@ def resolve_pipelines(settings: Settings) -> list[Pipeline]:
 
 def resolve_builders(settings: Settings) -> list[tuple[StepInfo, dict[str, Any]]]:
     """The participant level's builders, each with its parameters."""
-    builders = [registry().find(name, ["builder"]) for name in dict.fromkeys(settings.connectivity)]
-    parameters = {b.name: b.checked(settings.parameters.get(b.name, {})) for b in builders}
+    return _single_steps(settings, "builder", settings.connectivity, "--connectivity")
+
+
+def explainer_parameters(settings: Settings) -> list[tuple[StepInfo, dict[str, Any]]]:
+    names = [name for name in settings.explain if name != "none"]
+    return _single_steps(settings, "explainer", names, "--explain")
+
+
+def _single_steps(
+    settings: Settings, kind: str, names: Sequence[str], flag: str
+) -> list[tuple[StepInfo, dict[str, Any]]]:
+    """Steps that stand outside a pipeline, and so cannot be tuned."""
+    steps = {name: registry().find(name, [kind]) for name in names}
+    parameters = {n: step.checked(settings.parameters.get(n, {})) for n, step in steps.items()}
     for given in map(Assignment.parse, settings.set):
-        if given.step in parameters and not given.pipeline:
-            builder = registry().find(given.step, ["builder"])
-            parameters[given.step] |= builder.checked({given.parameter: given.value})
+        step = steps.get(given.step) or registry().find(given.step)
+        change = step.checked({given.parameter: given.value})
+        if step.kind != kind or (given.pipeline and kind == "builder"):
             continue
-        step = registry().find(given.step)
-        step.checked({given.parameter: given.value})
-        if step.kind == "builder" and not given.pipeline:
-            raise UsageError(f"{given.text}: add {step.name} to --connectivity, or leave this out.")
+        if step.name not in steps:
+            raise UsageError(f"{given.text}: add {step.name} to {flag}, or leave this out.")
+        parameters[step.name] |= change
     for name, values in parameters.items():
         for parameter in (key for key, value in values.items() if isinstance(value, list)):
             raise UsageError(
-                f"{name}.{parameter} has several values, which only the group level can tune. "
-                "Give one."
+                f"{name}.{parameter} has several values, which only the group level can tune, in "
+                "a pipeline. Give one."
             )
-    return [(builder, parameters[builder.name]) for builder in builders]
+    return [(step, parameters[name]) for name, step in steps.items()]
 
 
 def _checked(parameters: Parameters) -> Parameters:

@@ -39,6 +39,8 @@ class Pipeline:
     transforms: tuple[StepInfo, ...]
     model: StepInfo
     parameters: Parameters = field(default_factory=dict)
+    draw: int = 0
+    """Which of a random builder's networks it uses."""
 
     @property
     def steps(self) -> dict[str, StepInfo]:
@@ -73,6 +75,12 @@ class Pipeline:
         """One pipeline for each combination of the tuned values."""
         return self.variants(self.tuned)
 
+    def draws(self) -> list[Self]:
+        """One pipeline for each whole evaluation that a random builder asks for."""
+        first = self.candidates()[0]
+        count = max(first.make(view.builder, 0).draws for view in self.views)
+        return [replace(self, draw=draw) for draw in range(count)]
+
     def variants(self, grid: Mapping[tuple[str, str], list[Any]]) -> list[Self]:
         variants = []
         for values in itertools.product(*grid.values()):
@@ -88,7 +96,8 @@ class Pipeline:
 
     def key(self, *steps: StepInfo) -> str:
         """Identifies the given steps, with their parameters here."""
-        return digest([step.identity(self.parameters_of(step)) for step in steps])
+        draw = self.draw if any(s.kind == "builder" and s.is_seeded for s in steps) else 0
+        return digest([step.identity(self.parameters_of(step)) for step in steps], draw)
 
     def view_key(self, view: View) -> str:
         """Identifies the features that a view starts from."""

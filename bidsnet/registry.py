@@ -141,8 +141,13 @@ class Registry:
         return self._steps[kind]
 
     def find(self, name: str, kinds: Sequence[str] = tuple(HOOKS)) -> StepInfo:
-        steps = [step for kind in kinds for step in self.steps(kind)]
-        matches = [step for step in steps if step.name == name]
+        steps: list[StepInfo] = []
+        matches: list[StepInfo] = []
+        for kind in kinds:
+            if kind == "explainer" and matches:  # spare the import of their plotting libraries
+                break
+            steps += self.steps(kind)
+            matches = [step for step in steps if step.name == name]
         if len(matches) > 1:
             packages = " and ".join(step.package for step in matches)
             raise UsageError(f"{packages} both have a step named {name!r}. Uninstall one.")

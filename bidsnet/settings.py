@@ -63,6 +63,11 @@ class Settings(_Strict):
     keep_together: str | None = None
     tune_by: Literal["auc", "accuracy"] = "auc"
     balance_loo: bool = True
+    refit_inner: bool = True
+    covariates: Texts = ()
+    explain: Texts = ()
+    sweep: Texts = ()
+    sweeps: dict[str, Texts] = {}
 
     parameters: StepParameters = {}
     set: Texts = ()

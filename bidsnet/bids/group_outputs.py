@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -13,8 +13,9 @@ import pandas as pd
 import tomli_w
 
 from bidsnet.bids.derivatives import Derivatives, described, write_with_sidecar
+from bidsnet.explainers.contract import Finding
 from bidsnet.keys import digest
-from bidsnet.storage import write_atomically
+from bidsnet.storage import read_own_json, write_atomically
 
 
 @dataclass(frozen=True)
@@ -38,27 +39,50 @@ class AnalysisFolder:
     def write(
         self,
         tables: Mapping[str, pd.DataFrame],
+        findings: Sequence[Finding],
+        figures: Mapping[str, bytes],
         report: str,
         participants: Path,
         packages: Mapping[str, str],
     ) -> Path:
-        """Write the tables and the report, and return the report's path."""
+        """Write the tables, the figures and, last, the report. Return the report's path."""
         report_path = self.path / "report.html"
         report_path.unlink(missing_ok=True)
+        self._remove_earlier_tables()
         glossary = loads((resources.files(__package__) / "group_tables.toml").read_text("utf-8"))
+        common = glossary["any"] | glossary["folds"]
+        entries = [
+            (name, table, glossary[name], {name} & figures.keys()) for name, table in tables.items()
+        ]
+        entries += [
+            (f.name, f.table, {**f.columns, "table": f.caption}, set(f.figures)) for f in findings
+        ]
         table_source = Path(os.path.relpath(participants, self.derivatives.source_root)).as_posix()
         provenance = {
             "Parameters": self.settings,
             "Packages": packages,
             "Sources": [f"bids:source:{table_source}"],
         }
-        for name, table in tables.items():
-            texts = glossary["any"] | glossary[name]
-            columns = described({column: texts[column] for column in table.columns})
-            metadata = {"Description": texts["table"], **columns, **provenance}
-            write_with_sidecar(self.path / f"{name}.tsv", _tsv(table), metadata)
+        for name, table, own, drawn in entries:
+            texts = common | own
+            columns = described({column: texts.get(column, column) for column in table.columns})
+            files = {f"figures/{figure}.svg": figures[figure] for figure in sorted(drawn)}
+            metadata = {"Description": texts["table"], **columns, "Figures": list(files)}
+            write_with_sidecar(self.path / f"{name}.tsv", _tsv(table), metadata | provenance)
+            for file, svg in files.items():
+                write_atomically(self.path / file, svg)
         write_atomically(report_path, report)
         return report_path
+
+    def _remove_earlier_tables(self) -> None:
+        """Those of an earlier run under this name would pass for this one's. Others' files stay."""
+        for sidecar in self.path.glob("*.json"):
+            metadata = read_own_json(sidecar)
+            if isinstance(metadata, dict) and str(metadata.get("Software")).startswith("bidsnet "):
+                for figure in metadata.get("Figures", ()):
+                    (self.path / "figures" / Path(figure).name).unlink(missing_ok=True)
+                sidecar.with_suffix(".tsv").unlink(missing_ok=True)
+                sidecar.unlink(missing_ok=True)
 
 
 def _tsv(table: pd.DataFrame) -> str:

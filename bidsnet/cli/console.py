@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bidsnet.workflows.scans import ScanStatus
 
 logger = logging.getLogger("bidsnet")
-_SECONDS_BETWEEN_LINES = 5
+_SECONDS_BETWEEN_LINES = 15
 
 
 def _console(stderr: bool = False) -> Console:
@@ -87,7 +87,9 @@ def progress(results: Iterator[Any], total: int, label: str) -> Iterable[Any]:
         yield result
         if done == total or time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
             shown = time.monotonic()
-            logger.info("%s: %d of %d, in %.0f s.", label, done, total, shown - started)
+            spent = shown - started
+            left = f"; about {spent * (total - done) / done:.0f} s to go" if done < total else ""
+            logger.info("%s: %d of %d, in %.0f s%s.", label, done, total, spent, left)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -15,7 +15,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 
 _GROUP_ONLY = (
     *("target", "classes", "missing", "sessions", "pipeline", "cv", "repeats", "keep_together"),
-    "name",
+    *("covariates", "explain", "sweep", "name"),
 )
 _OTHER_COMMANDS = """\b
 Other commands:
@@ -82,8 +82,17 @@ def run(
     ] = None,
     repeats: Annotated[int | None, _option("N", "group: repeats of the scheme.")] = None,
     keep_together: Annotated[Value, _option("COLUMN", "group: families never to split.")] = None,
+    covariates: Annotated[
+        Values, _option("COLUMN ...", "group: for explainers (default: by name).")
+    ] = None,
+    explain: Annotated[Values, _option("NAME ...", "group: explainers to run, or none.")] = None,
+    sweep: Annotated[
+        Values, _option("STEP.PARAMETER=LIST ...", "group: report every value; or a study's sweep.")
+    ] = None,
     name: Annotated[Value, _option("NAME", "group: its folder (default: the target).")] = None,
-    config: Annotated[Value, _option("NAME_OR_TOML", "Settings; flags override them.")] = None,
+    config: Annotated[
+        Value, _option("NAME_OR_TOML", "Settings, or hyper-network; flags override them.")
+    ] = None,
     set: Annotated[
         Values, _option("[PIPELINE:]STEP.PARAMETER=VALUE ...", "A TOML value; a list is tuned.")
     ] = None,

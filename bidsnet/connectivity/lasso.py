@@ -14,6 +14,8 @@ from bidsnet.connectivity.sparse_regression import SparseRegression, SparseRows
 class Lasso(SparseRegression):
     """Hyper-network from a lasso regression of each region on the others."""
 
+    is_reference = True  # explainers compare other hyper-networks with this one
+
     def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
         return solve_paths(correlation, levels, 0.0)
 

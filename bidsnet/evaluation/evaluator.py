@@ -27,13 +27,18 @@ class Evaluator:
     """Identifies the scans behind the rows."""
     seed: int
     scoring: Scoring
+    refit_inner: bool
     workers: Workers
     cache: Cache
 
-    def run(self, pipelines: Sequence[Pipeline], label: str = "Folds") -> list[list[Outcome]]:
+    @property
+    def main_metric(self) -> str:
+        return "auc" if self.scoring == "roc_auc" else "accuracy"
+
+    def run(self, pipelines: Sequence[Pipeline], label: str) -> list[list[Outcome]]:
         """Each pipeline's outcome in each fold."""
         shared = digest(__version__, _VERSION, self.inputs_key, self.seed, self.scoring)
-        shared = digest(shared, self.samples.labels, self.samples.groups)
+        shared = digest(shared, self.samples.labels, self.samples.groups, self.refit_inner)
         fold_keys = [digest(shared, asdict(fold)) for fold in self.folds]
         keys = []
         for pipeline in pipelines:
@@ -62,7 +67,7 @@ class Evaluator:
         """The one place where labels leave the evaluator: those of the training rows."""
         labels, groups = self.samples.labels[fold.train], self.samples.groups[fold.train]
         seed = derive_seed(self.seed, "fit", fold.repeat, fold.name)
-        return FoldTask(fold, labels, groups, inputs, seed, self.scoring)
+        return FoldTask(fold, labels, groups, inputs, seed, self.scoring, self.refit_inner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +77,7 @@ class _Job:
     cache: Cache
 
     def run(self) -> dict[str, object]:
-        task = replace(self.task, _prepared={})  # so that the job list keeps no fitted stages
+        task = replace(self.task)  # so that the job list keeps no fitted stages
         for key, pipeline in self.pipelines.items():
             self.cache.save(key, asdict(task.outcome(pipeline)))
         # Read back, so that a fresh result is the same as a reused one in every detail.

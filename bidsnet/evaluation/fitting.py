@@ -1,7 +1,7 @@
 """Tuning and fitting a pipeline in one fold. Nothing here can reach a held-out label."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +51,7 @@ class FoldTask:
     inputs: Inputs
     seed: int
     scoring: Scoring
-    _prepared: dict[str, tuple[Stage, list[InnerSplit]]] = field(default_factory=dict)
+    refit_inner: bool
 
     def outcome(self, pipeline: Pipeline) -> Outcome:
         with warnings.catch_warnings(record=True, action="default") as caught:
@@ -81,22 +81,28 @@ class FoldTask:
         return self._fit_candidate(best)
 
     @cached_property
-    def _inner_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def inner_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
         return inner_folds(self.labels, self.groups, self.fold.validation, self.seed)
+
+    @cached_property
+    def _prepared(self) -> dict[str, tuple[Stage, list[InnerSplit]]]:
+        return {}
 
     def _prepare(self, pipeline: Pipeline) -> tuple[Stage, list[InnerSplit]]:
         """The fitted stages, kept for the next candidate if only its model differs."""
-        earlier = [step for step in pipeline.steps.values() if step is not pipeline.model]
-        key = pipeline.key(*earlier)
+        key = pipeline.key(*(step for step in pipeline.steps.values() if step.kind != "model"))
         if key not in self._prepared:
             self._prepared.clear()
-            visible = self.fold.train
-            if pipeline.model.declares("transductive"):
-                visible = np.concatenate([self.fold.train, self.fold.test])
-            stage = fit_stages(pipeline, self.inputs, visible, self.labels, self.seed)
-            refit = stage.refitted if stage.depends_on_labels else None
-            self._prepared[key] = stage, [InnerSplit(*rows, refit) for rows in self._inner_rows]
+            self._prepared[key] = self._fit_stages(pipeline)
         return self._prepared[key]
+
+    def _fit_stages(self, pipeline: Pipeline) -> tuple[Stage, list[InnerSplit]]:
+        visible = self.fold.train
+        if pipeline.model.declares("transductive"):
+            visible = np.concatenate([self.fold.train, self.fold.test])
+        stage = fit_stages(pipeline, self.inputs, visible, self.labels, self.seed)
+        refit = stage.refitted if stage.depends_on_labels and self.refit_inner else None
+        return stage, [InnerSplit(train, test, refit) for train, test in self.inner_rows]
 
     def _fit_candidate(self, pipeline: Pipeline) -> FittedPipeline:
         stage, splits = self._prepare(pipeline)

@@ -64,6 +64,8 @@ class Estimate:
     test_to_train: float
     resampled: np.ndarray | None
     """Bootstrap values, where there is a single test set."""
+    by_run: np.ndarray
+    """The first test set's value in each repeat or draw."""
 
     def __sub__(self, other: Self) -> Self:
         resampled = None
@@ -78,6 +80,9 @@ class Estimate:
 
     @property
     def sd(self) -> float:
+        """Over the test sets or, where there is only one, over its repeats."""
+        if len(self.values) == 1 and len(self.by_run) > 1:
+            return float(self.by_run.std(ddof=1))
         values, shares = self._defined()
         if len(values) < 2:
             return np.nan
@@ -122,8 +127,12 @@ def estimates(
     sizes = np.array([len(s.rows) for s in sets])
     ratio = sizes.sum() / sum(s.n_train for s in sets)
     resampled = _bootstrap(sets[0], samples, seed, bootstraps) if len(sets) == 1 else None
+    truth, runs = samples.labels[sets[0].rows], zip(sets[0].predicted, sets[0].scores, strict=True)
+    by_run = np.array([metric_values(truth, p[None], s[None]) for p, s in runs])
     return {
-        name: Estimate(values[:, i], sizes, ratio, None if resampled is None else resampled[:, i])
+        name: Estimate(
+            values[:, i], sizes, ratio, None if resampled is None else resampled[:, i], by_run[:, i]
+        )
         for i, name in enumerate(METRICS)
     }
 

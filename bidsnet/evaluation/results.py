@@ -4,7 +4,8 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,13 +41,44 @@ class Results:
     tuning: pd.DataFrame
     roc: pd.DataFrame
     notes: pd.DataFrame
+    findings: Mapping[str, Any] = field(default_factory=dict)
+    """The `Finding`s of explainers and sweeps, by name."""
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: value for name, value in vars(self).items() if name != "findings"}
 
 
-def run_pipelines(evaluator: Evaluator, pipelines: Sequence[Pipeline], label: str) -> list[Runs]:
+def run_pipelines(
+    evaluator: Evaluator, pipelines: Sequence[Pipeline], label: str, most_draws: int | None = None
+) -> list[Runs]:
+    """Each draw of a random builder counts as further repeats."""
+    draws = [pipeline.draws()[:most_draws] for pipeline in pipelines]
+    outcomes = iter(evaluator.run([draw for several in draws for draw in several], label))
+    repeats = evaluator.folds[-1].repeat
     return [
-        [(fold.repeat, fold, outcome) for fold, outcome in zip(evaluator.folds, row, strict=True)]
-        for row in evaluator.run(pipelines, label)
+        [
+            (draw.draw * repeats + fold.repeat, fold, outcome)
+            for draw in several
+            for fold, outcome in zip(evaluator.folds, next(outcomes), strict=True)
+        ]
+        for several in draws
     ]
+
+
+def point_estimates(
+    evaluator: Evaluator, pipelines: Sequence[Pipeline], label: str, most_draws: int | None = None
+) -> list[dict[str, Estimate]]:
+    """Each pipeline's metrics, without the bootstrap."""
+    return [
+        estimates(held_out_sets(evaluator.scheme, runs), evaluator.samples, 0, bootstraps=0)
+        for runs in run_pipelines(evaluator, pipelines, label, most_draws)
+    ]
+
+
+def as_text(value: object) -> str:
+    """A parameter's value, for a table."""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def summarise(evaluator: Evaluator, runs: Mapping[str, Runs], identities: pd.DataFrame) -> Results:
@@ -59,7 +91,7 @@ def summarise(evaluator: Evaluator, runs: Mapping[str, Runs], identities: pd.Dat
         for name, by_metric in found.items()
         for metric, estimate in by_metric.items()
     ]
-    compared = "auc" if evaluator.scoring == "roc_auc" else "accuracy"
+    compared = evaluator.main_metric
     is_pooled = evaluator.scheme.kind == "loo"
     return Results(
         metrics=_table(metrics, "pipeline metric mean sd ci_low ci_high p"),
@@ -114,7 +146,7 @@ def _folds(runs: Mapping[str, Runs], samples: Samples) -> pd.DataFrame:
 
 def _tuning(runs: Mapping[str, Runs]) -> pd.DataFrame:
     rows = [
-        (name, repeat, fold.name, parameter, value if isinstance(value, str) else json.dumps(value))
+        (name, repeat, fold.name, parameter, as_text(value))
         for name, fits in runs.items()
         for repeat, fold, outcome in fits
         for parameter, value in outcome.chosen.items()

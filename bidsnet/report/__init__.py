@@ -1,1 +1,1 @@
-"""Figures and pages. They show results and compute none."""
+"""The HTML report."""

@@ -12,8 +12,7 @@ import tomli_w
 
 from bidsnet import __version__
 from bidsnet.evaluation.splits import Scheme
-from bidsnet.report.performance import roc_figure
-from bidsnet.report.style import to_svg
+from bidsnet.explainers.contract import Finding
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,12 @@ class Overview:
     settings: dict[str, Any]
 
 
-def render_report(overview: Overview, tables: Mapping[str, pd.DataFrame]) -> str:
+def render_report(
+    overview: Overview,
+    tables: Mapping[str, pd.DataFrame],
+    findings: Sequence[Finding],
+    figures: Mapping[str, bytes],
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bidsnet.report", "."),
         autoescape=True,
@@ -37,11 +41,17 @@ def render_report(overview: Overview, tables: Mapping[str, pd.DataFrame]) -> str
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "p_value": _p_value, "embedded": _embedded}
+    environment.filters |= {
+        "number": _number,
+        "p_value": _p_value,
+        "embedded": _embedded,
+        "cell": _cell,
+    }
     return environment.get_template("report.html").render(
         overview=overview,
         tables={name: table.to_dict("records") for name, table in tables.items()},
-        roc=to_svg(roc_figure(tables["roc"], tables["metrics"])),
+        findings=[finding for finding in findings if finding.title],
+        figures=figures,
         settings=tomli_w.dumps(overview.settings),
         version=__version__,
     )
@@ -53,6 +63,12 @@ def _number(value: float) -> str:
 
 def _p_value(value: float) -> str:
     return "< 0.001" if value < 0.001 else _number(value)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return "n/a" if math.isnan(value) else f"{value:.3g}"
+    return value
 
 
 def _embedded(svg: bytes) -> str:

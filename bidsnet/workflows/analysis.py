@@ -1,17 +1,22 @@
 """An analysis: a cohort and pipelines, checked against each other and then evaluated."""
 
 import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
+
+import numpy as np
 
 from bidsnet.errors import DataError
 from bidsnet.evaluation.evaluator import Evaluator
 from bidsnet.evaluation.results import Results, run_pipelines, summarise
 from bidsnet.evaluation.splits import Fold, Samples, Scheme, outer_folds
 from bidsnet.keys import digest
+from bidsnet.overrides import explainer_parameters
 from bidsnet.parallel import Workers
 from bidsnet.pipeline import Pipeline
+from bidsnet.registry import StepInfo
 from bidsnet.settings import FORMAT_VERSION, Settings
 from bidsnet.storage import Cache
 from bidsnet.workflows.cohort import Cohort
@@ -29,7 +34,6 @@ _UNRECORDED = {
     "connectivity",
     "outputs",
     "set",
-    "parameters",
 }
 
 
@@ -73,8 +77,7 @@ class Analysis:
 
     @cached_property
     def folds(self) -> list[Fold]:
-        given = self.settings
-        return outer_folds(self.scheme, self.samples, given.repeats, given.seed, given.balance_loo)
+        return self._folds_of(self.samples)
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -88,9 +91,19 @@ class Analysis:
             digest([cohort.key_of(row) for row in cohort.rows]),
             settings.seed,
             "roc_auc" if settings.tune_by == "auc" else "accuracy",
+            settings.refit_inner,
             self.workers,
             cache,
         )
+
+    def evaluator_for(self, labels: np.ndarray) -> Evaluator:
+        """The same evaluation under other labels, with folds that are stratified by those."""
+        samples = replace(self.samples, labels=labels)
+        return replace(self.evaluator, samples=samples, folds=self._folds_of(samples))
+
+    def _folds_of(self, samples: Samples) -> list[Fold]:
+        given = self.settings
+        return outer_folds(self.scheme, samples, given.repeats, given.seed, given.balance_loo)
 
     def evaluate(self) -> Results:
         runs = run_pipelines(self.evaluator, self.pipelines, "Folds")
@@ -106,8 +119,16 @@ class Analysis:
             "space": extraction.space,
             "target": self.cohort.target,
             "classes": self.cohort.classes.as_option(),
+            "sweeps": {k: v for k, v in self.settings.sweeps.items() if k in self.settings.sweep},
+            "parameters": _recorded(explainer_parameters(self.settings)),
             "pipeline": [
-                {"name": pipeline.name, "spec": pipeline.spec, "parameters": _recorded(pipeline)}
+                {
+                    "name": pipeline.name,
+                    "spec": pipeline.spec,
+                    "parameters": _recorded(
+                        (s, pipeline.parameters_of(s)) for s in pipeline.steps.values()
+                    ),
+                }
                 for pipeline in self.pipelines
             ],
         }
@@ -115,12 +136,12 @@ class Analysis:
         return {"format_version": FORMAT_VERSION, **given}
 
 
-def _recorded(pipeline: Pipeline) -> dict[str, dict[str, Any]]:
+def _recorded(steps: Iterable[tuple[StepInfo, Mapping[str, Any]]]) -> dict[str, dict[str, Any]]:
     recorded = {}
-    for name, step in pipeline.steps.items():
+    for step, parameters in steps:
         # `scoring` follows `tune_by` unless it is set.
         defaults = {k: v for k, v in step.defaults.items() if _is_plain(v) and k != "scoring"}
-        recorded[name] = defaults | dict(pipeline.parameters_of(step))
+        recorded[step.name] = defaults | dict(parameters)
     return {name: values for name, values in recorded.items() if values}
 
 

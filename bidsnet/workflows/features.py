@@ -64,7 +64,10 @@ class _RowJob:
         results: dict[str, np.ndarray | list[Network]] = {}
         for view_key, (key, pipeline, view) in self.due.items():
             parameters = pipeline.parameters_of(view.builder)
-            networks = [self.store.build(view.builder, parameters, *visit) for visit in visits]
+            networks = [
+                self.store.build(view.builder, parameters, scans, signals, pipeline.draw)
+                for scans, signals in visits
+            ]
             results[view_key] = networks
             if view.features.declares("stateless"):
                 sessions = pipeline.make(view.features, self.store.seed).transform(networks)

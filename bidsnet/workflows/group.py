@@ -1,5 +1,6 @@
 """The group level: cohort → features → folds → tables → report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
 from bidsnet.workflows.analysis import Analysis
 from bidsnet.workflows.cohort import Cohort, select_cohort
+from bidsnet.workflows.explaining import resolve_explainers, run_explainers, table_covariates
+from bidsnet.workflows.sweeps import resolve_sweeps, run_sweeps
 
 
 @dataclass(frozen=True)
@@ -27,18 +30,36 @@ def run_group(
     workers = Workers(settings.n_cpus, progress)
     cohort = select_cohort(bids_dir, output_dir, settings)
     analysis = Analysis(cohort, pipelines, settings, workers).checked()
+    complete = plan(analysis)
     if settings.dry_run:
         return None
     analysis = replace(analysis, cohort=analysis.cohort.prepared(analysis.builders, workers))
-    results = analysis.evaluate()
+    results = complete(analysis)
     return GroupRun(analysis.cohort, results, _write(analysis, results))
 
 
+def plan(analysis: Analysis) -> Callable[[Analysis], Results]:
+    """Check the explainers and sweeps now; return what runs everything on the prepared cohort."""
+    explainers = resolve_explainers(analysis)
+    covariates = table_covariates(analysis, explainers)
+    sweeps = resolve_sweeps(analysis.settings, analysis.pipelines)
+
+    def complete(prepared: Analysis) -> Results:
+        results = prepared.evaluate()
+        findings = run_explainers(prepared, explainers, covariates)
+        findings += run_sweeps(sweeps, prepared.evaluator) if sweeps else []
+        return replace(results, findings={finding.name: finding for finding in findings})
+
+    return complete
+
+
 def _write(analysis: Analysis, results: Results) -> Path:
-    from bidsnet.report.page import Overview, render_report  # matplotlib is slow to import
+    from bidsnet.figures.performance import roc_figure  # matplotlib is slow to import
+    from bidsnet.figures.style import to_svg
+    from bidsnet.report.page import Overview, render_report
 
     cohort, resolved = analysis.cohort, analysis.resolved_settings()
-    tables = vars(results) | {"cohort": cohort.table}
+    tables = results.tables | {"cohort": cohort.table}
     overview = Overview(
         target=cohort.target,
         classes=cohort.classes.names,
@@ -50,8 +71,12 @@ def _write(analysis: Analysis, results: Results) -> Path:
         is_simulated=cohort.is_simulated,
         settings=resolved,
     )
-    page = render_report(overview, tables)
+    findings = list(results.findings.values())
+    drawn = {"roc": roc_figure(results.roc, results.metrics)}
+    drawn |= {name: figure for finding in findings for name, figure in finding.figures.items()}
+    figures = {name: to_svg(figure) for name, figure in drawn.items()}
+    page = render_report(overview, tables, findings, figures)
     folder = AnalysisFolder.claim(cohort.store.derivatives, analysis.settings.name, resolved)
     steps = {name: step for p in analysis.pipelines for name, step in p.steps.items()}
     packages = {step.package: step.package_version for step in steps.values()}
-    return folder.write(tables, page, cohort.participants.table.path, packages)
+    return folder.write(tables, findings, figures, page, cohort.participants.table.path, packages)

@@ -14,10 +14,11 @@ from bidsnet.parallel import Workers
 from bidsnet.settings import Settings, load_settings
 from bidsnet.workflows.analysis import Analysis
 from bidsnet.workflows.cohort import Cohort, select_cohort
+from bidsnet.workflows.group import plan
 
 _EVALUATION_OPTIONS = (
     *("pipeline", "parameters", "set", "cv", "repeats", "keep_together", "tune_by"),
-    *("balance_loo", "seed", "n_cpus", "work_dir"),
+    *("balance_loo", "refit_inner", "covariates", "explain", "sweep", "seed", "n_cpus", "work_dir"),
 )
 
 
@@ -56,4 +57,5 @@ def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
     settings = cohort.settings.overridden({"pipeline": pipeline, **options})
     cohort = replace(cohort, store=replace(cohort.store, seed=settings.seed))
     analysis = Analysis(cohort, resolve_pipelines(settings), settings, Workers(settings.n_cpus))
-    return analysis.checked().evaluate()
+    analysis = analysis.checked()
+    return plan(analysis)(analysis)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -91,8 +92,9 @@ class ScanStore:
         parameters: Mapping[str, Any],
         scans: Sequence[Scan],
         signals: Signals,
+        draw: int = 0,
     ) -> Network:
-        seed = derive_seed(self.seed, [scan.source for scan in scans])
+        seed = derive_seed(self.seed, [scan.source for scan in scans], draw)
         return builder.make(parameters, seed).build(signals)
 
     def _from_series(self, runs: Sequence[np.ndarray]) -> Signals:
@@ -155,7 +157,7 @@ class ScanStore:
 
     def _network_output(
         self, scan: Scan, status: ScanStatus, builder: StepInfo, parameters: Mapping[str, Any]
-    ) -> tuple[Any, dict[str, Any]]:
+    ) -> tuple[Path, dict[str, Any]]:
         defaults = builder.defaults
         changed = {name: value for name, value in parameters.items() if value != defaults[name]}
         seed = self.seed if builder.is_seeded else 0

@@ -1,0 +1,115 @@
+"""Whether covariates differ between the classes, and whether they explain the networks."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet.explainers.methods import COLUMNS, HyperExplainer, coefficients
+from bidsnet.features.hcc import MEASURES
+from bidsnet.figures.cohort import covariates_figure, demographics_figure
+from bidsnet.statistics.linear import correlation, term_tests
+from bidsnet.statistics.multiple import benjamini_hochberg
+
+_DEMOGRAPHICS = COLUMNS | {
+    "variable": "The covariate; `participants` is the class's size.",
+    "level": "The category, for a covariate that has categories.",
+    "n": "The people in the category, or those who have a value.",
+    "mean": "The mean in the class.",
+    "sd": "The standard deviation in the class.",
+    "test": "Welch's t-test for numbers, or the chi-square test without continuity correction.",
+}
+_REGRESSION = COLUMNS | {
+    "covariate": "The covariate; `volumes` is the scan's length.",
+    "n": "The people who have every covariate.",
+    "r": "The correlation with this covariate alone; n/a for categories.",
+    "coefficient": "Its slope in the regression on all covariates; n/a for categories.",
+    "partial_r2": "The share that it explains of what the other covariates leave.",
+    "p": "Of the F-test that drops it; n/a where the other covariates determine it.",
+}
+
+
+@dataclass
+class Demographics(Explainer):
+    """Each covariate by class, with a test of the difference."""
+
+    uses_covariates: ClassVar[bool] = True
+
+    def explain(self, context: Context) -> list[Finding]:
+        groups = dict(context.groups())
+        rows = [{"variable": "participants", "group": g, "n": m.sum()} for g, m in groups.items()]
+        for variable, values in context.covariates.items():
+            parts = {group: values[is_member].dropna() for group, is_member in groups.items()}
+            describe = _numbers if pd.api.types.is_numeric_dtype(values) else _categories
+            rows += [{"variable": variable, **row} for row in describe(parts)]
+        columns = ["variable", "level", "group", "n", "mean", "sd", "test", "p"]
+        table = pd.DataFrame(rows, columns=columns)
+        caption = (
+            "The classes' covariates; `volumes` is the scan's length. One that differs between "
+            "the classes may be what a model has learnt."
+        )
+        figures = {"demographics": demographics_figure(table)}
+        return [Finding("demographics", "Demographics", caption, table, _DEMOGRAPHICS, figures)]
+
+
+@dataclass
+class CoefficientsOnCovariates(HyperExplainer):
+    """Mean HCCs regressed on the covariates and on scan length."""
+
+    uses_covariates: ClassVar[bool] = True
+
+    def explain(self, context: Context) -> list[Finding]:
+        is_complete = context.covariates.notna().all(axis=1).to_numpy()
+        covariates = context.covariates[is_complete]
+        terms = {
+            name: pd.get_dummies(covariates[[name]], drop_first=True).to_numpy(float)
+            for name in covariates
+            if covariates[name].nunique() > 1
+        }
+        rows = []
+        for method, values in coefficients(context).items():
+            for measure, means in zip(
+                MEASURES, np.nanmean(values[is_complete], axis=2).T, strict=True
+            ):
+                for name, (slope, share, p) in term_tests(means, terms).items():
+                    is_number = pd.api.types.is_numeric_dtype(covariates[name])
+                    r = correlation(terms[name][:, 0], means)[0] if is_number else np.nan
+                    numbers = len(means), r, slope if is_number else np.nan, share, p
+                    rows.append((method, measure, name, *numbers))
+        columns = "method measure covariate n r coefficient partial_r2 p"
+        table = pd.DataFrame(rows, columns=columns.split())
+        table["p_fdr"] = benjamini_hochberg(table["p"].to_numpy(float))
+        caption = (
+            "Each person's mean clustering coefficient, regressed on all covariates at once, in "
+            f"the {is_complete.sum()} people who have them all; `volumes` is the scan's length. A "
+            "star marks a false-discovery rate of 0.05."
+        )
+        if not rows:
+            caption = "No covariate varies in this cohort. Name some with --covariates."
+        figures = {"hcc-covariates": covariates_figure(table)} if rows else {}
+        title = "Do covariates explain clustering?"
+        return [Finding("hcc-covariates", title, caption, table, _REGRESSION, figures)]
+
+
+def _numbers(parts: dict[str, pd.Series]) -> list[dict[str, object]]:
+    summaries = [(part.mean(), part.std(), len(part)) for part in parts.values()]
+    p = np.nan
+    if all(len(part) > 1 for part in parts.values()) and any(sd for _, sd, _ in summaries):
+        p = stats.ttest_ind_from_stats(*summaries[0], *summaries[1], equal_var=False).pvalue
+    return [
+        {"group": group, "n": n, "mean": mean, "sd": sd, "test": "Welch", "p": p}
+        for group, (mean, sd, n) in zip(parts, summaries, strict=True)
+    ]
+
+
+def _categories(parts: dict[str, pd.Series]) -> list[dict[str, object]]:
+    counts = pd.DataFrame({g: part.value_counts() for g, part in parts.items()}).fillna(0)
+    is_testable = len(counts) > 1 and counts.sum().all()
+    p = stats.chi2_contingency(counts, correction=False).pvalue if is_testable else np.nan
+    return [
+        {"level": level, "group": group, "n": int(n), "test": "chi-square", "p": p}
+        for (level, group), n in counts.sort_index().stack().items()
+    ]

@@ -1,0 +1,108 @@
+"""Which features differ between the classes, in the whole cohort."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from bidsnet.evaluation.stages import mean_of_present
+from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet.explainers.methods import COLUMNS, distinct_views
+from bidsnet.figures.regions import differences_figure
+from bidsnet.pipeline import Pipeline
+from bidsnet.statistics.ks import ks_test
+from bidsnet.statistics.multiple import benjamini_hochberg
+from bidsnet.transforms.ks import rank_by_evidence
+
+Rate = Annotated[float, Field(gt=0, lt=1)]
+TOP = 10
+_COLUMNS = COLUMNS | {
+    "method": "The builder and features. Of tuned values or clusterings, the first is used.",
+    "feature": "The feature's name.",
+    "region": "The region that it involves, or the first of them.",
+    "other_region": "The last region, where it involves several.",
+    "mean_negative": "Its mean in the negative class, over those who have the region.",
+    "mean_positive": "Its mean in the positive class.",
+    "statistic": "The Kolmogorov-Smirnov distance between the classes.",
+    "p_fdr": "The p-value after Benjamini-Hochberg correction over the method's features.",
+    "significant": "Whether p_fdr is at most q.",
+}
+
+
+@dataclass
+class GroupDifferences(Explainer):
+    """Features that differ between the classes, with corrected p, on a brain."""
+
+    needs: ClassVar[str] = "a pipeline whose features are computed per scan"
+
+    q: Rate = 0.05
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        return bool(distinct_views([pipeline]))
+
+    def explain(self, context: Context) -> list[Finding]:
+        tables = [differences(context, m, self.q) for m in distinct_views(context.pipelines)]
+        shown = [t[t["significant"]] if t["significant"].any() else t[:TOP] for t in tables]
+        counts = [
+            (table["method"].iloc[0], len(table), table["significant"].sum(), table["p_fdr"].min())
+            for table in tables
+        ]
+        caption = (
+            "An exact Kolmogorov-Smirnov test of each feature in the whole cohort, at a "
+            f"false-discovery rate of {self.q:g} for each method. Where nothing is significant, "
+            f"the top {TOP} are shown in grey. These tests take no account of covariates."
+        )
+        return [
+            Finding(
+                "group-differences",
+                "Where the classes differ",
+                caption,
+                pd.concat(tables, ignore_index=True),
+                _COLUMNS,
+                {"group-differences": differences_figure(shown, context.atlas, context.classes)},
+                pd.DataFrame(counts, columns=["method", "features", "significant", "lowest p_fdr"]),
+            )
+        ]
+
+
+def differences(context: Context, method: Pipeline, q: float) -> pd.DataFrame:
+    """A row for each feature that both classes have, the strongest evidence first."""
+    values, is_positive = context.features(method), context.labels == 1
+    statistics, pvalues = np.full((2, values.shape[1]), np.nan)
+    patterns, pattern_of = np.unique(~np.isnan(values), axis=1, return_inverse=True)
+    for number, has in enumerate(patterns.T):
+        if is_positive[has].any() and not is_positive[has].all():
+            alike = pattern_of == number
+            statistics[alike], pvalues[alike] = ks_test(values[has][:, alike], is_positive[has])
+
+    columns = method.make(method.views[0].features, 0).columns(context.atlas.names)
+    regions = np.array(context.atlas.names)[columns.regions]
+    corrected = benjamini_hochberg(pvalues)
+    table = pd.DataFrame(
+        {
+            "method": method.name,
+            "feature": columns.names,
+            "region": regions[:, 0],
+            "other_region": regions[:, -1] if regions.shape[1] > 1 else None,
+            "mean_negative": mean_of_present(values[~is_positive]),
+            "mean_positive": mean_of_present(values[is_positive]),
+            "statistic": statistics,
+            "p": pvalues,
+            "p_fdr": corrected,
+            "significant": corrected <= q,
+        }
+    )
+    return table.iloc[rank_by_evidence(filled(values), is_positive, pvalues)].dropna(subset="p")
+
+
+def differing_regions(context: Context, method: Pipeline, q: float) -> tuple[list[str], bool]:
+    """The significant regions or, with False, the top ones."""
+    table = differences(context, method, q)
+    significant = table["region"][table["significant"]].unique().tolist()
+    return significant or table["region"].unique().tolist()[:TOP], bool(significant)
+
+
+def filled(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), np.nan_to_num(mean_of_present(values)), values)

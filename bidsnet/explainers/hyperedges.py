@@ -1,0 +1,102 @@
+"""The hyper-edges themselves: their sizes, and each class's average one."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from bidsnet.evaluation.stages import mean_of_present
+from bidsnet.explainers.contract import Context, Finding
+from bidsnet.explainers.differences import TOP, Rate, differing_regions
+from bidsnet.explainers.methods import COLUMNS, HyperExplainer, hyper_methods
+from bidsnet.figures.hypernetworks import degrees_figure
+from bidsnet.figures.regions import hyperedges_figure
+from bidsnet.networks import Hypergraph
+
+_COLUMNS = COLUMNS | {
+    "degree": "The number of regions in the hyper-edge, its centroid included.",
+    "share": "The class's mean share of hyper-edges that have this degree, over all levels.",
+    "centroid": "The region whose hyper-edge this is.",
+    "level": "The builder's level that is nearest to the one asked for.",
+    "member": "One of the regions that the class's hyper-edges hold most often.",
+    "frequency": "The share of the class whose hyper-edge holds it.",
+}
+
+
+@dataclass
+class EdgeDegrees(HyperExplainer):
+    """The distribution of hyper-edge sizes, by method and class."""
+
+    def explain(self, context: Context) -> list[Finding]:
+        rows, means = [], []
+        for method in hyper_methods(context):
+            shares = context.map_networks(method, _degree_shares)
+            degrees = range(1, np.flatnonzero(shares.any(axis=0))[-1] + 1)
+            for group, is_member in context.groups():
+                mean = shares[is_member].mean(axis=0)
+                rows += [(method.name, group, degree, mean[degree]) for degree in degrees]
+                means.append((method.name, group, mean @ np.arange(len(mean))))
+        table = pd.DataFrame(rows, columns=["method", "group", "degree", "share"])
+        caption = "How many regions a hyper-edge holds, its centroid included, over all levels."
+        excerpt = pd.DataFrame(means, columns=["method", "group", "mean degree"])
+        figures = {"edge-degrees": degrees_figure(table)}
+        title = "Hyper-edge sizes"
+        return [Finding("edge-degrees", title, caption, table, _COLUMNS, figures, excerpt)]
+
+
+@dataclass
+class AverageHyperedges(HyperExplainer):
+    """Each class's average hyper-edge of the regions that differ, on a brain."""
+
+    q: Rate = 0.05
+    level: Annotated[float, Field(gt=0, le=1)] = 0.3
+
+    def explain(self, context: Context) -> list[Finding]:
+        names, rows = context.atlas.names, []
+        for method in hyper_methods(context):
+            regions, is_significant = differing_regions(context, method, self.q)
+            centroids = [names.index(region) for region in regions]
+            held = context.map_networks(method, partial(_membership, centroids, self.level))
+            for i, centroid in enumerate(centroids):
+                for group, is_member in context.groups():
+                    mean = mean_of_present(held[is_member, i])
+                    level, members = mean[-1].round(9), average_hyperedge(mean[:-1], centroid)
+                    edge = method.name, names[centroid], is_significant, level, group, len(members)
+                    rows += [(*edge, names[member], mean[member]) for member in members]
+        columns = "method centroid significant level group degree member frequency"
+        table = pd.DataFrame(rows, columns=columns.split())
+        figures = {
+            f"hyperedges-{number}": hyperedges_figure(part, context.atlas, context.classes, TOP)
+            for number, (_, part) in enumerate(table.groupby("method", sort=False), 1)
+        }
+        caption = (
+            f"For each region that differs between the classes (the first {TOP} are drawn), the "
+            f"regions that its hyper-edge holds most often at level {self.level:g}: as many as "
+            "that class's hyper-edges hold on average."
+        )
+        return [Finding("hyperedges", "Average hyper-edges", caption, table, _COLUMNS, figures)]
+
+
+def average_hyperedge(frequencies: np.ndarray, centroid: int) -> list[int]:
+    """The centroid and its commonest members: as many in all as the mean degree, rounded up."""
+    degree = int(np.ceil(frequencies.sum() - 1e-9))
+    others = [int(i) for i in np.argsort(-frequencies, kind="stable") if i != centroid]
+    return [centroid, *others[: degree - 1]]
+
+
+def _degree_shares(network: Hypergraph) -> np.ndarray:
+    degrees = network.incidence.sum(axis=0)
+    counts = np.bincount(degrees[degrees > 0], minlength=len(network.regions) + 1)
+    return counts / counts.sum()
+
+
+def _membership(centroids: list[int], level: float, network: Hypergraph) -> np.ndarray:
+    """Centroids × regions, and in a last column the level used; NaN for a missing centroid."""
+    nearest = np.abs(network.levels - level).argmin()
+    held = network.incidence[:, np.array(centroids) * len(network.levels) + nearest].toarray().T
+    rows = np.column_stack([held, np.full(len(held), network.levels[nearest])])
+    rows[network.missing[centroids]] = np.nan
+    return rows

@@ -1,0 +1,95 @@
+"""How much a score gains when features are selected before cross-validation.
+
+This file leaks labels on purpose. Its results go to a table of their own, and nowhere else.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from bidsnet.contracts import InnerSplit
+from bidsnet.evaluation.evaluator import Evaluator
+from bidsnet.evaluation.fitting import FoldTask
+from bidsnet.evaluation.results import point_estimates
+from bidsnet.evaluation.splits import Fold
+from bidsnet.evaluation.stages import Inputs, Stage, fit_stages
+from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet.figures.performance import optimism_figure
+from bidsnet.pipeline import Pipeline
+
+_COLUMNS = {
+    "selection": "`in fold` is the honest way; under `all subjects` it saw the held-out labels.",
+    "labels": "`true`, or `shuffled` between people, where any score above chance is false.",
+    "runs": "The number of evaluations that are averaged.",
+    "mean": "The metric's mean over those evaluations.",
+    "sd": "Its standard deviation over them.",
+}
+
+
+@dataclass
+class Optimism(Explainer):
+    """The score when selection sees all subjects, beside the honest one, and both on shuffles."""
+
+    needs: ClassVar[str] = "a pipeline with a transform that uses labels, such as ks"
+
+    shuffles: Annotated[int, Field(ge=1, le=1000)] = 10
+    random_state: int = 0
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        steps = pipeline.steps.values()
+        return any(s.kind == "transform" and s.declares("uses_labels", True) for s in steps)
+
+    def explain(self, context: Context) -> list[Finding]:
+        generator = np.random.default_rng(self.random_state)
+        shuffles = [generator.permutation(context.labels) for _ in range(self.shuffles)]
+        evaluators = [("true", context.evaluator)]
+        evaluators += [("shuffled", context.relabelled(labels)) for labels in shuffles]
+        rows = []
+        for number, (labels, honest) in enumerate(evaluators, 1):
+            leaky = replace(
+                _LeakyEvaluator(**vars(honest)), inputs_key=f"{honest.inputs_key} leaky"
+            )
+            for selection, evaluator in (("in fold", honest), ("all subjects", leaky)):
+                label = f"Optimism {number} of {len(evaluators)}, {selection}"
+                # One clustering: all of them, for each shuffle, would take hours.
+                found = point_estimates(evaluator, context.pipelines, label, most_draws=1)
+                for pipeline, estimates in zip(context.pipelines, found, strict=True):
+                    rows += [
+                        (pipeline.name, selection, labels, metric, estimate.mean)
+                        for metric, estimate in estimates.items()
+                    ]
+        keys = ["pipeline", "selection", "labels", "metric"]
+        grouped = pd.DataFrame(rows, columns=[*keys, "value"]).groupby(keys, sort=False)["value"]
+        table = grouped.agg(runs="count", mean="mean", sd="std").reset_index()
+        metric = context.evaluator.main_metric
+        caption = (
+            "The hyper-network paper selects features on all subjects before it cross-validates, "
+            "so held-out labels shape the model. That score is not a performance. Under shuffled "
+            "labels there is nothing to find, and what lies above 0.5 comes from the leak. Lines "
+            f"are the standard deviation of {self.shuffles} shuffles; of random clusterings, the "
+            "first is used."
+        )
+        excerpt = table[table["metric"] == metric]
+        figures = {"optimism": optimism_figure(excerpt)}
+        title = "What selecting on all subjects would claim"
+        return [Finding("optimism", title, caption, table, _COLUMNS, figures, excerpt)]
+
+
+@dataclass(eq=False)
+class _LeakyTask(FoldTask):
+    all_labels: np.ndarray
+
+    def _fit_stages(self, pipeline: Pipeline) -> tuple[Stage, list[InnerSplit]]:
+        train, test = self.fold.train, self.fold.test
+        unused = np.setdiff1d(np.arange(len(self.all_labels)), np.concatenate([train, test]))
+        rows = np.concatenate([train, unused, test])
+        stage = fit_stages(pipeline, self.inputs, rows, self.all_labels[rows], self.seed)
+        return stage, [InnerSplit(*split) for split in self.inner_rows]
+
+
+class _LeakyEvaluator(Evaluator):
+    def task(self, fold: Fold, inputs: Inputs) -> FoldTask:
+        return _LeakyTask(**vars(super().task(fold, inputs)), all_labels=self.samples.labels)

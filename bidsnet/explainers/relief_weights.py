@@ -1,0 +1,69 @@
+"""How much the regions that only one method finds are worth for classification."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+from pydantic import PositiveInt
+
+from bidsnet.explainers.contract import Context, Finding
+from bidsnet.explainers.differences import Rate, differing_regions, filled
+from bidsnet.explainers.methods import COLUMNS, HyperExplainer, coefficients, hyper_methods
+from bidsnet.features.hcc import MEASURES
+from bidsnet.figures.hypernetworks import relief_figure
+from bidsnet.statistics.relief import relief_weights
+
+_COLUMNS = COLUMNS | {
+    "comparison": "The two methods that are compared.",
+    "region": "A region that differs between the classes under only one of them.",
+    "found_by": "That one.",
+    "weight": "The Relief weight of this coefficient under `method`, among these regions'.",
+}
+
+
+@dataclass
+class ReliefWeights(HyperExplainer):
+    """Relief weights, by method, of the regions that only one of two methods finds."""
+
+    q: Rate = 0.05
+    neighbours: PositiveInt = 1
+
+    def explain(self, context: Context) -> list[Finding]:
+        values = coefficients(context)
+        found = {m.name: differing_regions(context, m, self.q) for m in hyper_methods(context)}
+        reference, *others = found
+        rows = []
+        for pair in [[reference, other] for other in others] or [[reference]]:
+            finders = {region: name for name in pair for region in found[name][0]}
+            regions = [r for r in finders if sum(r in found[name][0] for name in pair) == 1]
+            positions = [context.atlas.names.index(region) for region in regions]
+            for name in pair if regions else ():
+                X = filled(values[name][:, :, positions].reshape(len(context.labels), -1))
+                weights = iter(relief_weights(X, context.labels == 1, self.neighbours))
+                rows += [
+                    (
+                        " and ".join(pair),
+                        name,
+                        r,
+                        finders[r],
+                        found[finders[r]][1],
+                        m,
+                        next(weights),
+                    )
+                    for m in MEASURES
+                    for r in regions
+                ]
+        names = ["comparison", "method", "region", "found_by", "significant", "measure", "weight"]
+        table = pd.DataFrame(rows, columns=names)
+        caption = (
+            "The Relief weight of each clustering coefficient of the regions that differ between "
+            "the classes under only one of two methods. A higher weight separates the classes "
+            "better. The regions were chosen on these same people, so the weights are optimistic."
+        )
+        if lacking := [name for name, (_, is_significant) in found.items() if not is_significant]:
+            caption += (
+                f" No region is significant under {', '.join(lacking)}; top regions stand in."
+            )
+        if not rows:
+            caption += " Here the methods found the same regions."
+        figures = {"relief-weights": relief_figure(table)} if rows else {}
+        return [Finding("relief-weights", "Relief weights", caption, table, _COLUMNS, figures)]

@@ -1,0 +1,43 @@
+"""Figures of the covariates."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bidsnet.figures.style import grouped_bars, heatmap, panels, styled
+
+
+@styled()
+def demographics_figure(table: pd.DataFrame) -> Figure:
+    variables = table.groupby("variable", sort=False)
+    figure, grid = panels(len(variables), 3, 3.3, 2.5)
+    for axes, (variable, rows) in zip(grid, variables, strict=True):
+        rows = rows.assign(level=rows["level"].astype(object).fillna(""))
+        is_number = rows["mean"].notna().any()
+        grouped_bars(axes, rows, "level", "group", *(("mean", "sd") if is_number else ("n",)))
+        if not is_number:
+            axes.yaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
+        p = rows["p"].iloc[0]
+        axes.set_title(variable if np.isnan(p) else f"{variable} (p = {p:.2g})")
+        axes.set_ylabel("Mean and SD" if is_number else "People")
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
+
+
+@styled()
+def covariates_figure(table: pd.DataFrame) -> Figure:
+    table = table.assign(row=table["method"] + " " + table["measure"])
+    shares, pvalues = (
+        table.pivot(index="row", columns="covariate", values=name).reindex(table["row"].unique())
+        for name in ("partial_r2", "p_fdr")
+    )
+    figure = Figure(figsize=(3.5 + 0.9 * shares.shape[1], 1 + 0.32 * len(shares)))
+    axes = figure.subplots()
+    top = max(0.2, shares.fillna(0).to_numpy().max())
+    heatmap(axes, shares, "Variance explained (partial R²)", cmap="Blues", vmin=0, vmax=top)
+    for (y, x), share in np.ndenumerate(shares.to_numpy(float)):
+        text = "n/a" if np.isnan(share) else f"{share:.2f}" + "*" * int(pvalues.iat[y, x] <= 0.05)
+        colour = "white" if share > 0.6 * top else "black"
+        axes.text(x, y, text, ha="center", va="center", color=colour)
+    return figure

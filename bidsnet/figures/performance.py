@@ -1,0 +1,71 @@
+"""Figures of held-out performance."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bidsnet.figures.style import GREY, grouped_bars, heatmap, panels, styled
+
+_AXIS_LABELS = {"auc": "Held-out AUC", "accuracy": "Held-out accuracy"}
+
+
+@styled()
+def roc_figure(roc: pd.DataFrame, metrics: pd.DataFrame) -> Figure:
+    areas = metrics[metrics["metric"] == "auc"].set_index("pipeline")["mean"]
+    figure = Figure(figsize=(4.6, 4.6 + 0.2 * len(areas)))
+    axes = figure.subplots()
+    lines, labels = [], []
+    for pipeline, curve in roc.dropna().groupby("pipeline", sort=False):
+        lines += axes.plot([0, *curve["false_positive_rate"]], [0, *curve["true_positive_rate"]])
+        labels.append(f"{pipeline} (AUC {areas[pipeline]:.3f})")
+    lines += axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+    axes.set(xlabel="False-positive rate (1 − specificity)", xlim=(-0.01, 1), ylim=(0, 1.01))
+    axes.set(ylabel="True-positive rate (sensitivity)", aspect="equal")
+    figure.legend(lines, [*labels, "chance"], loc="outside lower center")
+    return figure
+
+
+@styled()
+def optimism_figure(table: pd.DataFrame) -> Figure:
+    pipelines = table.groupby("pipeline", sort=False)
+    figure, grid = panels(len(pipelines), 4, 2.6, 2.9, sharey=True)
+    for axes, (pipeline, rows) in zip(grid, pipelines, strict=True):
+        rows = rows.assign(labels=rows["labels"] + " labels")
+        grouped_bars(axes, rows, "labels", "selection", "mean", "sd")
+        axes.axhline(0.5, color="black", linestyle=":", linewidth=1)
+        axes.set_title(pipeline, fontsize=8)
+    grid[0].set(ylabel=_AXIS_LABELS[table["metric"].iloc[0]], ylim=(0, 1))
+    handles, labels = grid[0].get_legend_handles_labels()
+    figure.legend(handles, [f"selected: {x}" for x in labels], loc="outside lower center", ncols=2)
+    return figure
+
+
+@styled()
+def sweep_figure(table: pd.DataFrame, parameters: Sequence[str], metric: str) -> Figure:
+    """A line for one parameter, or a surface for two; a panel for each pipeline."""
+    pipelines = table.groupby("pipeline", sort=False)
+    figure, grid = panels(len(pipelines), 2, 5.6, 2.4 + 1.2 * len(parameters))
+    for axes, (pipeline, rows) in zip(grid, pipelines, strict=True):
+        ticks = {name: rows[name].unique() for name in parameters}
+        if len(parameters) == 1:
+            axes.errorbar(range(len(rows)), rows[metric], rows["sd"], marker="o", elinewidth=0.8)
+            axes.axhline(0.5, color=GREY, linestyle=":")
+            axes.set_xticks(range(len(rows)), map(_short, ticks[parameters[0]]))
+            axes.tick_params("x", rotation=90 * (len(rows) > 15))
+            axes.set(xlabel=parameters[0], ylabel=_AXIS_LABELS[metric])
+        else:
+            across, down = parameters
+            surface = rows.pivot(index=down, columns=across, values=metric)
+            surface = surface.loc[ticks[down], ticks[across]].rename(index=_short, columns=_short)
+            heatmap(axes, surface, _AXIS_LABELS[metric], cmap="viridis", origin="lower")
+            axes.set(xlabel=across, ylabel=down)
+        axes.set_title(pipeline)
+    return figure
+
+
+def _short(value: str) -> str:
+    """A value as a tick: numbers rounded, and a long list by its ends."""
+    items = value.strip("[]").split(", ")
+    rounded = [f"{float(x):.3g}" if x.replace(".", "", 1).isdecimal() else x for x in items]
+    return ", ".join(rounded if len(items) < 3 else [rounded[0], "…", rounded[-1]])

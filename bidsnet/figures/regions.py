@@ -1,0 +1,97 @@
+"""Regions and the links between them: on a glass brain, or by name without coordinates."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bidsnet.figures.style import COLOURS, GREY, panels, styled
+from bidsnet.signals.atlas import Atlas
+
+_MOST_BARS, _MOST_ON_BRAIN = 12, 60
+_PLANES = {"x": [1, 2], "z": [0, 1]}
+
+
+def glass_brain(axes: Axes, atlas: Atlas, direction: str) -> dict[str, np.ndarray]:
+    """Draw the outline seen along an axis, and return where each region falls on it."""
+    from nilearn.plotting.glass_brain import plot_brain_schematics
+
+    left, right, bottom, top = plot_brain_schematics(axes, direction, alpha=0.35)
+    axes.set(xlim=(left - 4, right + 4), ylim=(bottom - 4, top + 4), aspect="equal")
+    axes.set_axis_off()
+    axes.text(left, top, "L" if direction == "z" else "back", va="top", color=GREY)
+    axes.text(right, top, "R" if direction == "z" else "front", va="top", ha="right", color=GREY)
+    return dict(zip(atlas.names, np.array(atlas.coordinates)[:, _PLANES[direction]], strict=True))
+
+
+@styled()
+def differences_figure(
+    tables: Sequence[pd.DataFrame], atlas: Atlas, classes: Sequence[str]
+) -> Figure:
+    """Each table holds one method's features, the strongest first."""
+    directions = list(_PLANES) if atlas.coordinates else []
+    figure = Figure(figsize=(6 + 2 * len(directions), 2.5 * len(tables) + 0.4))
+    widths = [1.1, 1.2, 1][: 1 + len(directions)]
+    grid = figure.subplots(len(tables), len(widths), squeeze=False, width_ratios=widths)
+    for table, (bars, *brains) in zip(tables, grid, strict=True):
+        is_significant = table["significant"].any()
+        is_higher = (table["mean_positive"] > table["mean_negative"]).astype(int)
+        colours = [COLOURS[higher] if is_significant else GREY for higher in is_higher]
+        top = table[:_MOST_BARS]
+        bars.barh(range(len(top)), -np.log10(top["p"].clip(lower=1e-300)), color=colours)
+        pairs = zip(top["feature"], top["p_fdr"], strict=True)
+        bars.set_yticks(range(len(top)), [f"{name}  ({p:.2g})" for name, p in pairs], fontsize=7)
+        bars.set(ylim=(_MOST_BARS - 0.4, -0.6), xlabel="−log10 p (corrected p in brackets)")
+        found = f"{len(table)} significant" if is_significant else "not significant"
+        bars.set_title(f"{table['method'].iloc[0]}: {found}", loc="left")
+        for axes, direction in zip(brains, directions, strict=True):
+            place = glass_brain(axes, atlas, direction)
+            for row, colour in zip(table[:_MOST_ON_BRAIN].itertuples(), colours, strict=False):
+                ends = [place[name] for name in (row.region, row.other_region) if name in place]
+                axes.plot(
+                    *np.transpose(ends), "o-", color=colour, ms=6 / len(ends), lw=1, alpha=0.8
+                )
+    labels = [f"higher in {name}" for name in classes]
+    _legend(figure, [*labels, "not significant"], [*COLOURS[:2], GREY])
+    return figure
+
+
+@styled()
+def hyperedges_figure(
+    table: pd.DataFrame, atlas: Atlas, classes: Sequence[str], most: int
+) -> Figure:
+    """One method's average hyper-edges, a panel for each centroid."""
+    centroids = list(table.groupby("centroid", sort=False))[:most]
+    labels = [*(f"only in {name}" for name in classes), "in both classes"]
+    figure, grid = panels(len(centroids), *((5, 2.0, 2.5) if atlas.coordinates else (2, 5.0, 1.6)))
+    for axes, (centroid, rows) in zip(grid, centroids, strict=True):
+        held = [set(rows["member"][rows["group"] == name]) - {centroid} for name in classes]
+        kinds = [
+            sorted(names) for names in (held[0] - held[1], held[1] - held[0], held[0] & held[1])
+        ]
+        axes.set_title(textwrap.fill(centroid, 24 if atlas.coordinates else 60), fontsize=8)
+        if not atlas.coordinates:
+            axes.set_axis_off()
+            for i, names in enumerate(kinds):
+                text = textwrap.fill(", ".join(names), 95, max_lines=4)
+                axes.text(0, 1 - i / 3, text, color=COLOURS[i], va="top", fontsize=6.5)
+            continue
+        place = glass_brain(axes, atlas, "z")
+        for colour, names in zip(COLOURS, kinds, strict=False):
+            for name in names:
+                ends = np.transpose([place[centroid], place[name]])
+                axes.plot(*ends, "o-", color=colour, markersize=4, linewidth=0.9)
+        axes.plot(*place[centroid], "o", color="black", markersize=7)
+    caution = "" if table["significant"].any() else " (top regions; not significant)"
+    figure.suptitle(table["method"].iloc[0] + caution)
+    _legend(figure, labels, COLOURS[:3])
+    return figure
+
+
+def _legend(figure: Figure, labels: Sequence[str], colours: Sequence[str]) -> None:
+    dots = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in colours]
+    figure.legend(dots, labels, loc="outside lower center", ncols=len(labels))

@@ -1,0 +1,75 @@
+"""The one style of all figures, and the parts that they share."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#888888"
+_STYLE = {
+    "axes.prop_cycle": mpl.cycler(linestyle=["-", "--", ":"]) * mpl.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.hashsalt": "bidsnet",  # else each file gets other ids
+    "text.parse_math": False,  # a dollar sign in a user's label is text
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def to_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with styled():
+        figure.savefig(buffer, format="svg", metadata={"Date": None}, bbox_inches="tight")
+    return buffer.getvalue()
+
+
+def panels(
+    count: int, most_across: int, width: float, height: float, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes of about this size in inches, in rows."""
+    across = min(count, most_across)
+    down = -(-count // across)
+    figure = Figure(figsize=(width * across, height * down))
+    grid = figure.subplots(down, across, squeeze=False, **options).ravel().tolist()
+    for spare in grid[count:]:
+        spare.remove()
+    return figure, grid[:count]
+
+
+def grouped_bars(
+    axes: Axes, rows: pd.DataFrame, along: str, by: str, height: str, error: str | None = None
+) -> None:
+    """A cluster for each value of the column `along`, with a bar for each value of `by`."""
+    clusters = pd.Index(rows[along].unique())
+    series = rows.groupby(by, sort=False)
+    width = 0.8 / len(series)
+    for i, (name, part) in enumerate(series):
+        x = clusters.get_indexer(part[along]) + (i + 0.5) * width - 0.4
+        errors = part[error] if error else None
+        axes.bar(x, part[height], width, yerr=errors, label=name, color=COLOURS[i], ecolor="0.25")
+    is_crowded = len(clusters) > 4
+    axes.set_xticks(range(len(clusters)), clusters, rotation=90 * is_crowded)
+    axes.tick_params("x", labelsize=7 if is_crowded else 9, length=0)
+
+
+def heatmap(axes: Axes, values: pd.DataFrame, label: str, **options: Any) -> None:
+    image = axes.imshow(values.to_numpy(float), aspect="auto", interpolation="none", **options)
+    axes.set_xticks(range(values.shape[1]), values.columns, rotation=90 * (values.shape[1] > 6))
+    axes.set_yticks(range(len(values)), values.index)
+    axes.figure.colorbar(image, ax=axes, label=label)

@@ -1,0 +1,43 @@
+"""Correlation and least squares."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import stats
+
+
+def correlation(x: np.ndarray, y: np.ndarray) -> tuple[float, int]:
+    """Pearson's r over the pairs without NaN, and their number."""
+    has = ~np.isnan(x + y)
+    is_defined = has.sum() > 2 and np.ptp(x[has]) and np.ptp(y[has])
+    return np.corrcoef(x[has], y[has])[0, 1] if is_defined else np.nan, int(has.sum())
+
+
+def adjusted_r2(r: float, n: int) -> float:
+    """Of a regression on one predictor."""
+    return 1 - (1 - r**2) * (n - 1) / (n - 2) if n > 2 else np.nan
+
+
+def term_tests(y: np.ndarray, terms: Mapping[str, np.ndarray]) -> dict[str, tuple[float, ...]]:
+    """Regress y on all terms (people × columns), and drop each in turn.
+
+    Gives each term's first slope, partial R² and F-test p; NaN if the others determine it.
+    """
+
+    def fit(names: list[str]) -> tuple[np.ndarray, float, int]:
+        design = np.column_stack([np.ones(len(y)), *(terms[name] for name in names)])
+        slopes, _, rank, _ = np.linalg.lstsq(design, y, rcond=1e-10)
+        return slopes, float(np.sum((y - design @ slopes) ** 2)), int(rank)
+
+    slopes, error, rank = fit(list(terms))
+    results: dict[str, tuple[float, ...]] = {}
+    column = 1
+    for name, values in terms.items():
+        _, without, lower_rank = fit([other for other in terms if other != name])
+        gained, left = rank - lower_rank, len(y) - rank
+        results[name] = (np.nan,) * 3
+        if gained and left and np.ptp(y):
+            p = stats.f.sf((without - error) / gained / max(error / left, 1e-300), gained, left)
+            results[name] = slopes[column], 1 - error / without, p
+        column += values.shape[1]
+    return results

@@ -1,0 +1,17 @@
+"""Permutation tests."""
+
+import numpy as np
+
+_FLIPS_AT_ONCE = 1000
+
+
+def sign_flip_test(differences: np.ndarray, permutations: int, seed: int) -> np.ndarray:
+    """The two-sided p that each column of paired differences has mean zero."""
+    generator = np.random.default_rng(seed)
+    observed = np.abs(differences.sum(axis=0)) * (1 - 1e-12)
+    as_extreme = np.zeros(differences.shape[1])
+    for done in range(0, permutations, _FLIPS_AT_ONCE):
+        shape = min(_FLIPS_AT_ONCE, permutations - done), len(differences)
+        signs = generator.choice([-1.0, 1.0], shape)
+        as_extreme += (np.abs(signs @ differences) >= observed).sum(axis=0)
+    return (1 + as_extreme) / (1 + permutations)
