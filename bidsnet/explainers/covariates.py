@@ -48,7 +48,7 @@ class Demographics(Explainer):
         columns = ["variable", "level", "group", "n", "mean", "sd", "test", "p"]
         table = pd.DataFrame(rows, columns=columns)
         caption = (
-            "The classes' covariates; `volumes` is the scan's length. One that differs between "
+            "The classes' covariates, and the scans' length in volumes. One that differs between "
             "the classes may be what a model has learnt."
         )
         figures = {"demographics": demographics_figure(table)}
@@ -84,7 +84,7 @@ class CoefficientsOnCovariates(HyperExplainer):
         table["p_fdr"] = benjamini_hochberg(table["p"].to_numpy(float))
         caption = (
             "Each person's mean clustering coefficient, regressed on all covariates at once, in "
-            f"the {is_complete.sum()} people who have them all; `volumes` is the scan's length. A "
+            f"the {is_complete.sum()} people who have them all; volumes is the scan's length. A "
             "star marks a false-discovery rate of 0.05."
         )
         if not rows:

@@ -2,10 +2,12 @@
 
 import textwrap
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -16,12 +18,25 @@ _MOST_BARS, _MOST_ON_BRAIN = 12, 60
 _PLANES = {"x": [1, 2], "z": [0, 1]}
 
 
-def glass_brain(axes: Axes, atlas: Atlas, direction: str) -> dict[str, np.ndarray]:
-    """Draw the outline seen along an axis, and return where each region falls on it."""
+@cache
+def _outline(direction: str) -> tuple[np.ndarray, np.ndarray]:
+    """nilearn's drawing as a picture, with its extent in mm. As curves it is 90 kB a panel."""
     from nilearn.plotting.glass_brain import plot_brain_schematics
 
-    left, right, bottom, top = plot_brain_schematics(axes, direction, alpha=0.35)
-    axes.set(xlim=(left - 4, right + 4), ylim=(bottom - 4, top + 4), aspect="equal")
+    canvas = FigureCanvasAgg(Figure(figsize=(2.2, 2.2), dpi=150, layout="none"))
+    axes = canvas.figure.add_axes((0, 0, 1, 1))
+    extent = np.add(plot_brain_schematics(axes, direction), (-4, 4, -4, 4))
+    axes.axis(extent)
+    axes.set_axis_off()
+    canvas.draw()
+    ink = 255 - np.asarray(canvas.buffer_rgba())[..., :3]
+    return 255 - ink // 32 * 12, extent  # pale, and in few shades, which compress well
+
+
+def glass_brain(axes: Axes, atlas: Atlas, direction: str) -> dict[str, np.ndarray]:
+    """Draw the outline seen along an axis, and return where each region falls on it."""
+    picture, (left, right, bottom, top) = _outline(direction)
+    axes.imshow(picture, extent=(left, right, bottom, top), interpolation="none")
     axes.set_axis_off()
     axes.text(left, top, "L" if direction == "z" else "back", va="top", color=GREY)
     axes.text(right, top, "R" if direction == "z" else "front", va="top", ha="right", color=GREY)

@@ -23,4 +23,8 @@ def solve_duals(
         # libsvm's positive class is the first.
         duals[i, support] = -weights[0]
         intercepts[i] = -intercept[0]
+        if np.abs(weights).max(initial=0) < C * class_weights.min() / 3:
+            # No weight came near its bound, so a larger C would repeat the same steps.
+            duals[i:], intercepts[i:] = duals[i], intercepts[i]
+            break
     return duals, intercepts

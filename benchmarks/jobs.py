@@ -1,0 +1,62 @@
+"""Whole commands on two cores, from an empty output folder, with their peak memory (Linux)."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from timing import shared
+
+MAIN = "pearson+edges+logistic enet+hcc+ks+svm-rbf pearson+edges+pca+gcn"
+STUDY = "group --target diagnosis --config hyper-network"
+
+
+def main_job():
+    group = f"group --target diagnosis --cv by:fold --pipeline {MAIN}"
+    with tempfile.TemporaryDirectory() as folder:
+        paths = _unpacked(folder, 884), Path(folder, "out")
+        yield _measured("ABIDE, participant level", *paths, "participant")
+        yield _measured("ABIDE, three pipelines", *paths, *group.split())
+        yield _measured("The same again, with nothing to do", *paths, *group.split())
+        yield _measured("`bidsnet demo`", "demo", Path(folder, "demo"))
+
+
+def study():
+    for clusterings in (1, 50):
+        with tempfile.TemporaryDirectory() as folder:
+            paths = _unpacked(folder, 66), Path(folder, "out")
+            options = *STUDY.split(), f"--set=group-lasso.clusterings={clusterings}"
+            yield _measured(f"The study, 66 subjects, clusterings={clusterings}", *paths, *options)
+
+
+def _unpacked(folder, subjects):
+    root = Path(folder, "data")
+    script = [sys.executable, shared() / "unpack_cohort.py", "abide", root]
+    subprocess.run([*script, f"--subjects={subjects}"], check=True)
+    return root
+
+
+def _measured(label, *arguments):
+    command = [sys.executable, "-m", "bidsnet", *arguments, "--n-cpus=2"]
+    started, peak = time.perf_counter(), 0
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, _kilobytes(process.pid))
+        time.sleep(0.1)
+    assert process.returncode == 0, command
+    return f"| {label} | {time.perf_counter() - started:.0f} s | {peak / 1e6:.2f} GB |"
+
+
+def _kilobytes(pid):
+    """Of a process and its children, with shared pages counted once."""
+    total = 0
+    with suppress(OSError, IndexError):
+        total = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(map(_kilobytes, children.read_text().split()))
+    return total
+
+
+STAGES = {"main-job": main_job, "study": study}
