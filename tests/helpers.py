@@ -5,8 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 
-REGIONS = [f"R{number}" for number in range(1, 11)]
-
 
 def series_path(root, subject, entities="task-rest", session=None):
     prefix = f"sub-{subject}" + (f"_ses-{session}" if session else "")
@@ -27,14 +25,14 @@ def edit_table(path, change):
     write_table(path, change(read_table(path)))
 
 
-def toy_series(generator, coupling=0.0, volumes=60):
+def toy_series(generator, coupling=0.0, volumes=60, regions=10):
     """The first three regions share a signal as strongly as `coupling` says."""
-    values = generator.normal(size=(volumes, len(REGIONS)))
+    values = generator.normal(size=(volumes, regions))
     values[:, :3] += coupling * generator.normal(size=(volumes, 1))
-    return pd.DataFrame(values, columns=REGIONS)
+    return pd.DataFrame(values, columns=[f"R{number + 1}" for number in range(regions)])
 
 
-def write_cohort(root, subjects=36, effect=1.0, sessions=(None,), seed=0):
+def write_cohort(root, subjects=36, effect=1.0, sessions=(None,), seed=0, regions=10):
     generator = np.random.default_rng(seed)
     numbers = np.arange(subjects)
     table = pd.DataFrame(
@@ -50,7 +48,7 @@ def write_cohort(root, subjects=36, effect=1.0, sessions=(None,), seed=0):
     for number in numbers:
         for session in sessions:
             path = series_path(root, f"{number + 1:02d}", session=session)
-            write_table(path, toy_series(generator, effect * (number % 2)))
+            write_table(path, toy_series(generator, effect * (number % 2), regions=regions))
     write_table(root / "participants.tsv", table)
     description = {"Name": "toy", "BIDSVersion": "1.11.1", "DatasetType": "derivative"}
     (root / "dataset_description.json").write_text(json.dumps(description))
@@ -70,6 +68,12 @@ def files_of(root):
     """Every file's content, hidden ones too, apart from the dated logs."""
     paths = [path for path in root.rglob("*") if path.is_file() and path.parent.name != "logs"]
     return {str(path.relative_to(root)): path.read_bytes() for path in paths}
+
+
+def correlated(seed, volumes=80, regions=25):
+    generator = np.random.default_rng(seed)
+    shared = generator.normal(size=(volumes, 4)) @ generator.normal(size=(4, regions))
+    return shared + generator.normal(size=(volumes, regions))
 
 
 def zscored(series):

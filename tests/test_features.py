@@ -1,8 +1,10 @@
 from itertools import combinations
 
+import bct
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import correlated
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -72,3 +74,27 @@ def test_edges_are_the_upper_triangle(series):
 def test_features_refuse_the_wrong_kind_of_network(series):
     with pytest.raises(BidsnetError, match="hcc takes a hypergraph"):
         extract_features(build_network(series, "pearson"), "hcc")
+
+
+def test_weights_follow_their_definition(series):
+    network = build_network(series.assign(d=0), "enet")
+    mean = network.weights.toarray().mean(axis=1)
+    total = (mean + mean.T)[:3, :3][np.triu_indices(3, 1)]
+    features = extract_features(network, "weights")
+    np.testing.assert_allclose(features.dropna(), np.sign(total) * np.sqrt(np.abs(total)))
+    assert list(features.index[features.isna()]) == ["a--d", "b--d", "c--d"]
+
+
+@pytest.mark.parametrize("regions", [12, 64, 70])
+def test_graph_measures_equal_bctpy(regions):
+    series = correlated(regions, regions=regions)
+    densities, curves = np.arange(1, 9) / 20, []
+    for density in densities:
+        binary = bct.binarize(bct.threshold_proportional(np.corrcoef(series.T) + 2, density))
+        inverse = 1 / (bct.distance_bin(binary) + np.diag(np.full(regions, np.inf)))
+        efficiency = inverse.sum(axis=1) / (regions - 1)
+        curves.append([bct.degrees_und(binary), bct.betweenness_bin(binary), efficiency])
+    with_missing = np.column_stack([np.zeros(len(series)), series])
+    found = extract_features(build_network(with_missing), "graph").to_numpy().reshape(3, -1)
+    np.testing.assert_allclose(found[:, 1:], np.trapezoid(curves, densities, axis=0), atol=1e-9)
+    assert np.isnan(found[:, 0]).all()

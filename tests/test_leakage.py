@@ -9,7 +9,11 @@ from sklearn.semi_supervised import LabelSpreading
 from bidsnet import build_network, evaluate, extract_features, load_cohort
 
 MAIN = ["pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn"]
-ALL = [*MAIN, "(pearson+edges+ks,lasso+hcc+scale)+pca+logistic"]
+ALL = [
+    *MAIN,
+    "(group-lasso+hcc+ks,enet+weights+relief,pearson+graph)+svm-multikernel",
+    "(pearson+edges+ks,lasso+hcc+scale)+pca+logistic",
+]
 
 
 def fold_scores(data, pipeline, **options):
@@ -131,5 +135,5 @@ def test_shuffled_labels_score_chance(tmp_path, out):
 
 
 def test_shuffled_labels_score_chance_on_abide(unpack, out):
-    areas = shuffled_auc(unpack("abide", 200), MAIN, out, cv="by:fold")
+    areas = shuffled_auc(unpack("abide"), MAIN, out, cv="kfold:2")
     np.testing.assert_allclose(areas, 0.5, atol=0.03)

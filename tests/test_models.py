@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC
 
@@ -137,3 +139,20 @@ def test_network_is_a_stack_of_graph_convolutions(graph):
     W1, b1, W2, b2 = (parameter.detach().numpy() for parameter in network.parameters())
     expected = adjacency @ np.maximum(adjacency @ graph.nodes @ W1.T + b1, 0) @ W2.T + b2
     np.testing.assert_allclose(network().detach(), expected[:, 0], atol=1e-5)
+
+
+def test_multikernel_weighs_the_informative_block_and_equals_a_precomputed_svc():
+    (X, y), (new, _) = problem(120, shift=1), problem(seed=1)
+    blocks = np.repeat([0, 1, 2], 4)
+    model = make_step("svm-multikernel").fit(X, y, blocks=blocks)
+    weights = list(model.best_params_["weights"].values())
+    assert sum(weights) == pytest.approx(1) and weights[0] >= 0.5
+
+    def kernel(rows):
+        parts = [(rows[:, blocks == b], X[:, blocks == b]) for b in range(3)]
+        kernels = [rbf_kernel(a, b, 1 / np.median(pdist(b, "sqeuclidean"))) for a, b in parts]
+        return np.tensordot(weights, kernels, 1)
+
+    peer = SVC(C=model.best_params_["C"], kernel="precomputed", class_weight="balanced")
+    expected = peer.fit(kernel(X), y).decision_function(kernel(new))
+    np.testing.assert_allclose(model.decision_function(new), expected, atol=1e-3)

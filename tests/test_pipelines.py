@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -183,3 +184,11 @@ def test_an_installed_plugin_works_in_workers_beside_a_broken_one(data, out, tmp
     assert run(*group, "--set=lda.solver=fast").returncode == 64
     assert run(*group, "--set=lda.solver=lsqr", "lda.shrinkage=[0.1,0.9]").returncode == 0
     assert mean_of(group_table(out, "metrics"), "auc") > 0.9
+
+
+def test_a_model_that_takes_views_gets_a_block_for_each_view_and_feature_type(data):
+    cohort = load_cohort(data, "diagnosis", n_cpus=1)
+    spec = "(enet+hcc+scale,pearson+edges+pca)+svm-multikernel"
+    chosen = evaluate(cohort, spec, cv="by:fold").tuning.query("parameter.str.endswith('weights')")
+    for weights in map(json.loads, chosen["value"]):
+        assert list(weights) == ["0", "1", "2", "3"] and weights["3"] > 0

@@ -17,6 +17,12 @@ def test_the_main_job_on_abide(cli, unpack, out):
     assert metrics.query("metric == 'accuracy'")["mean"].max() < 0.75, "look for the leak"
 
 
+def test_hyperedge_weights_on_abide(cli, unpack, out):
+    options = "--cv=by:fold", "--outputs=minimal", "--pipeline=enet+weights+svm-rbf"
+    cli(unpack("abide"), out, "group", "--target=diagnosis", *options)
+    assert mean_of(group_table(out, "metrics"), "auc") >= 0.71
+
+
 def test_stored_matrices_of_fibromyalgia(cli, unpack, out):
     data = unpack("fibromyalgia")
     options = "--task=epr", "--outputs=minimal", "--pipeline", *MAIN[:2]

@@ -8,7 +8,7 @@ import glmnet
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import zscored
+from helpers import correlated, zscored
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import ElasticNet
@@ -37,12 +37,6 @@ def worst_violation(series, l2):
     violation = np.where(weights != 0, on_support, np.abs(gradient) - LEVELS[:, None])
     violation[regions, :, regions] = 0
     return violation.max()
-
-
-def correlated(seed, volumes=80, regions=25):
-    generator = np.random.default_rng(seed)
-    shared = generator.normal(size=(volumes, 4)) @ generator.normal(size=(4, regions))
-    return shared + generator.normal(size=(volumes, regions))
 
 
 @pytest.mark.parametrize("l2", [0, 0.2])

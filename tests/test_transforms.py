@@ -82,3 +82,21 @@ def test_pca_equals_scikit_learn(shape, size):
 def test_scale_uses_the_training_rows():
     step = make_step("scale").fit([[0.0, 5], [2, 5]])
     assert step.transform([[3.0, 5]]).tolist() == [[2, 0]]
+
+
+def test_relief_equals_its_definition():
+    generator = np.random.default_rng(4)
+    X, y = generator.normal(size=(15, 4)) * [1, 10, 100, 0], np.arange(15) % 2
+    differences = np.abs(X[:, None] - X) / np.maximum(np.ptp(X, axis=0), 1e-9)
+    expected = np.zeros(4)
+    for i in range(15):
+        nearest = sorted(set(range(15)) - {i}, key=lambda j, i=i: differences[i, j].sum())
+        hit, miss = (next(j for j in nearest if (y[j] == y[i]) == same) for same in (True, False))
+        expected += (differences[i, miss] - differences[i, hit]) / 15
+    np.testing.assert_allclose(make_step("relief", neighbours=1).fit(X, y).weights_, expected)
+
+
+def test_relief_finds_features_that_matter_only_together():
+    X = np.random.default_rng(5).normal(size=(300, 8))
+    step = make_step("relief", n_features=2).fit(X, X[:, 2] * X[:, 6] > 0)
+    assert step.get_support(indices=True).tolist() == [2, 6]

@@ -29,7 +29,8 @@ def solve_group_paths(
     bounds = np.append(np.unique(groups[order], return_index=True)[1], len(groups))
     gram = np.zeros((len(order), -(-len(order) // 16) * 16))  # whole vector registers
     gram[:, : len(order)] = correlation[np.ix_(order, order)]
-    return _solve_paths(gram, bounds, np.argsort(order), levels)
+    # Unsigned indices spare numba a check for negative ones at each use.
+    return _solve_paths(gram, bounds.astype(np.uint32), np.argsort(order).astype(np.uint32), levels)
 
 
 @kernel
@@ -66,7 +67,7 @@ def _follow_path(
 ) -> None:
     n = len(gram)
     weights, scratch = np.zeros(n), np.empty((2, n))
-    active, active_bounds = np.empty(n, np.int64), np.empty(n + 1, np.int64)
+    active, active_bounds = np.empty(n, np.uint32), np.empty(n + 1, np.uint32)
     residual = gram[centroid].copy()  # r − Gw, which is zero for the centroid
     residual[centroid] = 0.0
     lambda_max = 0.0

@@ -14,7 +14,9 @@ from bidsnet.jit import kernel
 def ks_test(X: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The statistic and two-sided p-value of each column of subjects × features."""
     columns = np.ascontiguousarray(X.T, dtype=np.float64)
-    return _test_columns(columns, np.argsort(columns, axis=1), is_positive.astype(np.int64))
+    return _test_columns(
+        columns, np.argsort(columns, axis=1).view(np.uint64), is_positive.astype(np.int64)
+    )
 
 
 @kernel
@@ -59,9 +61,11 @@ def _chance_of_straying(distance: int, positives: int, value_changes: np.ndarray
         share = 1.0 / (total - t)
         chance[low] = chance[high + 2] = 0.0
         high = min(high + 1, positives)
-        for i in range(low, high + 1):
-            stays = chance[i + 1] * (total - t - positives + i)
-            updated[i + 1] = (stays + chance[i] * (positives - i + 1)) * share
+        before, after = chance[low : high + 2], updated[low + 1 : high + 2]
+        negatives_left, positives_left = total - t - positives + low, positives - low + 1
+        for i in range(len(after)):
+            stays = before[i + 1] * (negatives_left + i)
+            after[i] = (stays + before[i] * (positives_left - i)) * share
         chance, updated = updated, chance
         if value_changes[t]:
             expected = (t + 1) * positives
