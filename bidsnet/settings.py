@@ -121,7 +121,7 @@ def _read_config(config: str | Path) -> dict[str, Any]:
         raise UsageError(f"{config} is not valid TOML in UTF-8: {error}") from None
     stored = {key.replace("-", "_"): value for key, value in stored.items()}
     version = stored.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise UsageError(
             f"{config} has format version {version}, and this bidsnet reads {FORMAT_VERSION}. "
             "Upgrade bidsnet."

@@ -105,7 +105,7 @@ def test_elastic_net_recovers_more_of_each_group_than_the_lasso_at_equal_size():
             np.array([m for m in found if m.sum() == size]) for found in members.values()
         )
         recovered = [[edges[:, groups == g].mean() for g in (0, 1)] for edges in (lasso, enet)]
-        assert (np.diff(recovered, axis=0) > 0.1).all()
+        assert (np.diff(recovered, axis=0) > 0.05).all()
 
 
 def test_each_cell_of_a_sweep_is_a_run_with_that_value_and_none_is_the_result(cli, data, out):

@@ -34,20 +34,22 @@ def read_matrix(path: Path, regions: Sequence[str]) -> np.ndarray:
             f"{path} has {len(table.rows)} rows for {len(positions)} regions, and a matrix is "
             "square. The file may be cut short."
         )
-    if positions[0]:
-        rows = _matched(path, [row[0].strip() for row in table.rows], regions)
+    for labels in set(range(len(table.header))) - set(positions):
+        rows = _matched(path, [row[labels].strip() for row in table.rows], regions)
     return table.numbers(positions)[np.ix_(rows, columns)]
 
 
 def _region_columns(table: Table) -> list[int]:
-    """All but a first column of row names, as XCP-D and pandas write one."""
-    first = int(folded(table.header[0]) in ("node", ""))
-    if all(_is_fraction(name) for name in table.header[first:] if name not in ("0", "nan")):
+    """All but a column of row names: XCP-D's `Node`, or the unnamed first one of pandas."""
+    labels = 0 if table.header[0] == "" else table.position("Node")
+    positions = [i for i in range(len(table.header)) if i != labels]
+    names = [table.header[i] for i in positions]
+    if 2 * sum(map(_is_fraction, names)) > len(names) or not names:
         raise DataError(
             f"{table.path} starts with numbers, not region names. Add a header that names each "
             "column."
         )
-    return list(range(first, len(table.header)))
+    return positions
 
 
 def _is_fraction(text: str) -> bool:

@@ -22,6 +22,7 @@ _THREAD_LIMITS = (
 def main() -> None:
     # --n-cpus counts processes, so a library must not start a thread for each core as well.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(int(run(sys.argv[1:])))
 
 
