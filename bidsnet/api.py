@@ -17,10 +17,14 @@ def build_network(series: Any, method: str = "pearson", *, seed: int = 0, **para
     It is z-scored first. Regions that are constant or NaN throughout count as missing.
     """
     builder = _single(registry().find(method, ["builder"]), params, seed)
-    values = np.asarray(series, dtype=np.float64)
+    try:
+        values = np.asarray(series, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"series has to hold only numbers, as volumes × regions: {error}") from None
     if values.ndim != 2:
         raise DataError(f"series has the shape {values.shape}. Give volumes × regions.")
     names = getattr(series, "columns", range(1, values.shape[1] + 1))
+    builder.check(values.shape[1])
     return builder.build(Signals.from_series([values], list(map(str, names))))
 
 
@@ -28,6 +32,8 @@ def extract_features(network: Network, features: str, **params: Any) -> Any:
     """One network's features as a named pandas Series, NaN where a region is missing."""
     import pandas as pd
 
+    if not isinstance(network, Network):
+        raise UsageError(f"extract_features takes what build_network gives, not {type(network)}.")
     info = registry().find(features, ["features"])
     check_fit("hypergraph" if isinstance(network, Hypergraph) else "matrix", info, "The network")
     if not info.declares("stateless"):

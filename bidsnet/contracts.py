@@ -52,6 +52,9 @@ class Builder(Step, ABC):
         """How many whole evaluations to average, each with another `random_state`."""
         return 1
 
+    def check(self, n_regions: int) -> None:
+        """Raise a `BidsnetError` if the parameters do not fit an atlas of this size."""
+
     @abstractmethod
     def build(self, signals: Signals) -> Network: ...
 

@@ -3,7 +3,7 @@
 import tomllib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from bidsnet.errors import UsageError, listing, suggest
@@ -46,7 +46,7 @@ class Assignment:
         if not any(found):
             raise UsageError(
                 f"{self.text}: {self.step} is not a step of {self.pipeline or listing(names)}. "
-                "Add it with --pipeline, or leave this out."
+                "Add it with --pipeline, or leave this out (a config file's sweep: --sweep none)."
             )
         return found
 
@@ -57,6 +57,8 @@ def resolve_pipelines(settings: Settings) -> list[Pipeline]:
     pipelines = []
     for entry in settings.pipeline:
         pipeline = parse_pipeline(entry.spec, entry.name).with_parameters(shared)
+        is_balanced = settings.balance_loo if entry.balance_loo is None else entry.balance_loo
+        pipeline = replace(pipeline, balance_loo=is_balanced)
         for step in entry.parameters.keys() - pipeline.steps:
             raise UsageError(
                 f"{pipeline.name} has no step {step!r}. {suggest(step, pipeline.steps)}"

@@ -39,6 +39,7 @@ class Pipeline:
     transforms: tuple[StepInfo, ...]
     model: StepInfo
     parameters: Parameters = field(default_factory=dict)
+    balance_loo: bool = True
     draw: int = 0
     """Which of a random builder's networks it uses."""
 

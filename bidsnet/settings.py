@@ -33,7 +33,15 @@ class _Strict(BaseModel):
 class PipelineSettings(_Strict):
     spec: str
     name: str | None = None
+    balance_loo: bool | None = None
     parameters: StepParameters = {}
+
+    def yielding_to(self, parameters: StepParameters) -> Self:
+        kept = {
+            step: {name: v for name, v in values.items() if name not in parameters.get(step, {})}
+            for step, values in self.parameters.items()
+        }
+        return self.model_copy(update={"parameters": kept})
 
 
 class Settings(_Strict):
@@ -88,12 +96,18 @@ class Settings(_Strict):
             step: self.parameters.get(step, {}) | values
             for step, values in flags.parameters.items()
         }
-        if "pipeline" in changes:  # a name from the file stands for that pipeline
-            named = {pipeline.name or pipeline.spec: pipeline for pipeline in self.pipeline}
+        stored = [pipeline.yielding_to(flags.parameters) for pipeline in self.pipeline]
+        changes["pipeline"] = tuple(stored)
+        if "pipeline" in given:  # a name from the file stands for that pipeline
+            named = {"".join((p.name or p.spec).split()): p for p in stored}
             changes["pipeline"] = tuple(
-                typed if typed.name or typed.parameters else named.get(typed.spec, typed)
+                named.get("".join(typed.spec.split()), typed)
+                if typed.model_fields_set == {"spec"}
+                else typed
                 for typed in flags.pipeline
             )
+        if self.target and flags.target not in (None, self.target):
+            changes["classes"] = flags.classes  # the file's are those of another column
         return self.model_copy(update=changes)
 
 

@@ -41,7 +41,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_own_json(path: Path) -> Any:
     """A JSON file that bidsnet wrote; None if it is absent or damaged, and so to be made again."""
-    with suppress(FileNotFoundError, ValueError):
+    with suppress(OSError, ValueError):
         return orjson.loads(path.read_bytes())
     return None
 

@@ -135,7 +135,7 @@ def test_several_tasks_are_never_mixed(data):
 
 
 def test_a_subset_of_regions_is_as_if_the_rest_were_not_there(data):
-    subset = scores(load(data, regions="1-4,7"))
+    subset = scores(load(data, regions="4-1,7"))
     for path in data.rglob("*_timeseries.tsv"):
         edit_table(path, lambda series: series[["R1", "R2", "R3", "R4", "R7"]])
     np.testing.assert_allclose(subset, scores(load(data)))

@@ -46,6 +46,8 @@ def test_lists_of_values_work_anywhere(cli, data, out, line):
         ("participant --seed", 64, "--seed"),
         ("participant --n-cpus 0", 64, "--n-cpus cannot be 0"),
         ("participant --config none.toml", 66, "neither a file nor a bundled study"),
+        ("participant --connectivity group-lasso --set group-lasso.k=11", 64, "at most 10"),
+        ("group --target diagnosis --config hyper-network --sweep k", 64, "at most 10"),
         ("group", 64, "needs --target"),
         ("group --target diagnoses", 64, "Did you mean 'diagnosis'"),
         ("group --target diagnosis --cv by:folds", 64, "Did you mean 'fold'"),

@@ -147,7 +147,7 @@ def test_regression_terms_equal_scipy():
     y, dummies = 0.4 * x + site / 3 + generator.normal(size=30), np.eye(3)[site, 1:]
     line = stats.linregress(x, y)
     assert term_tests(y, {"x": x[:, None]})["x"] == pytest.approx(
-        (line.slope, line.rvalue**2, line.pvalue)
+        (line.slope, 1 - (1 - line.rvalue**2) * 29 / 28, line.pvalue)
     )
     anova = stats.f_oneway(*(y[site == k] for k in range(3)))
     assert term_tests(y, {"site": dummies})["site"][2] == pytest.approx(anova.pvalue)

@@ -187,3 +187,28 @@ def test_each_task_has_one_thread(n_cpus):
 
     with threadpool_limits(2):
         assert Workers(n_cpus).map(threads, range(2), "") == [{1}, {1}]
+
+
+def test_another_dataset_overwrites_nothing_and_a_moved_one_is_reused(cli, data, out, tmp_path):
+    cli(data, out, "group", "--target=diagnosis")
+    moved = data.rename(tmp_path / "moved")
+    said = cli(moved, out, "group", "--target=diagnosis")
+    assert "taken for that dataset" in said and "Folds" not in said
+    other = write_cohort(tmp_path / "other", seed=1)
+    (other / "dataset_description.json").write_text('{"Name": "another"}')
+    before = files_of(out)
+    assert "its own output folder" in cli(other, out, "group", "--target=diagnosis", code=73)
+    assert files_of(out) == before
+
+
+def test_flags_can_replace_what_analysis_toml_recorded(cli, data, out, tmp_path):
+    (tmp_path / "my.toml").write_text("parameters.svm-rbf.C = [3, 5]")
+    first = "--target=diagnosis", "--config", tmp_path / "my.toml", "--sweep=logistic.C=[1,2]"
+    cli(data, out, "group", *first)
+    edit_table(data / "participants.tsv", lambda table: table.assign(old=table["age"] > 40))
+    changes = "--target=old", "--sweep=none", "--pipeline=lasso+hcc+svm-rbf"
+    cli(data, out, "group", "--config", out / "group/diagnosis/analysis.toml", *changes)
+    assert set(group_table(out, "tuning", "old").query("parameter == 'svm-rbf.C'")["value"]) <= {
+        3,
+        5,
+    }

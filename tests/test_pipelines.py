@@ -69,6 +69,7 @@ def test_flags_override_the_file_and_the_specific_overrides_the_general(tmp_path
     assert ridges() == [1, 2]
     assert ridges(set=["a:enet.l2=4", "enet.l2=3"]) == [4, 3]
     assert ridges(pipeline=["b", "enet+hcc+svm-rbf"]) == [2, 1]
+    assert ridges(parameters={"enet": {"l2": 5}}) == [5, 5]
 
 
 def test_a_list_is_tuned_unless_the_parameter_is_itself_a_list():

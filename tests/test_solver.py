@@ -141,6 +141,7 @@ def test_scale_and_offset_of_a_region_change_nothing():
     ("series", "message"),
     [
         (np.ones(5), "volumes × regions"),
+        ("series.tsv", "only numbers"),
         (np.eye(2), "2 volumes"),
         (np.ones((9, 4)), "Fewer than two regions"),
         (np.where(np.eye(5), np.nan, 1), "'1' has no finite value in volume 1"),

@@ -7,10 +7,10 @@ from bidsnet import BidsnetError
 from bidsnet.evaluation.splits import Samples, Scheme, inner_folds, outer_folds
 
 
-def folds_of(scheme, labels, groups=None, column=None, repeats=1, seed=0, **options):
+def folds_of(scheme, labels, groups=None, column=None, repeats=1, seed=0):
     groups = np.arange(len(labels)) if groups is None else groups
     samples = Samples(np.array(labels), groups, ("control", "patient"), np.array(column))
-    return outer_folds(Scheme.parse(scheme), samples, repeats, seed, **options)
+    return outer_folds(Scheme.parse(scheme), samples, repeats, seed)
 
 
 @given(st.sampled_from(["kfold", "kfold:3", "loo", "holdout:0.3"]), st.integers(0, 1000))
@@ -45,11 +45,9 @@ def test_a_small_class_lowers_the_default_and_refuses_an_explicit_count():
 def test_loo_class_counts_do_not_reveal_the_held_out_label():
     labels = np.repeat([0, 1], [7, 5])
 
-    def counts(**options):
-        return {tuple(np.bincount(labels[f.train])) for f in folds_of("loo", labels, **options)}
-
-    assert counts() == {(6, 4)}
-    assert counts(balance_loo=False) == {(6, 5), (7, 4)}
+    folds = folds_of("loo", labels)
+    assert {tuple(np.bincount(labels[fold.train])) for fold in folds} == {(6, 4)}
+    assert {tuple(np.bincount(labels[f.unbalanced().train])) for f in folds} == {(6, 5), (7, 4)}
 
 
 def test_by_names_folds_by_value():

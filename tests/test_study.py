@@ -160,3 +160,14 @@ def test_the_glmnet_plugin_agrees_on_real_subjects(abide_series):
     for series in abide_series[::200]:
         ours, theirs = (build_network(series, m, l2=0.4) for m in ("enet", "glmnet-enet"))
         np.testing.assert_allclose(theirs.weights.toarray(), ours.weights.toarray(), atol=1e-6)
+
+
+def test_the_studys_weights_pipeline_scores_chance_without_signal(tmp_path):
+    """Unless its training sets are balanced, it predicts the opposite of each left-out label."""
+    areas = []
+    for seed in range(8):
+        data = write_cohort(tmp_path / str(seed), 30, effect=0, regions=40, seed=seed)
+        cohort = load_cohort(data, "diagnosis", config="hyper-network", n_cpus=1)
+        results = evaluate(cohort, "enet + weights + svm-rbf", explain="none")
+        areas.append(mean_of(results.metrics, "auc"))
+    assert np.mean(areas) == pytest.approx(0.5, abs=0.12)

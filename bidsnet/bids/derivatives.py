@@ -1,5 +1,6 @@
 """The output dataset: its description, its atlases, and each scan's tables."""
 
+import logging
 import secrets
 import time
 from contextlib import suppress
@@ -12,7 +13,7 @@ import numpy as np
 from bidsnet import __version__
 from bidsnet.bids import formatting
 from bidsnet.bids.atlases import region_table_path
-from bidsnet.bids.discovery import Scan, generated_by
+from bidsnet.bids.discovery import Scan, describe, generated_by
 from bidsnet.bids.reading import sidecar_of
 from bidsnet.bids.selection import Extraction
 from bidsnet.errors import OutputError
@@ -21,6 +22,7 @@ from bidsnet.networks import Hypergraph, Network
 from bidsnet.signals.atlas import Atlas
 from bidsnet.storage import read_own_json, write_atomically, write_json
 
+logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 # Suffixes that BIDS has proposed but not merged, and what it does not cover.
 _UNVALIDATED = ["*_timeseries.*", "*_relmat.*", "*_hyperedges.*", "atlas-*_dseg.*", "group"]
@@ -67,14 +69,36 @@ class Derivatives:
                 f"own, such as {self.root / 'derivatives' / 'bidsnet'}."
             )
 
+    def check_source(self) -> None:
+        """A dataset may move, or be mounted elsewhere; one with another name is another dataset."""
+        description = read_own_json(self.root / "dataset_description.json") or {}
+        earlier, now = (description.get("SourceDatasets") or [self._source])[0], self._source
+        names = earlier.get("Name"), now.get("Name")
+        if earlier.get("URL") == now["URL"]:
+            return
+        if all(names) and names[0] != names[1]:
+            raise OutputError(
+                f"{self.root} holds the results of the dataset {names[0]!r}, and this one is "
+                f"{names[1]!r}. Give each dataset its own output folder."
+            )
+        logger.warning(
+            "%s was made from %s. This is taken for that dataset, moved.",
+            self.root,
+            earlier.get("URL"),
+        )
+
+    @property
+    def _source(self) -> dict[str, str]:
+        name = describe(self.source_root).get("Name")
+        return {"URL": self.source_root.resolve().as_uri()} | ({"Name": name} if name else {})
+
     def create(self) -> None:
-        source = self.source_root.resolve().as_uri()
         description = {
             "BIDSVersion": "1.11.1",
             "DatasetType": "derivative",
             "GeneratedBy": [{"Name": "bidsnet", "Version": __version__}],
-            "SourceDatasets": [{"URL": source}],
-            "DatasetLinks": {"source": source},
+            "SourceDatasets": [self._source],
+            "DatasetLinks": {"source": self._source["URL"]},
         }
         path = self.root / "dataset_description.json"
         try:

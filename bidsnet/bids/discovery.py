@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from bidsnet.bids.entities import parse_entities, without_entities
 from bidsnet.bids.reading import read_json
@@ -146,11 +146,18 @@ def _derivative_roots(bids_dir: Path, output_dir: Path) -> Iterator[Path]:
             yield root
 
 
-def generated_by(root: Path) -> str | None:
-    """The tool that a dataset's description names."""
+def describe(root: Path) -> dict[str, Any]:
+    """A dataset's description; empty if it has none that can be read."""
     try:
-        return read_json(root / "dataset_description.json")["GeneratedBy"][0]["Name"]
-    except (MissingInputError, DataError, LookupError, TypeError):
+        return read_json(root / "dataset_description.json")
+    except (MissingInputError, DataError):
+        return {}
+
+
+def generated_by(root: Path) -> str | None:
+    try:
+        return describe(root)["GeneratedBy"][0]["Name"]
+    except (LookupError, TypeError):
         return None
 
 

@@ -121,7 +121,7 @@ def _one_space(scans: list[Scan], wanted: str | None) -> tuple[list[Scan], str |
         narrowed = [scan for scan in scans if scan.entities.get("space") == wanted]
         if narrowed:
             scans, wanted = narrowed, None
-    scans = _one_of(scans, lambda scan: scan.space, wanted, "spaces", "--space")
+    scans = _one_of(scans, lambda scan: scan.space or "none", wanted, "spaces", "--space")
     return scans, scans[0].space or None
 
 

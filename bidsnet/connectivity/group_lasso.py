@@ -1,5 +1,6 @@
 """Hyper-networks by the group lasso."""
 
+import logging
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ from bidsnet.connectivity.medoids import random_medoids, stable_medoids
 from bidsnet.connectivity.sparse_regression import SparseRegression, SparseRows
 from bidsnet.errors import UsageError
 
+logger = logging.getLogger(__name__)
 _GROUPS_PER_REGION = 48 / 90
 
 
@@ -28,17 +30,23 @@ class GroupLasso(SparseRegression):
     def draws(self) -> int:
         return self.clusterings if self.clustering == "random" and not self.groups else 1
 
+    def check(self, n_regions: int) -> None:
+        if self.groups and len(self.groups) != n_regions:
+            raise UsageError(
+                f"group-lasso.groups has {len(self.groups)} labels, but there are {n_regions} "
+                "regions. Give one label for each."
+            )
+        if self.k != "auto" and self.k > n_regions:
+            raise UsageError(f"group-lasso.k is {self.k}. Give at most {n_regions}, the regions.")
+        if self.clusterings > self.draws:
+            logger.warning("group-lasso.clusterings has no effect unless its clustering is random.")
+
     def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
         return solve_group_paths(correlation, self.groups_for(correlation), levels)
 
     def groups_for(self, correlation: np.ndarray) -> np.ndarray:
         """An integer for each region: the given group, or its cluster in this scan."""
         if self.groups:
-            if len(self.groups) != len(correlation):
-                raise UsageError(
-                    f"group-lasso.groups has {len(self.groups)} labels, but there are "
-                    f"{len(correlation)} regions. Give one label for each."
-                )
             return np.unique(np.array(self.groups), return_inverse=True)[1]
         present = np.flatnonzero(correlation.diagonal() > 0)
         distances = 1 - correlation[np.ix_(present, present)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 from bidsnet import __version__
 from bidsnet.evaluation.fitting import FoldTask, Outcome
@@ -35,29 +36,43 @@ class Evaluator:
     def main_metric(self) -> str:
         return "auc" if self.scoring == "roc_auc" else "accuracy"
 
+    @property
+    def chance(self) -> float:
+        """The main metric without any information: for accuracy, the larger class's share."""
+        share = float(self.samples.labels.mean())
+        return 0.5 if self.scoring == "roc_auc" else max(share, 1 - share)
+
+    def folds_of(self, pipeline: Pipeline) -> Sequence[Fold]:
+        return self.folds if pipeline.balance_loo else self._unbalanced_folds
+
+    @cached_property
+    def _unbalanced_folds(self) -> list[Fold]:
+        return [fold.unbalanced() for fold in self.folds]
+
     def run(self, pipelines: Sequence[Pipeline], label: str) -> list[list[Outcome]]:
         """Each pipeline's outcome in each fold."""
         shared = digest(__version__, _VERSION, self.inputs_key, self.seed, self.scoring)
         shared = digest(shared, self.samples.labels, self.samples.groups, self.refit_inner)
-        fold_keys = [digest(shared, asdict(fold)) for fold in self.folds]
+        folds = {fold for pipeline in pipelines for fold in self.folds_of(pipeline)}
+        fold_keys = {fold: digest(shared, asdict(fold)) for fold in folds}
         keys = []
         for pipeline in pipelines:
-            pipeline_key = digest(pipeline.spec, pipeline.key(*pipeline.steps.values()))
-            keys.append([digest(pipeline_key, fold_key) for fold_key in fold_keys])
+            own = digest(pipeline.spec, pipeline.key(*pipeline.steps.values()))
+            keys.append([digest(own, fold_keys[fold]) for fold in self.folds_of(pipeline)])
         found = {key: self.cache.load(key) for row in keys for key in row}
 
         # Pipelines that start from the same features share a job, and so their fitted stages.
-        due: dict[tuple[str, tuple[str, ...], int], dict[str, Pipeline]] = {}
+        due: dict[tuple[str, tuple[str, ...], Fold], dict[str, Pipeline]] = {}
         for pipeline, row in zip(pipelines, keys, strict=True):
             views = _view_keys(pipeline)
-            for number, key in enumerate(row):
+            for fold, key in zip(self.folds_of(pipeline), row, strict=True):
                 if found[key] is None:
-                    due.setdefault((pipeline.spec, views, number), {})[key] = pipeline
+                    due.setdefault((pipeline.spec, views, fold), {})[key] = pipeline
         needed = {id(p): p for by_key in due.values() for p in by_key.values()}
         inputs = self.load_inputs([c for p in needed.values() for c in p.candidates()])
         jobs = [
-            _Job(self.task(self.folds[number], {v: inputs[v] for v in views}), by_key, self.cache)
-            for (_, views, number), by_key in due.items()
+            _Job(self.task(fold, {v: inputs[v] for v in views}), by_key, self.cache)
+            for (_, views, fold), by_key in due.items()
         ]
         for done in self.workers.map(_Job.run, jobs, label):
             found |= done

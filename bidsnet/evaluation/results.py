@@ -60,7 +60,7 @@ def run_pipelines(
         [
             (draw.draw * repeats + fold.repeat, fold, outcome)
             for draw in several
-            for fold, outcome in zip(evaluator.folds, next(outcomes), strict=True)
+            for fold, outcome in zip(evaluator.folds_of(draw), next(outcomes), strict=True)
         ]
         for several in draws
     ]

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -77,11 +77,15 @@ class Fold:
     test: np.ndarray
     validation: np.ndarray | None = None
     """Positions within `train` that a fixed split sets aside for tuning."""
+    omitted: tuple[int, ...] = ()
+    """Rows that leave-one-out drops from `train`, to even out the class counts."""
+
+    def unbalanced(self) -> Self:
+        train = np.union1d(self.train, np.array(self.omitted, int))
+        return replace(self, train=train, omitted=()) if self.omitted else self
 
 
-def outer_folds(
-    scheme: Scheme, samples: Samples, repeats: int, seed: int, balance_loo: bool = True
-) -> list[Fold]:
+def outer_folds(scheme: Scheme, samples: Samples, repeats: int, seed: int) -> list[Fold]:
     folds = []
     for repeat in range(1, repeats + 1):
         repeat_seed = derive_seed(seed, "folds", repeat)
@@ -89,10 +93,9 @@ def outer_folds(
             folds.append(_fixed_split(scheme, samples, repeat))
             continue
         tests = _test_sets(scheme, samples, repeat_seed)
-        trains = [np.delete(np.arange(len(samples.labels)), test) for test in tests.values()]
-        if scheme.kind == "loo" and balance_loo:
-            trains = _with_equal_class_counts(trains, samples.labels, repeat_seed)
-        folds += [Fold(repeat, n, tr, tests[n]) for n, tr in zip(tests, trains, strict=True)]
+        rows = np.arange(len(samples.labels))
+        drawn = [Fold(repeat, name, np.delete(rows, test), test) for name, test in tests.items()]
+        folds += _balanced(drawn, samples.labels, repeat_seed) if scheme.kind == "loo" else drawn
     for fold in folds:
         _check_trainable(fold, samples)
     return folds
@@ -162,16 +165,15 @@ def _held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
     return np.flatnonzero(np.isin(samples.groups, held))
 
 
-def _with_equal_class_counts(
-    trains: list[np.ndarray], labels: np.ndarray, seed: int
-) -> list[np.ndarray]:
+def _balanced(folds: list[Fold], labels: np.ndarray, seed: int) -> list[Fold]:
     """Thin the training sets, so that their class counts do not reveal the held-out label."""
-    counts = np.min([np.bincount(labels[train], minlength=2) for train in trains], axis=0)
+    counts = np.min([np.bincount(labels[fold.train], minlength=2) for fold in folds], axis=0)
     thinned = []
-    for number, train in enumerate(trains):
-        shuffled = np.random.default_rng([seed, number]).permutation(train)
-        kept = [shuffled[labels[shuffled] == label][:count] for label, count in enumerate(counts)]
-        thinned.append(np.sort(np.concatenate(kept)))
+    for number, fold in enumerate(folds):
+        rows = np.random.default_rng([seed, number]).permutation(fold.train)
+        spare = np.concatenate([rows[labels[rows] == label][n:] for label, n in enumerate(counts)])
+        train = np.setdiff1d(fold.train, spare)
+        thinned.append(replace(fold, train=train, omitted=tuple(spare.tolist())))
     return thinned
 
 

@@ -57,7 +57,7 @@ class Context:
     def fitted_folds(self, pipeline: Pipeline) -> Iterator[tuple[Fold, FittedPipeline]]:
         """Fit each fold again. Fitting is seeded, so these are the models that were scored."""
         inputs = self.evaluator.load_inputs(pipeline.candidates())
-        for fold in self.evaluator.folds:
+        for fold in self.evaluator.folds_of(pipeline):
             yield fold, self.evaluator.task(fold, inputs).fit(pipeline)
 
 

@@ -27,7 +27,7 @@ _REGRESSION = COLUMNS | {
     "n": "The people who have every covariate.",
     "r": "The correlation with this covariate alone; n/a for categories.",
     "coefficient": "Its slope in the regression on all covariates; n/a for categories.",
-    "partial_r2": "The share that it explains of what the other covariates leave.",
+    "partial_r2": "The share that it explains of what the others leave, adjusted for chance.",
     "p": "Of the F-test that drops it; n/a where the other covariates determine it.",
 }
 

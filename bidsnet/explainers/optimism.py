@@ -3,7 +3,7 @@
 This file leaks labels on purpose. Its results go to a table of their own, and nowhere else.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -49,9 +49,9 @@ class Optimism(Explainer):
         evaluators += [("shuffled", context.relabelled(labels)) for labels in shuffles]
         rows = []
         for number, (labels, honest) in enumerate(evaluators, 1):
-            leaky = replace(
-                _LeakyEvaluator(**vars(honest)), inputs_key=f"{honest.inputs_key} leaky"
-            )
+            given = {field.name: getattr(honest, field.name) for field in fields(honest)}
+            given["inputs_key"] += " leaky"  # its results must not be taken for honest ones
+            leaky = _LeakyEvaluator(**given)
             for selection, evaluator in (("in fold", honest), ("all subjects", leaky)):
                 label = f"Optimism {number} of {len(evaluators)}, {selection}"
                 # One clustering: all of them, for each shuffle, would take hours.
@@ -68,12 +68,12 @@ class Optimism(Explainer):
         caption = (
             "The hyper-network paper selects features on all subjects before it cross-validates, "
             "so held-out labels shape the model. That score is not a performance. Under shuffled "
-            "labels there is nothing to find, and what lies above 0.5 comes from the leak. Lines "
-            f"are the standard deviation of {self.shuffles} shuffles; of random clusterings, the "
-            "first is used."
+            "labels there is nothing to find, so the gap between the two bars is the leak alone. "
+            "The dotted line is what guessing can reach, and vertical lines are the standard "
+            f"deviation of {self.shuffles} shuffles. Of random clusterings, the first is used."
         )
         excerpt = table[table["metric"] == metric]
-        figures = {"optimism": optimism_figure(excerpt)}
+        figures = {"optimism": optimism_figure(excerpt, context.evaluator.chance)}
         title = "What selecting on all subjects would claim"
         return [Finding("optimism", title, caption, table, _COLUMNS, figures, excerpt)]
 

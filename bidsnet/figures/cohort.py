@@ -35,7 +35,7 @@ def covariates_figure(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(3.5 + 0.9 * shares.shape[1], 1 + 0.32 * len(shares)))
     axes = figure.subplots()
     top = max(0.2, shares.fillna(0).to_numpy().max())
-    heatmap(axes, shares, "Variance explained (partial R²)", cmap="Blues", vmin=0, vmax=top)
+    heatmap(axes, shares, "Adjusted partial R²", cmap="Blues", vmin=0, vmax=top)
     for (y, x), share in np.ndenumerate(shares.to_numpy(float)):
         text = "n/a" if np.isnan(share) else f"{share:.2f}" + "*" * int(pvalues.iat[y, x] <= 0.05)
         colour = "white" if share > 0.6 * top else "black"

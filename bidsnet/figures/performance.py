@@ -27,13 +27,13 @@ def roc_figure(roc: pd.DataFrame, metrics: pd.DataFrame) -> Figure:
 
 
 @styled()
-def optimism_figure(table: pd.DataFrame) -> Figure:
+def optimism_figure(table: pd.DataFrame, chance: float) -> Figure:
     pipelines = table.groupby("pipeline", sort=False)
     figure, grid = panels(len(pipelines), 4, 2.6, 2.9, sharey=True)
     for axes, (pipeline, rows) in zip(grid, pipelines, strict=True):
         rows = rows.assign(labels=rows["labels"] + " labels")
         grouped_bars(axes, rows, "labels", "selection", "mean", "sd")
-        axes.axhline(0.5, color="black", linestyle=":", linewidth=1)
+        axes.axhline(chance, color="black", linestyle=":", linewidth=1)
         axes.set_title(pipeline, fontsize=8)
     grid[0].set(ylabel=_AXIS_LABELS[table["metric"].iloc[0]], ylim=(0, 1))
     handles, labels = grid[0].get_legend_handles_labels()
@@ -42,7 +42,9 @@ def optimism_figure(table: pd.DataFrame) -> Figure:
 
 
 @styled()
-def sweep_figure(table: pd.DataFrame, parameters: Sequence[str], metric: str) -> Figure:
+def sweep_figure(
+    table: pd.DataFrame, parameters: Sequence[str], metric: str, chance: float
+) -> Figure:
     """A line for one parameter, or a surface for two; a panel for each pipeline."""
     pipelines = table.groupby("pipeline", sort=False)
     figure, grid = panels(len(pipelines), 2, 5.6, 2.4 + 1.2 * len(parameters))
@@ -50,7 +52,7 @@ def sweep_figure(table: pd.DataFrame, parameters: Sequence[str], metric: str) ->
         ticks = {name: rows[name].unique() for name in parameters}
         if len(parameters) == 1:
             axes.errorbar(range(len(rows)), rows[metric], rows["sd"], marker="o", elinewidth=0.8)
-            axes.axhline(0.5, color=GREY, linestyle=":")
+            axes.axhline(chance, color=GREY, linestyle=":")
             axes.set_xticks(range(len(rows)), map(_short, ticks[parameters[0]]))
             axes.tick_params("x", rotation=90 * (len(rows) > 15))
             axes.set(xlabel=parameters[0], ylabel=_AXIS_LABELS[metric])
@@ -58,7 +60,10 @@ def sweep_figure(table: pd.DataFrame, parameters: Sequence[str], metric: str) ->
             across, down = parameters
             surface = rows.pivot(index=down, columns=across, values=metric)
             surface = surface.loc[ticks[down], ticks[across]].rename(index=_short, columns=_short)
-            heatmap(axes, surface, _AXIS_LABELS[metric], cmap="viridis", origin="lower")
+            low, high = min(rows[metric].min(), chance), max(rows[metric].max(), chance)
+            limits = {"vmin": low - 0.02, "vmax": high + 0.02}
+            scale = heatmap(axes, surface, _AXIS_LABELS[metric], origin="lower", **limits)
+            scale.axhline(chance, color="black", linestyle=":")
             axes.set(xlabel=across, ylabel=down)
         axes.set_title(pipeline)
     return figure

@@ -68,8 +68,9 @@ def grouped_bars(
     axes.tick_params("x", labelsize=7 if is_crowded else 9, length=0)
 
 
-def heatmap(axes: Axes, values: pd.DataFrame, label: str, **options: Any) -> None:
+def heatmap(axes: Axes, values: pd.DataFrame, label: str, **options: Any) -> Axes:
+    """Returns the axes of its colour bar."""
     image = axes.imshow(values.to_numpy(float), aspect="auto", interpolation="none", **options)
     axes.set_xticks(range(values.shape[1]), values.columns, rotation=90 * (values.shape[1] > 6))
     axes.set_yticks(range(len(values)), values.index)
-    axes.figure.colorbar(image, ax=axes, label=label)
+    return axes.figure.colorbar(image, ax=axes, label=label).ax

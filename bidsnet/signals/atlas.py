@@ -57,7 +57,8 @@ class Atlas:
 def number_ranges(text: str) -> list[int]:
     """The numbers in a text such as `1-3, 7`."""
     bounds = [part.split("-") for part in text.replace(",", " ").split()]
-    return [n for ends in bounds for n in range(int(ends[0]), int(ends[-1]) + 1)]
+    ordered = [sorted(map(int, ends)) for ends in bounds]
+    return [n for ends in ordered for n in range(ends[0], ends[-1] + 1)]
 
 
 def region_subset(atlas: Atlas, regions: str | Mapping[str, str] | None) -> tuple[int, ...] | None:

@@ -21,7 +21,7 @@ def adjusted_r2(r: float, n: int) -> float:
 def term_tests(y: np.ndarray, terms: Mapping[str, np.ndarray]) -> dict[str, tuple[float, ...]]:
     """Regress y on all terms (people × columns), and drop each in turn.
 
-    Gives each term's first slope, partial R² and F-test p; NaN if the others determine it.
+    Gives each term's first slope, adjusted partial R² and F-test p; NaN if the others fix it.
     """
 
     def fit(names: list[str]) -> tuple[np.ndarray, float, int]:
@@ -38,6 +38,6 @@ def term_tests(y: np.ndarray, terms: Mapping[str, np.ndarray]) -> dict[str, tupl
         results[name] = (np.nan,) * 3
         if gained and left and np.ptp(y):
             p = stats.f.sf((without - error) / gained / max(error / left, 1e-300), gained, left)
-            results[name] = slopes[column], 1 - error / without, p
+            results[name] = slopes[column], 1 - (error / left) / (without / (left + gained)), p
         column += values.shape[1]
     return results

@@ -21,7 +21,7 @@ from bidsnet.settings import FORMAT_VERSION, Settings
 from bidsnet.storage import Cache
 from bidsnet.workflows.cohort import Cohort
 from bidsnet.workflows.features import load_inputs
-from bidsnet.workflows.scans import Builders, check_input
+from bidsnet.workflows.scans import Builders
 
 logger = logging.getLogger(__name__)
 MAX_ROWS = 50_000
@@ -49,23 +49,22 @@ class Analysis:
         analysis = replace(self, cohort=self.cohort.requiring(self.scheme.column))
         if len(analysis.cohort.rows) > MAX_ROWS:
             raise DataError(f"The limit is {MAX_ROWS} rows. Choose fewer with --participant-label.")
-        for pipeline in self.pipelines:
-            pipeline.candidates()
-            for view in pipeline.views:
-                check_input(view.builder, analysis.cohort.scans)
+        analysis.check_builders(self.pipelines)
         logger.info("%s: %r; %d folds.", self.cohort.target, analysis.cohort, len(analysis.folds))
         return analysis
+
+    def check_builders(self, pipelines: Iterable[Pipeline]) -> None:
+        candidates = [candidate for pipeline in pipelines for candidate in pipeline.candidates()]
+        self.cohort.store.check(_builders_of(candidates), self.cohort.scans)
 
     @property
     def builders(self) -> Builders:
         """The networks to write for each scan. Variants that are being tuned are only cached."""
-        found = {
-            pipeline.key(view.builder): (view.builder, pipeline.parameters_of(view.builder))
-            for pipeline in self.pipelines
-            for view in pipeline.views
-            if not any(step == view.builder.name for step, _ in pipeline.tuned)
-        }
-        return list(found.values())
+        return [
+            (builder, parameters)
+            for builder, parameters in _builders_of(self.pipelines)
+            if not any(isinstance(value, list) for value in parameters.values())
+        ]
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -102,8 +101,7 @@ class Analysis:
         return replace(self.evaluator, samples=samples, folds=self._folds_of(samples))
 
     def _folds_of(self, samples: Samples) -> list[Fold]:
-        given = self.settings
-        return outer_folds(self.scheme, samples, given.repeats, given.seed, given.balance_loo)
+        return outer_folds(self.scheme, samples, self.settings.repeats, self.settings.seed)
 
     def evaluate(self) -> Results:
         runs = run_pipelines(self.evaluator, self.pipelines, "Folds")
@@ -120,11 +118,12 @@ class Analysis:
             "target": self.cohort.target,
             "classes": self.cohort.classes.as_option(),
             "sweeps": {k: v for k, v in self.settings.sweeps.items() if k in self.settings.sweep},
-            "parameters": _recorded(explainer_parameters(self.settings)),
+            "parameters": self.settings.parameters | _recorded(explainer_parameters(self.settings)),
             "pipeline": [
                 {
                     "name": pipeline.name,
                     "spec": pipeline.spec,
+                    "balance_loo": pipeline.balance_loo,
                     "parameters": _recorded(
                         (s, pipeline.parameters_of(s)) for s in pipeline.steps.values()
                     ),
@@ -134,6 +133,15 @@ class Analysis:
         }
         given = {key: value for key, value in values.items() if value not in (None, [], {})}
         return {"format_version": FORMAT_VERSION, **given}
+
+
+def _builders_of(pipelines: Iterable[Pipeline]) -> Builders:
+    found = {
+        pipeline.key(view.builder): (view.builder, pipeline.parameters_of(view.builder))
+        for pipeline in pipelines
+        for view in pipeline.views
+    }
+    return list(found.values())
 
 
 def _recorded(steps: Iterable[tuple[StepInfo, Mapping[str, Any]]]) -> dict[str, dict[str, Any]]:

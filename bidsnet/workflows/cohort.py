@@ -52,7 +52,8 @@ class Cohort:
     def __repr__(self) -> str:
         sizes = zip(np.bincount(self.labels, minlength=2), self.classes.names, strict=True)
         excluded = len(self.everyone) - len({row.participant for row in self.rows})
-        return f"{listing(f'{n} {name}' for n, name in sizes)}; {excluded} excluded"
+        unit = " (counted in sessions)" if self.settings.sessions == "separate" else ""
+        return f"{listing(f'{n} {name}' for n, name in sizes)}{unit}; {excluded} excluded"
 
     @property
     def target(self) -> str:

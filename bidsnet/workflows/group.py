@@ -43,6 +43,7 @@ def plan(analysis: Analysis) -> Callable[[Analysis], Results]:
     explainers = resolve_explainers(analysis)
     covariates = table_covariates(analysis, explainers)
     sweeps = resolve_sweeps(analysis.settings, analysis.pipelines)
+    analysis.check_builders(cell for sweep in sweeps for cell in sweep.cells)
 
     def complete(prepared: Analysis) -> Results:
         results = prepared.evaluate()

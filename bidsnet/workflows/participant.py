@@ -7,7 +7,7 @@ from bidsnet.errors import listing
 from bidsnet.overrides import resolve_builders
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
-from bidsnet.workflows.scans import ScanStatus, check_input
+from bidsnet.workflows.scans import ScanStatus
 from bidsnet.workflows.sources import Sources, describe_input
 
 logger = logging.getLogger(__name__)
@@ -20,8 +20,7 @@ def run_participant(
     sources = Sources.find(bids_dir, output_dir, settings)
     selections = sources.each_atlas()
     for store, scans in selections:
-        for builder, _ in builders:
-            check_input(builder, scans)
+        store.check(builders, scans)
         logger.info(
             "%s; networks: %s.", describe_input(store, scans), listing(settings.connectivity)
         )

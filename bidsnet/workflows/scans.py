@@ -58,6 +58,17 @@ class ScanStore:
         """The regions that networks are built on."""
         return self.extraction.atlas.only(self.subset)
 
+    def check(self, builders: Builders, scans: Sequence[Scan]) -> None:
+        """Refuse, before any work, a builder that does not fit the scans or the atlas."""
+        matrix = next((scan.path for scan in scans if scan.kind == "matrix"), None)
+        for builder, parameters in builders:
+            if matrix and builder.declares("needs") == "series":
+                raise UsageError(
+                    f"{builder.name} needs region series, but {matrix} is a matrix. Use a builder "
+                    "that needs only correlations, such as pearson or enet."
+                )
+            builder.make(parameters, 0).check(len(self.atlas.names))
+
     def prepare_all(
         self, scans: Sequence[Scan], builders: Builders, outputs: str, workers: Workers
     ) -> list[ScanStatus]:
@@ -175,16 +186,6 @@ class ScanStore:
             "Sources": [self.derivatives.uri(scan.path)],
             "Key": digest(status.key, self.subset, builder.identity(parameters), seed),
         }
-
-
-def check_input(builder: StepInfo, scans: Sequence[Scan]) -> None:
-    """Refuse a builder that needs series where only matrices were stored."""
-    for scan in scans:
-        if scan.kind == "matrix" and builder.declares("needs") == "series":
-            raise UsageError(
-                f"{builder.name} needs region series, but {scan.path} is a matrix. Use a builder "
-                "that needs only correlations, such as pearson or enet."
-            )
 
 
 def _sampling_frequency(scan: Scan) -> float | str:

@@ -29,6 +29,7 @@ class Sources:
         dataset = find_dataset(bids_dir, output_dir, labels, settings.derivatives, validate)
         derivatives = Derivatives(output_dir, dataset.root)
         derivatives.check_is_ours()
+        derivatives.check_source()
         scans = filter_scans(dataset.scans, settings.session_label, settings.task)
         if not scans:
             raise NothingMatchedError("No scan has both such a session and such a task.")

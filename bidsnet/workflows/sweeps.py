@@ -28,11 +28,16 @@ class Sweep:
     values: dict[str, list[Any]]
     pipelines: list[Pipeline]
 
+    @property
+    def cells(self) -> list[Pipeline]:
+        grid = {(self.step, name): values for name, values in self.values.items()}
+        return [cell for pipeline in self.pipelines for cell in pipeline.variants(grid)]
+
 
 def resolve_sweeps(settings: Settings, pipelines: list[Pipeline]) -> list[Sweep]:
     """A name stands for a config file's sweep. Parameters of one step are crossed."""
     typed = [text for text in settings.sweep if "=" in text]
-    names = [text for text in dict.fromkeys(settings.sweep) if "=" not in text]
+    names = [text for text in dict.fromkeys(settings.sweep) if "=" not in text and text != "none"]
     for name in (name for name in names if name not in settings.sweeps):
         hint = suggest(name, settings.sweeps) if settings.sweeps else ""
         raise UsageError(f"--sweep {name} is no named sweep, nor STEP.PARAMETER=LIST. {hint}")
@@ -47,7 +52,6 @@ def resolve_sweeps(settings: Settings, pipelines: list[Pipeline]) -> list[Sweep]
                 raise UsageError(
                     f"A sweep crosses two parameters at most: {listing(sweep.values)}."
                 )
-            _cells(sweep)
         sweeps += by_step.values()
     return sweeps
 
@@ -58,7 +62,7 @@ def run_sweeps(sweeps: list[Sweep], evaluator: Evaluator) -> list[Finding]:
     tables, figures = [], {}
     described: dict[str, str] = {}
     for number, sweep in enumerate(sweeps, 1):
-        cells = _cells(sweep)
+        cells = sweep.cells
         columns = [f"{sweep.step}.{name}" for name in sweep.values]
         changes_features = cells[0].steps[sweep.step].kind in ("builder", "features")
         size = _FEATURE_SETS_AT_ONCE if changes_features else len(cells)
@@ -71,11 +75,14 @@ def run_sweeps(sweeps: list[Sweep], evaluator: Evaluator) -> list[Finding]:
                 means = [estimate.mean for estimate in found.values()]
                 rows.append((number, cell.name, *values, *means, found[evaluator.main_metric].sd))
         tables.append(pd.DataFrame(rows, columns=["sweep", "pipeline", *columns, *METRICS, "sd"]))
-        figures[f"sweep-{number}"] = sweep_figure(tables[-1], columns, evaluator.main_metric)
+        figures[f"sweep-{number}"] = sweep_figure(
+            tables[-1], columns, evaluator.main_metric, evaluator.chance
+        )
         described |= dict.fromkeys(columns, "The value in this cell; n/a in other sweeps.")
     caption = (
         "The held-out score with a parameter fixed at each value; vertical lines are standard "
-        "deviations over folds or clusterings. The best cell is not a "
+        "deviations over folds or clusterings, and the dotted line is what guessing can reach. "
+        "The best cell is not a "
         "performance: picking it uses the held-out labels. To choose a value fairly, give its list "
         "to --set, which tunes it inside each training fold."
     )
@@ -91,8 +98,3 @@ def _values(given: Assignment) -> list[Any]:
     step = registry().find(given.step)
     values = [step.checked({given.parameter: value})[given.parameter] for value in given.value]
     return list({as_text(value): value for value in values}.values())
-
-
-def _cells(sweep: Sweep) -> list[Pipeline]:
-    grid = {(sweep.step, name): values for name, values in sweep.values.items()}
-    return [cell for pipeline in sweep.pipelines for cell in pipeline.variants(grid)]
