@@ -99,3 +99,9 @@ def test_a_fold_with_one_class_has_no_auc_and_is_named(data):
     assert results.folds.set_index("fold")["auc"].isna().tolist() == [False, False, False, True]
     assert "Controls only" in results.notes["note"].item()
     assert mean_of(results.metrics, "auc") > 0.9
+
+
+def test_a_model_that_gives_everyone_one_class_is_named(cohort):
+    results = evaluate(cohort, "pearson+edges+svm-rbf", cv="by:fold", set="svm-rbf.gamma=1e6")
+    (note,) = results.notes.itertuples()
+    assert "same class" in note.note and note.folds == 3

@@ -175,5 +175,8 @@ def _notes(runs: Mapping[str, Runs], samples: Samples, is_pooled: bool) -> pd.Da
         if one_class and not is_pooled:
             named = listing(dict.fromkeys(one_class), 50)
             counts[f"one class was held out, which gives no AUC (fold {named})"] = len(one_class)
+        unanimous = [o for *_, o in fits if len(o.predicted) >= 10 and not np.ptp(o.predicted)]
+        if unanimous:
+            counts["every held-out person was given the same class"] = len(unanimous)
         rows += [(name, note, count, len(fits)) for note, count in counts.items()]
     return _table(rows, "pipeline note folds of")

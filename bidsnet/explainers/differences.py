@@ -10,7 +10,7 @@ from pydantic import Field
 from bidsnet.evaluation.stages import mean_of_present
 from bidsnet.explainers.contract import Context, Explainer, Finding
 from bidsnet.explainers.methods import COLUMNS, distinct_views
-from bidsnet.figures.regions import differences_figure
+from bidsnet.figures.regions import MOST_BARS, MOST_ON_BRAIN, differences_figure
 from bidsnet.pipeline import Pipeline
 from bidsnet.statistics.ks import ks_test
 from bidsnet.statistics.multiple import benjamini_hochberg
@@ -52,7 +52,8 @@ class GroupDifferences(Explainer):
         caption = (
             "An exact Kolmogorov-Smirnov test of each feature in the whole cohort, at a "
             f"false-discovery rate of {self.q:g} for each method. Where nothing is significant, "
-            f"the top {TOP} are shown in grey. These tests take no account of covariates."
+            f"the top {TOP} are shown in grey. At most {MOST_BARS} are named, and {MOST_ON_BRAIN} "
+            "drawn on the brain. These tests take no account of covariates."
         )
         return [
             Finding(

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from bidsnet.figures.style import COLOURS, GREY, panels, styled
 from bidsnet.signals.atlas import Atlas
 
-_MOST_BARS, _MOST_ON_BRAIN = 12, 60
+MOST_BARS, MOST_ON_BRAIN = 12, 60
 _PLANES = {"x": [1, 2], "z": [0, 1]}
 
 
@@ -56,16 +56,16 @@ def differences_figure(
         is_significant = table["significant"].any()
         is_higher = (table["mean_positive"] > table["mean_negative"]).astype(int)
         colours = [COLOURS[higher] if is_significant else GREY for higher in is_higher]
-        top = table[:_MOST_BARS]
+        top = table[:MOST_BARS]
         bars.barh(range(len(top)), -np.log10(top["p"].clip(lower=1e-300)), color=colours)
         pairs = zip(top["feature"], top["p_fdr"], strict=True)
         bars.set_yticks(range(len(top)), [f"{name}  ({p:.2g})" for name, p in pairs], fontsize=7)
-        bars.set(ylim=(_MOST_BARS - 0.4, -0.6), xlabel="−log10 p (corrected p in brackets)")
+        bars.set(ylim=(MOST_BARS - 0.4, -0.6), xlabel="−log10 p (corrected p in brackets)")
         found = f"{len(table)} significant" if is_significant else "not significant"
         bars.set_title(f"{table['method'].iloc[0]}: {found}", loc="left")
         for axes, direction in zip(brains, directions, strict=True):
             place = glass_brain(axes, atlas, direction)
-            for row, colour in zip(table[:_MOST_ON_BRAIN].itertuples(), colours, strict=False):
+            for row, colour in zip(table[:MOST_ON_BRAIN].itertuples(), colours, strict=False):
                 ends = [place[name] for name in (row.region, row.other_region) if name in place]
                 axes.plot(
                     *np.transpose(ends), "o-", color=colour, ms=6 / len(ends), lw=1, alpha=0.8
@@ -88,13 +88,16 @@ def hyperedges_figure(
         kinds = [
             sorted(names) for names in (held[0] - held[1], held[1] - held[0], held[0] & held[1])
         ]
-        axes.set_title(textwrap.fill(centroid, 24 if atlas.coordinates else 60), fontsize=8)
         if not atlas.coordinates:
+            axes.set_title(textwrap.fill(centroid, 60), fontsize=8, loc="left", weight="bold")
             axes.set_axis_off()
-            for i, names in enumerate(kinds):
-                text = textwrap.fill(", ".join(names), 95, max_lines=4)
-                axes.text(0, 1 - i / 3, text, color=COLOURS[i], va="top", fontsize=6.5)
+            top = 0.98
+            for colour, names in zip(COLOURS, kinds, strict=False):
+                lines = textwrap.wrap("; ".join(names), 90, max_lines=4)
+                axes.text(0, top, "\n".join(lines), color=colour, va="top", fontsize=7)
+                top -= 0.11 * len(lines)
             continue
+        axes.set_title(textwrap.fill(centroid, 24), fontsize=8)
         place = glass_brain(axes, atlas, "z")
         for colour, names in zip(COLOURS, kinds, strict=False):
             for name in names:
