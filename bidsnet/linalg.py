@@ -31,3 +31,13 @@ def typical_squared_distance(distances: np.ndarray) -> float:
     """The median over the pairs of rows that differ; 1 if none do."""
     apart = distances[distances > 1e-12 * distances.max()]
     return float(np.median(apart)) if apart.size else 1.0
+
+
+def padded_rows(matrix: np.ndarray) -> np.ndarray:
+    """A copy whose rows are filled with zeros to whole vector registers, for compiled loops.
+
+    A scalar remainder would cost as much as the rest of a row.
+    """
+    padded = np.zeros((len(matrix), -(-matrix.shape[1] // 16) * 16))
+    padded[:, : matrix.shape[1]] = matrix
+    return padded

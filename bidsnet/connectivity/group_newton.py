@@ -14,6 +14,7 @@ import numpy as np
 
 from bidsnet.connectivity.sparse_regression import SparseRows
 from bidsnet.jit import kernel
+from bidsnet.linalg import padded_rows
 
 _TOLERANCE = 1e-7  # of λmax, in the optimality conditions
 _ROUNDING = 1e-12
@@ -27,8 +28,7 @@ def solve_group_paths(
     """`groups` has an integer for each region. A region whose row is zero takes no part."""
     order = np.argsort(groups, kind="stable")
     bounds = np.append(np.unique(groups[order], return_index=True)[1], len(groups))
-    gram = np.zeros((len(order), -(-len(order) // 16) * 16))  # whole vector registers
-    gram[:, : len(order)] = correlation[np.ix_(order, order)]
+    gram = padded_rows(correlation[np.ix_(order, order)])
     # Unsigned indices spare numba a check for negative ones at each use.
     return _solve_paths(gram, bounds.astype(np.uint32), np.argsort(order).astype(np.uint32), levels)
 

@@ -20,6 +20,7 @@ rank-deficient series need no special case. Tied regions enter in index order.
 import numpy as np
 
 from bidsnet.jit import kernel
+from bidsnet.linalg import padded_rows
 
 # Smaller offsets are rounding; ignoring one breaks optimality by no more than its size.
 _NEGLIGIBLE = 1e-10
@@ -37,11 +38,7 @@ def solve_paths(
     Returns the weights in CSR form (row starts, members, values), with one row for each
     centroid and level in turn. A region whose row of `correlation` is zero takes no part.
     """
-    n = len(correlation)
-    # Whole vector registers: a scalar remainder would cost as much as the rest of a row.
-    gram = np.zeros((n, -(-n // 16) * 16))
-    gram[:, :n] = correlation
-    return _solve_paths(gram, levels, float(l2))
+    return _solve_paths(padded_rows(correlation), levels, float(l2))
 
 
 @kernel

@@ -1,16 +1,18 @@
 """What the built-in classifiers share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.contracts import InnerSplit
 from bidsnet.errors import DataError
+from bidsnet.statistics.scores import Scoring, first_best, mean_over_splits, tuning_score
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Grid = Positive | tuple[Positive, ...]
@@ -39,6 +41,34 @@ class TwoClassModel(ClassifierMixin, BaseEstimator):
         if len(self.classes_) != 2:
             raise DataError(f"{type(self).__name__} needs two classes; y has {len(self.classes_)}.")
         return X, labels
+
+    def _search(
+        self,
+        decide: Callable[[InnerSplit], np.ndarray],
+        splits: Splits,
+        labels: np.ndarray,
+        scoring: Scoring,
+    ) -> int:
+        """Score each candidate on the inner splits, and return the flat position of the best.
+
+        `decide` gives a split's decision values, as candidates (on any axes) × test rows.
+        """
+        scores = []
+        for split in inner_splits(splits, labels):
+            decisions = decide(split)
+            scores.append(tuning_score(scoring, labels[split.test], decisions, decisions > 0))
+        self.inner_scores_ = mean_over_splits(np.array(scores))
+        best = first_best(self.inner_scores_)
+        self.best_score_ = self.inner_scores_.flat[best]
+        return best
+
+
+class LogOddsModel(TwoClassModel):
+    """One whose decision value is the log odds of the positive class."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        positive = expit(self.decision_function(X))
+        return np.column_stack([1 - positive, positive])
 
 
 def inner_splits(splits: Splits, labels: np.ndarray) -> list[InnerSplit]:

@@ -6,14 +6,13 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from scipy import sparse
-from scipy.special import expit
 
-from bidsnet.models.base import Positive, Splits, TwoClassModel, class_weights, inner_splits
+from bidsnet.models.base import LogOddsModel, Positive, Splits, class_weights, inner_splits
 from bidsnet.models.population_graph import PopulationGraph, Similarity
 
 
 @dataclass(eq=False, repr=False)
-class PopulationGCN(TwoClassModel):
+class PopulationGCN(LogOddsModel):
     """Graph convolutional network over subjects; a new subject joins the training graph alone."""
 
     regularises: ClassVar = {"laplacian": "high", "l2": "high", "dropout": "high"}
@@ -42,10 +41,6 @@ class PopulationGCN(TwoClassModel):
         self.graph_ = graph
         self.best_params_ = {"epochs": self.n_epochs_}
         return self
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        positive = expit(self.decision_function(X))
-        return np.column_stack([1 - positive, positive])
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
         loops, edges = self.graph_.attach(X)

@@ -7,26 +7,21 @@ at most as many as there are subjects, and nearly independent, which L-BFGS like
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from bidsnet.contracts import InnerSplit
 from bidsnet.linalg import principal_scores
-from bidsnet.models.base import (
-    ClassWeight,
-    Grid,
-    Splits,
-    TwoClassModel,
-    class_weights,
-    inner_splits,
-)
-from bidsnet.statistics.scores import Scoring, first_best, mean_over_splits, tuning_score
+from bidsnet.models.base import ClassWeight, Grid, LogOddsModel, Splits, class_weights
+from bidsnet.statistics.scores import Scoring
 
 
 @dataclass(eq=False, repr=False)
-class Logistic(TwoClassModel):
+class Logistic(LogOddsModel):
     """L2 logistic regression with balanced classes; C is tuned in the fold."""
 
     searches: ClassVar = ("C",)
@@ -43,33 +38,24 @@ class Logistic(TwoClassModel):
         grid = np.unique(self.C)
         best = 0
         if len(grid) > 1:
-            scores = []
-            for split in inner_splits(splits, labels):
-                rows = split.design.values if split.design else rotated
-                decisions = self._decisions(rows, labels, split.train, split.test, grid)
-                scores.append(
-                    tuning_score(self.scoring, labels[split.test], decisions, decisions > 0)
-                )
-            self.inner_scores_ = mean_over_splits(np.array(scores))
-            best = first_best(self.inner_scores_)
-            self.best_score_ = self.inner_scores_[best]
+            decide = partial(self._decisions, rotated, labels, grid)
+            best = self._search(decide, splits, labels, self.scoring)
             self.best_params_ = {"C": float(grid[best])}
         weights, intercepts = self._path(rotated, labels, grid[: best + 1])
         self.coef_ = (centred.T @ (rotated @ (weights[-1] / squares)))[None]
         self.intercept_ = intercepts[-1] - self.coef_ @ mean
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        positive = expit(self.decision_function(X))
-        return np.column_stack([1 - positive, positive])
-
     def _decide(self, X: np.ndarray) -> np.ndarray:
         return X @ self.coef_[0] + self.intercept_[0]
 
     def _decisions(
-        self, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: np.ndarray
+        self, X: np.ndarray, y: np.ndarray, grid: np.ndarray, split: InnerSplit
     ) -> np.ndarray:
         """Each C's decision values for the test rows."""
+        train, test = split
+        if split.design:
+            X = split.design.values
         mean = X[train].mean(axis=0)
         centred = X[train] - mean
         rotated, squares = principal_scores(centred)

@@ -3,22 +3,16 @@
 import itertools
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from bidsnet.contracts import Design, InnerSplit
 from bidsnet.linalg import squared_distances, typical_squared_distance
-from bidsnet.models.base import (
-    ClassWeight,
-    Grid,
-    Splits,
-    TwoClassModel,
-    class_weights,
-    inner_splits,
-)
+from bidsnet.models.base import ClassWeight, Grid, Splits, TwoClassModel, class_weights
 from bidsnet.models.libsvm import solve_duals
-from bidsnet.statistics.scores import Scoring, first_best, mean_over_splits, tuning_score
+from bidsnet.statistics.scores import Scoring
 
 _AROUND_MEDIAN = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
 _MOST_MIXTURES = 40
@@ -54,18 +48,9 @@ class _KernelSVM(TwoClassModel):
         Cs, kernels = np.unique(self.C), self._kernels(distances)
         best_C = best_kernel = 0
         if len(Cs) * len(kernels) > 1:
-            scores = []
-            for split in inner_splits(splits, labels):
-                inner, inner_kernels = distances, kernels
-                if split.design:
-                    inner = self._distances(split.design, split.design.values)
-                    inner_kernels = self._kernels(inner)
-                decisions = self._decisions(inner, labels, split, Cs, inner_kernels)
-                truth = labels[split.test]
-                scores.append(tuning_score(self.scoring, truth, decisions, decisions > 0))
-            self.inner_scores_ = mean_over_splits(np.array(scores))
-            best_C, best_kernel = divmod(first_best(self.inner_scores_), len(kernels))
-            self.best_score_ = self.inner_scores_[best_C, best_kernel]
+            decide = partial(self._decisions, distances, labels, Cs, kernels)
+            best = self._search(decide, splits, labels, self.scoring)
+            best_C, best_kernel = divmod(best, len(kernels))
             self.best_params_ = {"C": float(Cs[best_C]), **self._describe(kernels[best_kernel])}
 
         self.kernel_ = kernels[best_kernel]
@@ -89,12 +74,15 @@ class _KernelSVM(TwoClassModel):
         self,
         distances: list[np.ndarray],
         labels: np.ndarray,
-        split: InnerSplit,
         Cs: np.ndarray,
         kernels: list[Kernel],
+        split: InnerSplit,
     ) -> np.ndarray:
         """C × kernel × test rows."""
         train, test = split
+        if split.design:
+            distances = self._distances(split.design, split.design.values)
+            kernels = self._kernels(distances)
         within = [block[np.ix_(train, train)] for block in distances]
         across = [block[np.ix_(train, test)] for block in distances]
         weights = class_weights(labels[train], self.class_weight)

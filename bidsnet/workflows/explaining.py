@@ -57,7 +57,7 @@ def run_explainers(
     by_person = analysis.cohort.settings.model_copy(update={"sessions": "average"})
     people = replace(analysis.cohort, settings=by_person)
     names = [row.participant for row in people.rows]
-
+    covariates = _with_scan_length(covariates.loc[names], people)
     loaded: dict[str, Input] = {}
 
     def features(method: Pipeline) -> np.ndarray:
@@ -83,7 +83,7 @@ def run_explainers(
             people.store.atlas,
             people.classes.names,
             people.labels,
-            _with_scan_length(covariates.loc[names], people),
+            covariates,
             features,
             map_networks,
             analysis.evaluator,

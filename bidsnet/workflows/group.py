@@ -47,7 +47,7 @@ def plan(analysis: Analysis) -> Callable[[Analysis], Results]:
 
     def complete(prepared: Analysis) -> Results:
         results = prepared.evaluate()
-        findings = run_explainers(prepared, explainers, covariates)
+        findings = run_explainers(prepared, explainers, covariates) if explainers else []
         findings += run_sweeps(sweeps, prepared.evaluator) if sweeps else []
         return replace(results, findings={finding.name: finding for finding in findings})
 
