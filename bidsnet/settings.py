@@ -36,12 +36,14 @@ class PipelineSettings(_Strict):
     balance_loo: bool | None = None
     parameters: StepParameters = {}
 
-    def yielding_to(self, parameters: StepParameters) -> Self:
+    def yielding_to(self, flags: "Settings") -> Self:
+        """Without those of its own values that `flags` give for every pipeline."""
         kept = {
-            step: {name: v for name, v in values.items() if name not in parameters.get(step, {})}
+            step: {n: v for n, v in values.items() if n not in flags.parameters.get(step, {})}
             for step, values in self.parameters.items()
         }
-        return self.model_copy(update={"parameters": kept})
+        balance_loo = None if "balance_loo" in flags.model_fields_set else self.balance_loo
+        return self.model_copy(update={"parameters": kept, "balance_loo": balance_loo})
 
 
 class Settings(_Strict):
@@ -96,7 +98,7 @@ class Settings(_Strict):
             step: self.parameters.get(step, {}) | values
             for step, values in flags.parameters.items()
         }
-        stored = [pipeline.yielding_to(flags.parameters) for pipeline in self.pipeline]
+        stored = [pipeline.yielding_to(flags) for pipeline in self.pipeline]
         changes["pipeline"] = tuple(stored)
         if "pipeline" in given:  # a name from the file stands for that pipeline
             named = {"".join((p.name or p.spec).split()): p for p in stored}

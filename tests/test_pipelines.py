@@ -193,3 +193,12 @@ def test_a_model_that_takes_views_gets_a_block_for_each_view_and_feature_type(da
     chosen = evaluate(cohort, spec, cv="by:fold").tuning.query("parameter.str.endswith('weights')")
     for weights in map(json.loads, chosen["value"]):
         assert list(weights) == ["0", "1", "2", "3"] and weights["3"] > 0
+
+
+def test_an_option_overrides_a_pipelines_own_balance_loo():
+    def balanced(**options):
+        return [pipeline.balance_loo for pipeline in resolved("hyper-network", **options)]
+
+    assert balanced() == [False] * 4 + [True]
+    assert balanced(balance_loo=False) == [False] * 5
+    assert balanced(balance_loo=True) == [True] * 5
