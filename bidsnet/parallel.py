@@ -20,6 +20,7 @@ Progress = Callable[[Iterator[Any], int, str], Iterable[Any]]
 class Workers:
     n_cpus: int | None = None
     progress: Progress | None = None
+    scheduler: str | None = None
 
     @property
     def count(self) -> int:

@@ -6,35 +6,26 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 
 from bidsnet.errors import MissingInputError, UsageError, suggest
+from bidsnet.scan_settings import ScanSettings, Strict, Texts, several
 
 FORMAT_VERSION = 1
 
 
-def _several(value: Any) -> Any:
-    values = value if isinstance(value, list | tuple) else [value]
-    return [str(item) if isinstance(item, Path) else item for item in values]
-
-
 def _pipelines(value: Any) -> Any:
-    return [{"spec": item} if isinstance(item, str) else item for item in _several(value)]
+    return [{"spec": item} if isinstance(item, str) else item for item in several(value)]
 
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(_several)]
 StepParameters = dict[str, dict[str, Any]]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-
-class PipelineSettings(_Strict):
+class PipelineSettings(Strict):
     spec: str
     name: str | None = None
     balance_loo: bool | None = None
-    parameters: StepParameters = {}
+    parameters: StepParameters = Field(default_factory=dict)
 
     def yielding_to(self, flags: "Settings") -> Self:
         """Without those of its own values that `flags` give for every pipeline."""
@@ -46,20 +37,8 @@ class PipelineSettings(_Strict):
         return self.model_copy(update={"parameters": kept, "balance_loo": balance_loo})
 
 
-class Settings(_Strict):
+class Settings(ScanSettings):
     """A field is a flag with underscores, and a key of a `--config` file."""
-
-    participant_label: Texts = ()
-    session_label: Texts = ()
-    task: Texts = ()
-    space: str | None = None
-    derivatives: Path | None = None
-    skip_bids_validation: bool = False
-    atlas: Texts = ()
-    regions: str | dict[str, str] | None = None
-    denoise: str | None = None
-    connectivity: Texts = ("pearson", "enet")
-    outputs: Literal["all", "minimal"] = "all"
 
     target: str | None = None
     classes: Texts = ()
@@ -77,14 +56,15 @@ class Settings(_Strict):
     covariates: Texts = ()
     explain: Texts = ()
     sweep: Texts = ()
-    sweeps: dict[str, Texts] = {}
+    sweeps: dict[str, Texts] = Field(default_factory=dict)
 
-    parameters: StepParameters = {}
+    parameters: StepParameters = Field(default_factory=dict)
     set: Texts = ()
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
     name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)] | None = None
     n_cpus: PositiveInt | None = None
+    scheduler: str | None = None
     work_dir: Path | None = None
     dry_run: bool = False
 

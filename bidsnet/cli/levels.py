@@ -8,6 +8,7 @@ import typer
 
 from bidsnet import __version__
 from bidsnet.cli.arguments import LEVELS
+from bidsnet.cli.descriptor import show_descriptor
 from bidsnet.errors import DataError, ExitCode, UnknownLevelError, listing, suggest
 
 logger = logging.getLogger(__name__)
@@ -53,6 +54,9 @@ def run(
     ] = None,
     space: Annotated[Value, _option("SPACE[:res-R]", "The space, if there are several.")] = None,
     derivatives: Annotated[Path | None, _option("DIR", "The preprocessed dataset.")] = None,
+    bids_filter_file: Annotated[
+        Path | None, _option("JSON", "Entities that scans must have.")
+    ] = None,
     skip_bids_validation: Annotated[
         bool | None, _option("", "Do not check dataset_description.json.", "--skip-bids-validation")
     ] = None,
@@ -61,10 +65,19 @@ def run(
     ] = None,
     regions: Annotated[Value, _option("1-90", "Only these regions, by position.")] = None,
     denoise: Annotated[Value, _option("NAME", "For images: simple (default) or none.")] = None,
+    max_mean_fd: Annotated[float | None, _option("MM", "Exclude runs with more motion.")] = None,
+    min_volumes: Annotated[int | None, _option("N", "Exclude runs with fewer volumes.")] = None,
+    min_dof: Annotated[
+        int | None, _option("N", "Exclude runs with fewer degrees of freedom.")
+    ] = None,
+    min_coverage: Annotated[float | None, _option("SHARE", "A region under it is missing.")] = None,
     connectivity: Annotated[
         Values, _option("NAME ...", "participant: the networks (default: pearson enet).")
     ] = None,
     outputs: Annotated[Value, _option("all|minimal", "minimal omits hyper-edge tables.")] = None,
+    no_scan_reports: Annotated[
+        bool | None, _option("", "Write no page for each participant.", "--no-scan-reports")
+    ] = None,
     target: Annotated[Value, _option("COLUMN", "group: the column to predict.")] = None,
     classes: Annotated[
         Values, _option("NEGATIVE POSITIVE", "group: two values, or as control=2 autism=1.")
@@ -98,10 +111,20 @@ def run(
     ] = None,
     seed: Seed = None,
     n_cpus: Cpus = None,
+    scheduler: Annotated[Value, _option("ADDRESS", "Run on this Dask scheduler.")] = None,
     work_dir: Annotated[Path | None, _option("DIR", "The cache (default: OUT/.cache).")] = None,
     dry_run: Annotated[
         bool | None, _option("", "Check everything; write nothing.", "--dry-run")
     ] = None,
+    bids_exec_spec: Annotated[
+        bool,
+        typer.Option(
+            "--bids-exec-spec",
+            callback=show_descriptor,
+            is_eager=True,
+            help="Print the Boutiques descriptor.",
+        ),
+    ] = False,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
@@ -112,7 +135,15 @@ def run(
     The participant level writes each scan's region series and networks. The group level
     cross-validates pipelines, and first computes the participant results that are missing.
     """
-    not_settings = "bids_dir", "output_dir", "level", "config", "version", "not_settings"
+    not_settings = (
+        "bids_dir",
+        "output_dir",
+        "level",
+        "config",
+        "version",
+        "bids_exec_spec",
+        "not_settings",
+    )
     options = {
         key: value for key, value in locals().items() if key not in not_settings and value != []
     }

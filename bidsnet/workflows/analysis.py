@@ -29,6 +29,8 @@ MAX_ROWS = 50_000
 _UNRECORDED = {
     "name",
     "n_cpus",
+    "scheduler",
+    "no_scan_reports",
     "work_dir",
     "dry_run",
     "connectivity",

@@ -151,7 +151,9 @@ def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Cohor
     sources = Sources.find(bids_dir, output_dir, settings)
     participants = read_participants(sources.dataset, settings.missing)
     target = participants.name_of(settings.target)
-    store, scans = sources.one_atlas()
+    if len(settings.atlas) > 1:
+        raise UsageError("The group level takes one --atlas. Run it once for each.")
+    ((store, scans),) = sources.group_atlases()
     tasks = sorted({scan.entities.get("task", "") for scan in scans})
     if len(tasks) > 1:
         raise UsageError(f"The group level takes one task. Pick from {listing(tasks)} with --task.")

@@ -27,7 +27,7 @@ def run_group(
 ) -> GroupRun | None:
     """None for a dry run."""
     pipelines = resolve_pipelines(settings)
-    workers = Workers(settings.n_cpus, progress)
+    workers = Workers(settings.n_cpus, progress, settings.scheduler)
     cohort = select_cohort(bids_dir, output_dir, settings)
     analysis = Analysis(cohort, pipelines, settings, workers).checked()
     complete = plan(analysis)

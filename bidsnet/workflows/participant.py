@@ -28,7 +28,7 @@ def run_participant(
             logger.warning("No scan with these settings: %s.", listing(sorted(left_out)))
     if settings.dry_run:
         return []
-    workers = Workers(settings.n_cpus, progress)
+    workers = Workers(settings.n_cpus, progress, settings.scheduler)
     return [
         status
         for store, scans in selections

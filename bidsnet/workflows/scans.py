@@ -38,6 +38,8 @@ class ScanStatus:
     """Identifies the scan's signals."""
     missing: frozenset[str] = field(default_factory=frozenset)
     volumes: int | None = None
+    quality: Mapping[str, float] = field(default_factory=dict)
+    """Measures such as `mean_fd`, where the scan's files give them."""
 
     @property
     def is_usable(self) -> bool:

@@ -45,12 +45,14 @@ class Sources:
         atlases = dict.fromkeys(settings.atlas or [self._default_atlas()])
         return [self._select(atlas, settings.denoise, settings.space) for atlas in atlases]
 
-    def one_atlas(self) -> tuple[ScanStore, list[Scan]]:
+    def group_atlases(self) -> list[tuple[ScanStore, list[Scan]]]:
         """For the group level: what is not given is taken over from the participant results."""
+        atlases: dict[str | None, None] = dict.fromkeys(self.settings.atlas or [None])
+        return [self._taken_over(atlas) for atlas in atlases]
+
+    def _taken_over(self, atlas: str | None) -> tuple[ScanStore, list[Scan]]:
         settings = self.settings
-        if len(settings.atlas) > 1:
-            raise UsageError("The group level takes one --atlas. Run it once for each.")
-        given = {"atlas": next(iter(settings.atlas), None)}
+        given = {"atlas": atlas}
         given |= {"denoise": settings.denoise, "space": settings.space}
         records = [r for r in self.derivatives.recorded() if _agrees(r, given)]
         for option in (option for option, value in given.items() if value is None):
