@@ -1,4 +1,7 @@
+from datetime import date
+
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -64,6 +67,21 @@ def test_the_header_is_found_by_its_key(saved):
     path = saved("Study\tA\nExported\ttoday\nParticipant ID\tGroup\n01\tHC\n")
     table = read_table(path, ["participant_id"])
     assert (table.texts("participant_id"), table.texts("group")) == (["01"], ["HC"])
+
+
+def test_a_workbook_reads_as_its_text_would(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "people.xlsx"
+    rows = [["Our study"], [], ["ID", "Age", "Seen"], [50772, 9.5, date(2020, 1, 2)], [], ["007"]]
+    for row in rows:
+        book.active.append(row)
+    book.create_sheet().append(["other"])
+    book.save(path)
+    table = read_table(path)
+    assert table.header == ["ID", "Age", "Seen"] and table.lines == [4, 6]
+    assert table.rows == [["50772", "9.5", "2020-01-02"], ["007", "", ""]]
+    path.write_bytes(path.read_bytes()[:-99])
+    with pytest.raises(BidsnetError, match="not a whole workbook"):
+        read_table(path)
 
 
 @given(values=arrays(float, (4, 3), elements=st.floats(allow_nan=False, allow_infinity=False)))

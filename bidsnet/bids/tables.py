@@ -1,17 +1,20 @@
-"""The one reader of text tables, as people and spreadsheets really save them."""
+"""The one reader of tables, as people and spreadsheets really save them."""
 
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
-from bidsnet.bids.reading import read_text
+from bidsnet.bids.reading import read_text, require_file
 from bidsnet.errors import DataError, UsageError, listing, suggest
 
 MISSING = frozenset(("", "n/a", "na", "nan", "#n/a", "null"))
@@ -82,14 +85,9 @@ class Table:
 def read_table(path: Path, key: Sequence[str] = ()) -> Table:
     """Read a table with a header, whatever its separator, titles and empty rows.
 
-    `key` gives names, of which the header has to hold one.
+    `key` gives names, of which the header has to hold one. Of a workbook, the first sheet is read.
     """
-    text = read_text(path)
-    try:
-        reader = _reader(text, _separator(text))
-        numbered = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
-    except csv.Error as error:
-        raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
+    numbered = read_rows(path)
     start = _header_position(path, [row for _, row in numbered[:_LINES_TO_JUDGE]], key)
     header = [name.strip() for name in numbered[start][1]]
     body = [(line, row) for line, row in numbered[start + 1 :] if not _is_comment(row)]
@@ -103,6 +101,45 @@ def read_table(path: Path, key: Sequence[str] = ()) -> Table:
             )
         del row[len(header) :]
     return Table(path, header, [row for _, row in body], [line for line, _ in body])
+
+
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """The rows that are not empty, as text, each with its line number."""
+    is_workbook = path.suffix.casefold() in (".xlsx", ".xlsm")
+    numbered = _sheet_rows(path) if is_workbook else _text_rows(path)
+    return [(line, row) for line, row in numbered if any(map(str.strip, row))]
+
+
+def _text_rows(path: Path) -> list[tuple[int, list[str]]]:
+    if path.suffix.casefold() in (".xls", ".ods"):
+        raise DataError(f"{path} is in a format that cannot be read. Save it as .xlsx or TSV.")
+    text = read_text(path)
+    try:
+        reader = _reader(text, _separator(text))
+        return [(reader.line_num, row) for row in reader]
+    except csv.Error as error:
+        raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
+
+
+def _sheet_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """Formulas count by the values that were saved with them."""
+    import openpyxl
+
+    require_file(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles that openpyxl drops
+            sheet = openpyxl.load_workbook(path, data_only=True).worksheets[0]
+    except (BadZipFile, LookupError, SyntaxError, TypeError, ValueError) as error:
+        raise DataError(f"{path} is not a whole workbook ({error}). Save it again.") from None
+    return [(line, list(map(_cell_text, row))) for line, row in enumerate(sheet.values, 1)]
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value)
 
 
 def _reader(text: str, separator: str) -> Any:
