@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt
 
 
 def several(value: Any) -> Any:
@@ -29,10 +29,10 @@ class ScanSettings(Strict):
     atlas: Texts = ()
     regions: str | dict[str, str] | None = None
     denoise: str | None = None
-    max_mean_fd: float | None = None
-    min_volumes: int | None = None
-    min_dof: int | None = None
-    min_coverage: float | None = None
+    max_mean_fd: Annotated[float, Field(gt=0)] | None = None
+    min_volumes: NonNegativeInt | None = None
+    min_dof: NonNegativeInt | None = None
+    min_coverage: Annotated[float, Field(ge=0, le=1)] | None = None
     connectivity: Texts = ("pearson", "enet")
     outputs: Literal["all", "minimal"] = "all"
     no_scan_reports: bool = False

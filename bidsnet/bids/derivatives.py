@@ -25,10 +25,18 @@ from bidsnet.storage import read_own_json, write_atomically, write_json
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 # Suffixes that BIDS has proposed but not merged, and what it does not cover.
-_UNVALIDATED = ["*_timeseries.*", "*_relmat.*", "*_hyperedges.*", "atlas-*_dseg.*", "group"]
+UNVALIDATED = [
+    "*_timeseries.*",
+    "*_relmat.*",
+    "*_hyperedges.*",
+    "atlas-*_dseg.*",
+    "group",
+    "*.html",
+]
 _README = """Region series and brain networks for each scan (sub-*), and cross-validated
 predictions (group), made by bidsnet. The JSON file beside each table describes its columns,
-parameters and sources. Each analysis in group has a report.html to start from.
+parameters and sources. Each analysis in group has a report.html to start from, and each
+participant a page in their folder.
 """
 _HYPEREDGE_COLUMNS = {
     "centroid": "The region whose series was regressed on the other regions'.",
@@ -106,7 +114,7 @@ class Derivatives:
             write_json(path, {"Name": "bidsnet"} | (read_own_json(path) or {}) | description)
             ignore = self.root / ".bidsignore"
             lines = ignore.read_text().splitlines() if ignore.exists() else []
-            write_atomically(ignore, "".join(f"{x}\n" for x in dict.fromkeys(lines + _UNVALIDATED)))
+            write_atomically(ignore, "".join(f"{x}\n" for x in dict.fromkeys(lines + UNVALIDATED)))
             if not (self.root / "README").exists():
                 write_atomically(self.root / "README", _README)
         except OSError as error:
@@ -141,6 +149,13 @@ class Derivatives:
         suffix = "hyperedges" if kind == "hypergraph" else "relmat"
         return self._path(scan, extraction, statistic, variant, suffix)
 
+    def page_path(self, participant: str) -> Path:
+        return self.root / participant / f"{participant}.html"
+
+    def panels_folder(self, participant: str) -> Path:
+        """Holds each scan's part of the page, so that one job's page keeps another's scans."""
+        return self.root / participant / ".panels"
+
     def uri(self, path: Path) -> str:
         """The BIDS URI of an input file."""
         return f"bids:source:{path.relative_to(self.source_root).as_posix()}"
@@ -163,14 +178,18 @@ class Derivatives:
                 f"{self.root} has results for another atlas that is also labelled {atlas.label}. "
                 "Rename the atlas, or give another output folder."
             )
-        columns: dict[str, Any] = {"index": atlas.indices, "name": atlas.names}
-        if atlas.coordinates:
-            columns |= dict(zip("xyz", zip(*atlas.coordinates, strict=True), strict=True))
-        if atlas.networks:
-            columns["network"] = [network or "n/a" for network in atlas.networks]
-        content = formatting.text_rows([list(columns), *zip(*columns.values(), strict=True)])
-        metadata = described({name: _REGION_COLUMNS[name] for name in columns})
-        write_with_sidecar(path, content, metadata | {"Key": key})
+        write_region_table(path, atlas, {"Key": key})
+
+
+def write_region_table(path: Path, atlas: Atlas, metadata: dict[str, Any]) -> None:
+    columns: dict[str, Any] = {"index": atlas.indices, "name": atlas.names}
+    if atlas.coordinates:
+        columns |= dict(zip("xyz", zip(*atlas.coordinates, strict=True), strict=True))
+    if atlas.networks:
+        columns["network"] = [network or "n/a" for network in atlas.networks]
+    content = formatting.text_rows([list(columns), *zip(*columns.values(), strict=True)])
+    descriptions = described({name: _REGION_COLUMNS[name] for name in columns})
+    write_with_sidecar(path, content, descriptions | metadata)
 
 
 def write_log(root: Path, level: str, text: str) -> None:

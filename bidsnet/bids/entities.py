@@ -8,6 +8,22 @@ from typing import Any
 PYBIDS_CONFIG = str(Path(__file__).with_name("pybids_config.json"))
 """The entities that pybids lacks: `BIDSLayout(..., config=["bids", "derivatives", this])`."""
 
+SHORT_KEYS = {
+    "subject": "sub",
+    "session": "ses",
+    "acquisition": "acq",
+    "ceagent": "ce",
+    "reconstruction": "rec",
+    "direction": "dir",
+    "resolution": "res",
+    "density": "den",
+    "segmentation": "seg",
+    "description": "desc",
+}
+RUN_KEYS = "sub", "ses", "task", "acq", "ce", "rec", "dir", "run", "echo", "part"
+"""Those that tell one acquisition from another, in the order of a name."""
+GRID_KEYS = "space", "cohort", "res", "den"
+
 
 def parse_entities(name: str) -> dict[str, str]:
     """Only the name is read, so that neither a link's target nor a parent folder counts."""
@@ -17,9 +33,14 @@ def parse_entities(name: str) -> dict[str, str]:
     return {key: str(value) for key, value in found.items()}
 
 
+def name_parts(name: str) -> dict[str, str]:
+    """Every `key-value` of a name as it is written: tools use keys and signs that BIDS lacks."""
+    return dict(part.split("-", 1) for part in name.split("_")[:-1] if "-" in part)
+
+
 def without_entities(name: str, *keys: str) -> str:
     """A file name less its suffix, its extension and the given entities."""
-    parts = name.partition(".")[0].split("_")[:-1]
+    parts = name.split("_")[:-1]
     return "_".join(part for part in parts if part.partition("-")[0] not in keys)
 
 

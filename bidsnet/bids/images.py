@@ -1,25 +1,31 @@
 """NIfTI images. nibabel reads the headers; a run's volumes are streamed, never held at once."""
 
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import numpy as np
 
 from bidsnet.bids.reading import require_file
-from bidsnet.errors import DataError
+from bidsnet.errors import BidsnetError, DataError, MissingInputError
 
 Grid = tuple[tuple[int, ...], np.ndarray]
 """The shape and the affine of a volume."""
 
+_MOST_VOXELS = 2**27
+
 
 def load_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """A 3-D image's values and affine."""
-    with _readable(path) as image:
+    with readable(path):
+        image = _load(path)
         if len(image.shape) < 3 or any(size != 1 for size in image.shape[3:]):
             raise DataError(f"{path} has the shape {image.shape}, but one 3-D volume is needed.")
+        _check_size(path, image.shape)
         return np.nan_to_num(np.asarray(image.dataobj)).reshape(image.shape[:3]), image.affine
 
 
@@ -43,45 +49,80 @@ def load_on_grid(path: Path, grid: Grid) -> np.ndarray:
 class BoldImage:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with _readable(path) as image:
-            if len(image.shape) != 4:
-                raise DataError(f"{path} has the shape {image.shape}, but a BOLD run is 4-D.")
-            self.grid: Grid = image.shape[:3], image.affine
-            self.n_volumes: int = image.shape[3]
-            self._layout = image.dataobj
-
-    def scaled(self, stored: np.ndarray) -> np.ndarray:
-        """Apply the header's scale factors, to stored values or to means of them."""
-        return stored * float(self._layout.slope) + float(self._layout.inter)
+        with readable(path):
+            image = _load(path)
+        if len(image.shape) != 4 or min(image.shape) < 1:
+            raise DataError(f"{path} has the shape {image.shape}, but a BOLD run is 4-D.")
+        _check_size(path, image.shape)
+        self.grid: Grid = image.shape[:3], image.affine
+        self.n_volumes: int = image.shape[3]
+        self.layout = image.dataobj
 
     def stored_volumes(self) -> Iterator[np.ndarray]:
-        """Each volume as it is stored: unscaled, and flat in Fortran order."""
-        from isal import igzip
+        """Each volume, flat in Fortran order."""
+        return stored_pieces(self.path, self.layout, math.prod(self.grid[0]))
 
-        size = int(np.prod(self.grid[0])) * self._layout.dtype.itemsize
-        is_compressed = self.path.suffix == ".gz"
-        with (
-            _readable(self.path),
-            igzip.open(self.path) if is_compressed else self.path.open("rb") as stream,
-        ):
-            stream.read(self._layout.offset)
-            for number in range(self.n_volumes):
-                content = stream.read(size)
-                if len(content) < size:
-                    raise EOFError(f"it ends in volume {number + 1} of {self.n_volumes}")
-                yield np.frombuffer(content, self._layout.dtype)
-            stream.read(1)  # reaching the end checks the gzip checksum
+
+def stored_pieces(path: Path, layout: Any, length: int) -> Iterator[np.ndarray]:
+    """An image's unscaled values in the file's order, `length` at a time.
+
+    `layout` is nibabel's array proxy. Each piece overwrites the one before.
+    """
+    from isal import igzip
+
+    if layout.dtype.kind not in "iuf":
+        raise DataError(f"{path} holds values of the type {layout.dtype}. Give real numbers.")
+    total = math.prod(layout.shape)
+    buffer = np.empty(length, layout.dtype)
+    with readable(path), igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+        stream.read(layout.offset)
+        for start in range(0, total, length):
+            piece = buffer[: total - start]
+            if stream.readinto(piece.view(np.uint8).data) < piece.nbytes:
+                raise EOFError(f"it ends after {start / total:.0%} of its values")
+            yield piece
+        stream.read(1)  # reaching the end checks the gzip checksum
+
+
+def scaled(layout: Any, stored: np.ndarray) -> np.ndarray:
+    """Apply the header's scale factors, to stored values or to means of them."""
+    return stored * float(layout.slope) + float(layout.inter)
 
 
 @contextmanager
-def _readable(path: Path) -> Iterator[Any]:
-    import nibabel
+def readable(path: Path) -> Iterator[None]:
+    """Name the image in whatever its damage makes the libraries raise."""
     from isal import isal_zlib
     from nibabel.filebasedimages import ImageFileError
     from nibabel.spatialimages import HeaderDataError
+    from nibabel.wrapstruct import WrapStructError
 
-    damage: Any = ImageFileError, HeaderDataError, EOFError, OSError, zlib.error, isal_zlib.error
+    in_header = ImageFileError, HeaderDataError, WrapStructError, ExpatError, ValueError
+    damage: Any = *in_header, OverflowError, EOFError, OSError, zlib.error, isal_zlib.error
+    require_file(path)
     try:
-        yield nibabel.load(require_file(path))
+        yield
+    except BidsnetError:
+        raise
+    except PermissionError:
+        raise MissingInputError(f"{path} may not be read. Check its permissions.") from None
     except damage as error:
         raise DataError(f"{path} is not a whole NIfTI image ({error}). Copy it again.") from None
+
+
+def _load(path: Path) -> Any:
+    import nibabel
+
+    image = nibabel.load(path)
+    affine = getattr(image, "affine", np.zeros((4, 4)))
+    if not np.isfinite(affine).all() or not np.linalg.det(affine):
+        raise DataError(f"{path} does not say where its voxels lie. Give a NIfTI volume.")
+    return image
+
+
+def _check_size(path: Path, shape: tuple[int, ...]) -> None:
+    if math.prod(shape[:3]) > _MOST_VOXELS:
+        raise DataError(
+            f"{path} has volumes of {shape[:3]}, and the limit is {_MOST_VOXELS:,} voxels. "
+            "Resample it to a coarser grid."
+        )

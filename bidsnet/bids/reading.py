@@ -1,7 +1,8 @@
 """Opening a user's file, with errors that name it."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,11 @@ def require_file(path: Path) -> Path:
     if not path.is_file():
         raise MissingInputError(f"{path} does not exist, and it is needed.")
     return path
+
+
+def first_present(paths: Iterable[Path]) -> Path | None:
+    """A link counts even if its file has not been fetched."""
+    return next((path for path in paths if os.path.lexists(path)), None)
 
 
 def read_text(path: Path) -> str:

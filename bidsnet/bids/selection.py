@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bidsnet.bids.atlases import load_atlas, stored_atlas
+from bidsnet.bids.catalogue import load_atlas
 from bidsnet.bids.discovery import Dataset, Scan
 from bidsnet.bids.entities import as_label, without_entities
+from bidsnet.bids.stored_atlases import stored_atlas
 from bidsnet.errors import DataError, NothingMatchedError, UsageError, listing, suggest
 from bidsnet.keys import digest
-from bidsnet.signals import denoising
+from bidsnet.signals import recipes
 from bidsnet.signals.atlas import Atlas
+from bidsnet.signals.extraction import MIN_COVERAGE
 
 logger = logging.getLogger(__name__)
-DEFAULT_ATLAS = "power264"
+_CHILDRENS_TEMPLATES = "MNIInfant", "MNIPediatric"
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,10 @@ class Extraction:
     atlas: Atlas
     atlas_option: str
     denoise: str | None
-    """A preset for images. For stored series, the `desc-` label that they have, if any."""
+    """For images, a whole recipe as text. For stored series, their variant's name, if any."""
     space: str | None
     from_images: bool
+    min_coverage: float = MIN_COVERAGE
 
     @cached_property
     def atlas_key(self) -> str:
@@ -38,8 +41,15 @@ class Extraction:
 
     @property
     def desc(self) -> str:
-        is_default = self.from_images and self.denoise == denoising.DEFAULT
-        return "" if is_default else as_label(self.denoise or "")
+        """Tells apart the files of other denoising, or of another limit of coverage."""
+        desc = as_label(self.denoise or "")
+        if self.from_images and self.denoise == recipes.DEFAULT:
+            desc = ""
+        elif self.from_images and "=" in (self.denoise or ""):
+            desc = f"custom{digest(self.denoise)[:8]}"
+        if self.min_coverage != MIN_COVERAGE:
+            desc += f"Coverage{100 * self.min_coverage:g}".replace(".", "p")
+        return desc
 
 
 def filter_scans(scans: list[Scan], sessions: Sequence[str], tasks: Sequence[str]) -> list[Scan]:
@@ -74,8 +84,8 @@ def select_scans(
         scans = [s for s in scans if s.kind == "series" or s.source not in with_series]
         scans, denoise = _one_denoising(scans, denoise)
         scans, space = _one_space(scans, space)
-        regions = stored_atlas(label, scans, [dataset.root, dataset.bids_dir, output_dir])
-        return Extraction(regions, label, denoise, space, False), _each_run_once(scans)
+        regions = stored_atlas(label, scans, dataset, output_dir)
+        return Extraction(regions, label, denoise, space, False), _each_run_once(_parts(scans))
 
     scans = [scan for scan in scans if scan.kind == "bold"]
     if not scans:
@@ -83,37 +93,63 @@ def select_scans(
             f"{dataset.root} has no series for the atlas {atlas!r}, and no images to extract "
             f"them from. {suggest(atlas, labels.values())}"
         )
-    denoise = denoise or denoising.DEFAULT
-    if denoise not in denoising.PRESETS:
-        raise UsageError(f"--denoise {denoise} is unknown. {suggest(denoise, denoising.PRESETS)}")
+    denoise = recipes.parse_recipe(denoise or recipes.DEFAULT).name
     regions, option = load_atlas(atlas)
+    if regions.image is None and regions.coordinates is None:
+        raise DataError(f"{option} needs numbers in the columns x, y and z, for every region.")
     scans, space = _one_space(_in_space_of(regions, scans, space), space)
+    if regions.preferred_space and not (space or "").startswith(regions.preferred_space):
+        logger.warning(
+            "%s is drawn on %s, and is used on %s as it is. Borders may be off by a voxel.",
+            *(regions.label, regions.preferred_space, space),
+        )
     return Extraction(regions, option, denoise, space, True), _each_run_once(scans)
 
 
 def _one_denoising(scans: list[Scan], wanted: str | None) -> tuple[list[Scan], str | None]:
     def label(scan: Scan) -> str:
-        return scan.entities.get("desc", "none")
+        return scan.variant or "none"
 
     present = {label(scan) for scan in scans}
-    if wanted and wanted not in present and len(present) == 1:
+    if wanted and wanted not in present and (len(present) == 1 or recipes.recipe_name(wanted)):
         logger.info("The stored series are already denoised, so %r is not applied.", wanted)
         wanted = None
-    scans = _one_of(scans, label, wanted, "denoising variants (desc-)", "--denoise")
-    return scans, scans[0].entities.get("desc")
+    scans = _one_of(scans, label, wanted, "denoising variants", "--denoise")
+    return scans, scans[0].variant
 
 
 def _in_space_of(atlas: Atlas, scans: list[Scan], wanted: str | None) -> list[Scan]:
-    """An atlas that names no template is taken to be in an MNI one, unless --space says."""
+    """A volume that names no template is taken to be in an adult MNI one, unless --space says."""
+    spaces = listing(sorted({scan.space or "native" for scan in scans}))
+    scans = [scan for scan in scans if scan.is_on_surface == atlas.is_on_surface]
+    if not scans:
+        kind, remedy = "a volume", "Give --atlas a .dlabel.nii file."
+        if atlas.is_on_surface:
+            kind, remedy = "CIFTI", "Use an atlas in their space, or fMRIPrep's --cifti-output."
+        raise DataError(
+            f"The atlas {atlas.label} is {kind}, but the images are in {spaces}. {remedy}"
+        )
+    if atlas.is_on_surface:  # the files themselves say whether they fit
+        return scans
     template = atlas.space or ("" if wanted else "MNI")
-    fitting = [scan for scan in scans if scan.space.startswith(template) and scan.space]
-    if not fitting:
-        spaces = listing(sorted({scan.space or "native" for scan in scans}))
+    fitting = [
+        s
+        for s in scans
+        if "space" in s.parts and s.space.casefold().startswith(template.casefold())
+    ]
+    if template == "MNI" and not wanted:
+        fitting = [scan for scan in fitting if not scan.space.startswith(_CHILDRENS_TEMPLATES)]
+    asked = (wanted or "").partition(":")[0]
+    is_asked_unfit = asked and not any(scan.space.startswith(asked) for scan in fitting)
+    if not fitting or (is_asked_unfit and any(scan.space.startswith(asked) for scan in scans)):
         raise DataError(
             f"The atlas {atlas.label} is in {template or wanted} space, but the images are in "
-            f"{spaces}. Use an atlas in their space, or fMRIPrep's --output-spaces."
+            f"{wanted if fitting else spaces}. Use an atlas in their space, or fMRIPrep's "
+            "--output-spaces."
         )
-    return fitting
+    best = [scan for scan in fitting if scan.entities["space"] == atlas.preferred_space]
+    has_everyone = {scan.participant for scan in best} == {scan.participant for scan in fitting}
+    return best if has_everyone and not wanted else fitting
 
 
 def _one_space(scans: list[Scan], wanted: str | None) -> tuple[list[Scan], str | None]:
@@ -138,13 +174,26 @@ def _one_of(
     return [scan for scan in scans if value(scan) == wanted]
 
 
+def _parts(scans: list[Scan]) -> list[Scan]:
+    """Without a file that joins runs or directions which are there by themselves."""
+    joined = {
+        without_entities(f"{scan.source}_x", *keys)
+        for scan in scans
+        for keys in (["run"], ["dir"], ["run", "dir"])
+        if scan.parts.keys() >= set(keys)
+    }
+    if passed_over := [scan.path.name for scan in scans if scan.source in joined]:
+        logger.info("Not used, since their runs are there too: %s.", listing(passed_over, 2))
+    return [scan for scan in scans if scan.source not in joined]
+
+
 def _each_run_once(scans: list[Scan]) -> list[Scan]:
-    """Drop a file that joins runs which are there by themselves, and refuse two for one run."""
-    joined = {without_entities(f"{s.source}_x", "run") for s in scans if "run" in s.entities}
-    by_source: dict[str, Scan] = {}
+    by_run: dict[str, Scan] = {}
     for scan in scans:
-        if scan.source not in joined and by_source.setdefault(scan.source, scan) is not scan:
+        first = by_run.setdefault(without_entities(f"{scan.source}_x", "cohort", "den"), scan)
+        if first is not scan:
             raise DataError(
-                f"{by_source[scan.source].path} and {scan.path.name} are the same run. Remove one."
+                f"{first.path} and {scan.path.name} are the same run. Remove one, or pick one "
+                "with --bids-filter-file."
             )
-    return list(by_source.values())
+    return scans

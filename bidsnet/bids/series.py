@@ -1,5 +1,6 @@
-"""Region series and matrices that another tool has stored."""
+"""Region series and matrices in tables that name their regions."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,31 +13,45 @@ from bidsnet.errors import DataError, listing
 
 def read_region_names(path: Path) -> list[str]:
     table = read_table(path)
-    return [table.header[i] for i in _region_columns(table)]
+    return [without_hash(table.header[i]) for i in _region_columns(table)]
 
 
 def read_series(path: Path, regions: Sequence[str]) -> np.ndarray:
-    """Volumes × `regions`, matched by name. A volume that is n/a throughout was censored."""
+    return without_gaps(read_volumes(path, regions))
+
+
+def without_gaps(series: np.ndarray) -> np.ndarray:
+    """A volume that is n/a throughout was censored."""
+    return np.ascontiguousarray(series[~np.isnan(series).all(axis=1)])
+
+
+def read_volumes(path: Path, regions: Sequence[str]) -> np.ndarray:
+    """Every row × `regions`, matched by name."""
     table = read_table(path)
     positions = _region_columns(table)
-    order = _matched(path, [table.header[i] for i in positions], regions)
+    order = match_regions(path, [table.header[i] for i in positions], regions)
     values = table.numbers(None if len(positions) == len(table.header) else positions)
-    return np.ascontiguousarray(values[~np.isnan(values).all(axis=1)][:, order])
+    return values[:, order]
 
 
 def read_matrix(path: Path, regions: Sequence[str]) -> np.ndarray:
     """`regions` × `regions`, matched by name."""
     table = read_table(path)
     positions = _region_columns(table)
-    columns = rows = _matched(path, [table.header[i] for i in positions], regions)
+    columns = rows = match_regions(path, [table.header[i] for i in positions], regions)
     if len(table.rows) != len(positions):
         raise DataError(
             f"{path} has {len(table.rows)} rows for {len(positions)} regions, and a matrix is "
             "square. The file may be cut short."
         )
     for labels in set(range(len(table.header))) - set(positions):
-        rows = _matched(path, [row[labels].strip() for row in table.rows], regions)
+        rows = match_regions(path, [row[labels].strip() for row in table.rows], regions)
     return table.numbers(positions)[np.ix_(rows, columns)]
+
+
+def without_hash(name: str) -> str:
+    """XCP-D's multiverse layout marks each column with the hash of its settings."""
+    return re.sub(r"_hash-[a-zA-Z0-9+]+$", "", name)
 
 
 def _region_columns(table: Table) -> list[int]:
@@ -60,11 +75,11 @@ def _is_fraction(text: str) -> bool:
     return not text.isdecimal()
 
 
-def _matched(path: Path, found: Sequence[str], regions: Sequence[str]) -> list[int]:
+def match_regions(path: Path, found: Sequence[str], regions: Sequence[str]) -> list[int]:
     """Where each of `regions` is among the names `found`."""
     if set(found) != set(regions):
-        spelling = {folded(name): name for name in regions}
-        found = [spelling.get(folded(name), name) for name in found]
+        spelling = {folded(without_hash(name)): name for name in regions}
+        found = [spelling.get(folded(without_hash(name)), name) for name in found]
     position = {name: i for i, name in enumerate(found)}
     faults = {
         "repeats": [name for name, count in Counter(found).items() if count > 1],

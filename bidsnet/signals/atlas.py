@@ -1,7 +1,7 @@
-"""What an atlas is, and the Power-264 spheres."""
+"""What an atlas is, and the regions of those that have names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +26,28 @@ _POWER_NETWORKS = {
     "cerebellar": "243-246",
 }
 
+# Tzourio-Mazoyer et al. (2002), by anatomical group. The left side's code is this one plus 1,
+# and the right side's plus 2.
+_AAL_PAIRS = {
+    "frontal": "Precentral 2000 Frontal_Sup 2100 Frontal_Sup_Orb 2110 Frontal_Mid 2200 "
+    "Frontal_Mid_Orb 2210 Frontal_Inf_Oper 2300 Frontal_Inf_Tri 2310 Frontal_Inf_Orb 2320 "
+    "Rolandic_Oper 2330 Supp_Motor_Area 2400 Olfactory 2500 Frontal_Sup_Medial 2600 "
+    "Frontal_Med_Orb 2610 Rectus 2700",
+    "insula": "Insula 3000",
+    "limbic": "Cingulum_Ant 4000 Cingulum_Mid 4010 Cingulum_Post 4020 Hippocampus 4100 "
+    "ParaHippocampal 4110 Amygdala 4200",
+    "occipital": "Calcarine 5000 Cuneus 5010 Lingual 5020 Occipital_Sup 5100 Occipital_Mid 5200 "
+    "Occipital_Inf 5300 Fusiform 5400",
+    "parietal": "Postcentral 6000 Parietal_Sup 6100 Parietal_Inf 6200 SupraMarginal 6210 "
+    "Angular 6220 Precuneus 6300 Paracentral_Lobule 6400",
+    "subcortical": "Caudate 7000 Putamen 7010 Pallidum 7020 Thalamus 7100",
+    "temporal": "Heschl 8100 Temporal_Sup 8110 Temporal_Pole_Sup 8120 Temporal_Mid 8200 "
+    "Temporal_Pole_Mid 8210 Temporal_Inf 8300",
+    "cerebellum": "Cerebelum_Crus1 9000 Cerebelum_Crus2 9010 Cerebelum_3 9020 Cerebelum_4_5 9030 "
+    "Cerebelum_6 9040 Cerebelum_7b 9050 Cerebelum_8 9060 Cerebelum_9 9070 Cerebelum_10 9080",
+}
+_AAL_VERMIS = "1_2", "3", "4_5", "6", "7", "8", "9", "10"
+
 
 @dataclass(frozen=True)
 class Atlas:
@@ -41,6 +63,12 @@ class Atlas:
     image_fingerprint: str | None = None
     space: str | None = None
     """The template that it is drawn on, or the start of that name."""
+    preferred_space: str | None = None
+    """Among several spaces that fit, the one that fits best."""
+
+    @property
+    def is_on_surface(self) -> bool:
+        return self.image is not None and self.image.name.endswith(".dlabel.nii")
 
     def only(self, positions: tuple[int, ...] | None) -> Self:
         """The atlas with just these regions, or with all."""
@@ -95,3 +123,22 @@ def power264() -> Atlas:
     names = tuple(f"{prefix}_{index}" for prefix, index in zip(prefixes, indices, strict=True))
     coordinates = tuple(map(tuple, points.tolist()))
     return Atlas("Power264", names, indices, coordinates, networks, space="MNI")
+
+
+def aal(count: int) -> Atlas:
+    """The names, codes and anatomical groups of the first `count` of AAL's 116 regions."""
+    rows = [
+        (f"{name}_{side}", int(code) + step, group)
+        for group, text in _AAL_PAIRS.items()
+        for name, code in re.findall(r"(\S+) (\d+)", text)
+        for step, side in enumerate("LR", 1)
+    ]
+    rows += [(f"Vermis_{name}", 9100 + 10 * i, "cerebellum") for i, name in enumerate(_AAL_VERMIS)]
+    names, codes, groups = zip(*rows[:count], strict=True)
+    return Atlas(f"AAL{count}", names, codes, networks=groups, space="MNI")
+
+
+def yeo_networks(names: Sequence[str]) -> tuple[str, ...] | None:
+    """The networks in Schaefer's names, such as 7Networks_LH_Vis_1; empty for other regions."""
+    found = [re.search(r"\dNetworks_[LR]H_([A-Za-z]+)", name) for name in names]
+    return tuple(match[1] if match else "" for match in found) if any(found) else None

@@ -1,38 +1,99 @@
-"""Denoising presets, applied to region means."""
+"""Censoring, filtering and confound regression, applied to region means."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from bidsnet.errors import UnusableScanError
-from bidsnet.networks import MIN_VOLUMES, missing_regions
+from bidsnet.networks import missing_regions
+from bidsnet.signals.recipes import Recipe
 
-DEFAULT = "simple"
-# The arguments of nilearn's `load_confounds_strategy`; None leaves the means untouched.
-PRESETS: dict[str, dict[str, Any] | None] = {
-    "simple": {"denoise_strategy": "simple"},
-    "none": None,
-}
+# What scipy pads each end with, for nilearn's fifth-order Butterworth band-pass.
+_FILTER_PADDING = 33
 
 
-def regress_confounds(series: np.ndarray, confounds: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """The kept volumes, without what the confounds explain. Missing regions become NaN."""
-    from nilearn.signal import clean
+@dataclass(frozen=True, eq=False)
+class Cleaning:
+    """One run's denoising, which is known before its image is read."""
 
-    needed = confounds.shape[1] + 1 + MIN_VOLUMES
-    if len(kept) < needed:
-        raise UnusableScanError(
-            f"It has {len(kept)} usable volumes, and {confounds.shape[1]} regressors need {needed}."
-        )
-    is_present = ~missing_regions(series[kept])
-    cleaned = np.full((len(kept), series.shape[1]), np.nan)
-    if is_present.any():
-        cleaned[:, is_present] = clean(
-            series[kept][:, is_present],
-            confounds=confounds[kept],
-            detrend=False,
+    recipe: Recipe
+    confounds: np.ndarray
+    """Volumes × regressors."""
+    kept: np.ndarray
+    """The positions of the volumes that are not censored."""
+    repetition_time: float | None
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        """The kept volumes' share that lies in the pass band, less the regressors and the mean."""
+        share = 1.0
+        if self.recipe.filters:
+            share = ((self._low_pass or self._nyquist) - self.recipe.high_pass) / self._nyquist
+        fitted = self._varying.shape[1] + 1 + self.recipe.detrend
+        return max(0, int(len(self.kept) * share + 1e-9 - fitted))
+
+    def check(self) -> None:
+        if self.recipe.filters and (span := np.ptp(self.kept) + 1) <= _FILTER_PADDING:
+            raise UnusableScanError(
+                f"Its usable part spans {span} volumes; a filter needs over {_FILTER_PADDING}."
+            )
+
+    def apply(self, series: np.ndarray) -> np.ndarray:
+        """The kept volumes, cleaned. Missing regions become NaN.
+
+        The confounds pass through the filter with the series, so that regressing them out puts
+        back no frequency that the filter took, and the filter no confound.
+        """
+        is_present = ~missing_regions(series[self.kept])
+        count = np.count_nonzero(is_present)
+        cleaned = np.full((len(self.kept), series.shape[1]), np.nan)
+        if not count:
+            return cleaned
+        both = np.hstack([series[self.kept][:, is_present], self._varying])
+        if self.recipe.filters or self.recipe.detrend:
+            both = self._filtered(both)
+        cleaned[:, is_present] = both[:, :count]
+        if both.shape[1] > count:
+            from nilearn.signal import clean
+
+            options = {"detrend": False, "standardize": None, "filter": False, "t_r": None}
+            cleaned[:, is_present] = clean(both[:, :count], confounds=both[:, count:], **options)
+        return cleaned
+
+    @property
+    def _varying(self) -> np.ndarray:
+        values = self.confounds[self.kept]
+        return values[:, ~missing_regions(values)] if len(values) else values
+
+    @property
+    def _nyquist(self) -> float:
+        return 0.5 / (self.repetition_time or np.nan)
+
+    @property
+    def _low_pass(self) -> float:
+        """A cut-off that the sampling does not reach leaves nothing to remove."""
+        return self.recipe.low_pass if self.recipe.low_pass < self._nyquist else 0
+
+    def _filtered(self, values: np.ndarray) -> np.ndarray:
+        """Gaps are bridged from the kept volumes alone. The ends are cut, never extrapolated."""
+        from nilearn.signal import clean
+        from scipy.interpolate import CubicSpline
+
+        times = self.kept - self.kept[0]
+        if times[-1] >= len(times):
+            values = CubicSpline(times, values)(np.arange(times[-1] + 1))
+        return clean(
+            values,
+            detrend=bool(self.recipe.detrend),
             standardize=None,
-            filter=False,
-            t_r=None,
-        )
-    return cleaned
+            filter="butterworth" if self.recipe.high_pass or self._low_pass else False,
+            high_pass=self.recipe.high_pass or None,
+            low_pass=self._low_pass or None,
+            t_r=self.repetition_time,
+        )[times]
+
+
+def without_short_segments(is_kept: np.ndarray, shortest: float) -> np.ndarray:
+    """Also censor each stretch of fewer than `shortest` volumes."""
+    segment = np.cumsum(~is_kept)
+    return is_kept & (np.bincount(segment, is_kept)[segment] >= shortest)

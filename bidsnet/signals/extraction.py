@@ -1,6 +1,7 @@
-"""Region means of a BOLD run, one volume at a time."""
+"""Region means of a BOLD run, a piece at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -36,18 +37,45 @@ def sphere_voxels(
 
 
 def region_means(
-    volumes: Iterable[np.ndarray], regions: list[np.ndarray], mask: np.ndarray
+    volumes: Iterator[np.ndarray], regions: list[np.ndarray], mask: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Volumes × regions, over the voxels in the mask, and the share of each region that is.
+    """Volumes × regions, over the voxels that are covered, and the share of each region that is.
 
-    A region with under `MIN_COVERAGE` is NaN.
+    A voxel is covered if it is in the mask and the first volume has a number there.
     """
-    in_mask = mask.ravel(order="F")
-    covered = [voxels[in_mask[voxels]] for voxels in regions]
-    counts = np.array([len(voxels) for voxels in covered])
-    coverage = counts / np.maximum([len(voxels) for voxels in regions], 1)
-    used, columns = np.unique(np.concatenate(covered), return_inverse=True)
-    starts = np.append(0, np.cumsum(counts))
-    summing = sparse.csr_array((np.ones(len(columns)), columns, starts), (len(regions), len(used)))
-    sums = np.array([summing @ volume[used] for volume in volumes])
-    return sums / np.where(coverage >= MIN_COVERAGE, counts, np.nan), coverage
+    first = next(volumes)
+    is_covered = mask.ravel(order="F") & np.isfinite(first)
+    summing = _membership([voxels[is_covered[voxels]] for voxels in regions], len(first))
+    # Only the voxels in use are converted to double precision.
+    used = np.unique(summing.indices).astype(np.intp)
+    summing = summing[:, used]
+    sums = np.array([summing @ volume.take(used) for volume in chain([first], volumes)])
+    return _means(sums, np.diff(summing.indptr), [len(voxels) for voxels in regions])
+
+
+def grayordinate_means(
+    blocks: Iterable[np.ndarray], regions: list[np.ndarray], n_grayordinates: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same from blocks of grayordinates × volumes, where -1 is one that the run lacks.
+
+    A grayordinate is covered if its signal varies.
+    """
+    summing = _membership([members[members >= 0] for members in regions], n_grayordinates).tocsc()
+    sums, counts, start = np.zeros((len(regions), 1)), np.zeros(len(regions)), 0
+    for block in blocks:
+        is_covered = block.max(axis=1) > block.min(axis=1)
+        part = summing[:, start + np.flatnonzero(is_covered)]
+        sums = sums + part @ block[is_covered]
+        counts += part.sum(axis=1)
+        start += len(block)
+    return _means(sums.T, counts, [len(members) for members in regions])
+
+
+def _membership(regions: list[np.ndarray], size: int) -> sparse.csr_array:
+    starts = np.cumsum([0, *map(len, regions)])
+    members = np.concatenate(regions)
+    return sparse.csr_array((np.ones(len(members)), members, starts), (len(regions), size))
+
+
+def _means(sums: np.ndarray, counts: np.ndarray, sizes: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    return sums / np.where(counts > 0, counts, np.nan), counts / np.maximum(sizes, 1)

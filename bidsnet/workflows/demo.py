@@ -7,6 +7,7 @@ import nibabel
 import numpy as np
 from isal import igzip
 
+from bidsnet.bids.confounds import MOTION
 from bidsnet.bids.discovery import SIMULATOR, generated_by
 from bidsnet.bids.formatting import text_rows
 from bidsnet.errors import OutputError
@@ -20,7 +21,6 @@ PIPELINES = ("pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca
 _VOLUMES, _REPETITION_TIME = 150, 2.0
 _SHAPE = (33, 39, 33)
 _AFFINE = np.array([[6.0, 0, 0, -96], [0, 6, 0, -132], [0, 0, 6, -78], [0, 0, 0, 1]])
-_MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
 
 
 def simulate_dataset(root: Path, subjects: int, seed: int, workers: Workers) -> None:
@@ -54,7 +54,7 @@ def _write_run(root: Path, atlas: Atlas, person: tuple[str, bool, int]) -> None:
     participant, is_patient, seed = person
     generator = np.random.default_rng(seed)
     confounds = _confounds(generator)
-    nuisance = np.column_stack([confounds[name] for name in (*_MOTION, "white_matter", "csf")])
+    nuisance = np.column_stack([confounds[name] for name in (*MOTION, "white_matter", "csf")])
     artefacts = (nuisance - nuisance.mean(axis=0)) / nuisance.std(axis=0)
     signals = _neural_signals(atlas, is_patient, generator)
     signals += artefacts @ generator.normal(0.2, 0.2, (artefacts.shape[1], len(atlas.names)))
@@ -91,7 +91,7 @@ def _neural_signals(atlas: Atlas, is_patient: bool, generator: np.random.Generat
 def _confounds(generator: np.random.Generator) -> dict[str, np.ndarray]:
     columns = {name: generator.normal(500, 2, _VOLUMES) for name in ("white_matter", "csf")}
     displacement = np.zeros(_VOLUMES)
-    for name in _MOTION:
+    for name in MOTION:
         millimetres = 50 if name.startswith("rot") else 1
         position = generator.normal(0, 0.02 / millimetres, _VOLUMES).cumsum()
         change = np.append(np.nan, np.diff(position))

@@ -7,6 +7,7 @@ from bidsnet.errors import listing
 from bidsnet.overrides import resolve_builders
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
+from bidsnet.workflows.pages import write_pages
 from bidsnet.workflows.scans import ScanStatus
 from bidsnet.workflows.sources import Sources, describe_input
 
@@ -29,8 +30,16 @@ def run_participant(
     if settings.dry_run:
         return []
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
-    return [
+    pages = not settings.no_scan_reports
+    statuses = [
         status
         for store, scans in selections
-        for status in store.prepare_all(scans, builders, settings.outputs, workers)
+        for status in store.prepare_all(scans, builders, settings.outputs, workers, pages)
     ]
+    if pages:
+        people = {scan.participant for _, scans in selections for scan in scans}
+        write_pages(sources.derivatives, sorted(people))
+    limits = "max_mean_fd", "min_volumes", "min_dof", "min_coverage"
+    if given := [f"--{x.replace('_', '-')}" for x in limits if getattr(settings, x) is not None]:
+        logger.info("The group level does not take over %s. Repeat that there.", listing(given))
+    return statuses

@@ -1,7 +1,7 @@
 """One scan's way from its file to region series and networks. Finished work is reused."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,25 +9,27 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bidsnet.bids import fmriprep
-from bidsnet.bids.derivatives import Derivatives, current_sidecar, write_network, write_series
+from bidsnet.bids.derivatives import Derivatives, current_sidecar, write_network
 from bidsnet.bids.discovery import Scan
 from bidsnet.bids.entities import as_label
-from bidsnet.bids.reading import about, read_json, require_file, sidecar_of
+from bidsnet.bids.reading import about
+from bidsnet.bids.run_facts import quality_of
 from bidsnet.bids.selection import Extraction
-from bidsnet.bids.series import read_matrix, read_series
-from bidsnet.errors import BidsnetError, UnusableScanError, UsageError
+from bidsnet.bids.series import read_series
+from bidsnet.errors import BidsnetError, UnusableScanError, UsageError, listing
 from bidsnet.keys import derive_seed, digest
-from bidsnet.networks import Network, Signals, check_series, missing_regions
+from bidsnet.networks import Network, Signals
 from bidsnet.parallel import Workers
 from bidsnet.registry import StepInfo
 from bidsnet.signals.atlas import Atlas
-from bidsnet.storage import fingerprint
+from bidsnet.signals.quality import Limits
+from bidsnet.workflows.pages import Panel
+from bidsnet.workflows.series import SeriesJob, stored_values
 
 logger = logging.getLogger(__name__)
 Builders = Sequence[tuple[StepInfo, Mapping[str, Any]]]
-# Raise this when reading, extraction or denoising changes the series of an unchanged scan.
-_SERIES_VERSION = 1
+_HIGH_MEAN_FD = 0.5
+_FEW_VOLUMES = 50
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class ScanStatus:
     missing: frozenset[str] = field(default_factory=frozenset)
     volumes: int | None = None
     quality: Mapping[str, float] = field(default_factory=dict)
-    """Measures such as `mean_fd`, where the scan's files give them."""
+    """Those of `mean_fd`, `volumes_kept`, `dof` and `coverage` that the scan's files give."""
 
     @property
     def is_usable(self) -> bool:
@@ -54,6 +56,9 @@ class ScanStore:
     extraction: Extraction
     subset: tuple[int, ...] | None
     seed: int
+    limits: Limits = field(default_factory=Limits)
+    siblings: tuple[Extraction, ...] = ()
+    """Other atlases, whose series are written too whenever an image has to be read."""
 
     @cached_property
     def atlas(self) -> Atlas:
@@ -72,17 +77,27 @@ class ScanStore:
             builder.make(parameters, 0).check(len(self.atlas.names))
 
     def prepare_all(
-        self, scans: Sequence[Scan], builders: Builders, outputs: str, workers: Workers
+        self,
+        scans: Sequence[Scan],
+        builders: Builders,
+        outputs: str,
+        workers: Workers,
+        panels: bool = False,
     ) -> list[ScanStatus]:
-        """Write what is missing for each scan. One bad scan does not stop the others."""
+        """Write what is missing for each scan. One bad scan does not stop the others.
+
+        `panels` adds each scan's part of its participant's page.
+        """
         self.derivatives.create()
-        self.derivatives.record(self.extraction)
+        for extraction in (self.extraction, *self.siblings):
+            self.derivatives.record(extraction)
         if outputs == "minimal":
             builders = [pair for pair in builders if pair[0].declares("gives") == "matrix"]
-        statuses = workers.map(partial(self._prepare, builders), scans, "Scans")
+        statuses = workers.map(partial(self._prepare, builders, panels), scans, "Scans")
         for status in statuses:
             if not status.is_usable:
                 logger.warning("Scan %s: %s", status.state, status.reason)
+        self._warn_of_doubtful(scans, statuses)
         return statuses
 
     def signals(self, scans: Sequence[Scan]) -> Signals:
@@ -93,7 +108,7 @@ class ScanStore:
         ]
         if paths:
             return self._from_series([read_series(path, names) for path in paths])
-        matrices = [read_matrix(scan.path, names) for scan in scans]
+        matrices = [stored_values(scan, self.extraction)[0] for scan in scans]
         if self.subset:
             matrices = [matrix[np.ix_(self.subset, self.subset)] for matrix in matrices]
         with about(scans[0].path):
@@ -115,58 +130,74 @@ class ScanStore:
             runs = [np.ascontiguousarray(run[:, self.subset]) for run in runs]
         return Signals.from_series(runs, self.atlas.names)
 
-    def _prepare(self, builders: Builders, scan: Scan) -> ScanStatus:
+    def _prepare(self, builders: Builders, with_panel: bool, scan: Scan) -> ScanStatus:
+        job = SeriesJob(self.derivatives, scan, self.extraction, self.siblings, self.limits)
+        panel = Panel(self.derivatives, scan, self.extraction, self.subset) if with_panel else None
         try:
-            status, signals = self._prepare_signals(scan)
-            for builder, parameters in builders:
-                path, metadata = self._network_output(scan, status, builder, parameters)
-                if not current_sidecar(path, metadata["Key"]):
-                    signals = signals or self.signals([scan])
-                    network = self.build(builder, parameters, [scan], signals)
-                    write_network(path, network, self.atlas, metadata)
-                    status = replace(status, state="computed")
+            return self._complete(job, builders, panel)
         except UsageError:
             raise
-        except UnusableScanError as error:
-            return ScanStatus("excluded", str(error))
         except BidsnetError as error:
-            return ScanStatus("failed", str(error))
-        return status
+            state: Any = "excluded" if isinstance(error, UnusableScanError) else "failed"
+            if panel:
+                panel.write_unusable(job.facts, f"{state.title()}: {error}")
+            return ScanStatus(state, str(error), quality=quality_of(job.facts, self.subset))
 
-    def _prepare_signals(self, scan: Scan) -> tuple[ScanStatus, Signals | None]:
-        extraction, names = self.extraction, self.extraction.atlas.names
-        denoise = extraction.denoise or "none"
-        sources = [require_file(scan.path)]
-        if scan.kind == "bold":
-            sources += fmriprep.companions(scan.path, denoise)
-        timing = _sampling_frequency(scan)
-        inputs = [fingerprint(source) for source in sources]
-        key = digest(_SERIES_VERSION, inputs, timing, extraction.atlas_key, denoise)
+    def _complete(self, job: SeriesJob, builders: Builders, panel: Panel | None) -> ScanStatus:
+        scan = job.scan
+        series = job.run()
+        with about(scan.path):
+            signals = None if series is None else self._from_series([series])
         if scan.kind == "matrix":
             signals = self.signals([scan])
             missing = frozenset(np.array(signals.regions)[signals.missing].tolist())
-            return ScanStatus("reused", "", key, missing), signals
-
-        path = self.derivatives.series_path(scan, extraction)
-        if stored := current_sidecar(path, key):
-            missing = frozenset(stored["MissingRegions"]).intersection(self.atlas.names)
-            return ScanStatus("reused", "", key, missing, stored["NumberOfVolumes"]), None
-        metadata: dict[str, Any] = {}
-        if scan.kind == "bold":
-            series, metadata = fmriprep.extract_series(scan.path, extraction.atlas, denoise)
         else:
-            series = read_series(scan.path, names)
-        with about(scan.path):
-            check_series(series, names)
-            signals = self._from_series([series])
-        is_missing = missing_regions(series)
-        series[:, is_missing] = np.nan
-        metadata["MissingRegions"] = np.array(names)[is_missing].tolist()
-        metadata |= {"SamplingFrequency": timing, "Key": key}
-        metadata["Sources"] = [self.derivatives.uri(source) for source in sources]
-        write_series(path, series, extraction.atlas, metadata)
-        missing = frozenset(metadata["MissingRegions"]).intersection(self.atlas.names)
-        return ScanStatus("computed", "", key, missing, len(series)), signals
+            missing = frozenset(job.facts["MissingRegions"]).intersection(self.atlas.names)
+        if len(self.atlas.names) - len(missing) < 2:
+            raise UnusableScanError(f"{scan.path}: Fewer than two regions have a signal.")
+        volumes = None if scan.kind == "matrix" else job.facts["NumberOfVolumes"]
+        state: Any = "reused" if series is None else "computed"
+        status = ScanStatus(
+            state, "", job.key, missing, volumes, quality_of(job.facts, self.subset)
+        )
+
+        outputs = [self._network_output(scan, status, *pair) for pair in builders]
+        shown = digest(job.key, self.subset, [metadata["Key"] for _, metadata in outputs])
+        panel = panel if panel and not panel.shows(shown) else None
+        networks = {}
+        for (builder, parameters), (path, metadata) in zip(builders, outputs, strict=True):
+            is_due = not current_sidecar(path, metadata["Key"])
+            if is_due or panel:
+                signals = signals or self.signals([scan])
+                networks[builder.name] = network = self.build(builder, parameters, [scan], signals)
+            if is_due:
+                write_network(path, network, self.atlas, metadata)
+                status = replace(status, state="computed")
+        if panel:
+            panel.write(shown, job.facts, signals or self.signals([scan]), networks)
+        return status
+
+    def _warn_of_doubtful(self, scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:
+        """Name the scans that no limit excludes, but that a careful reader would ask about."""
+        has_fd_limit = self.limits.max_mean_fd is not None
+        doubts: dict[str, Callable[[ScanStatus], bool]] = {
+            "--max-mean-fd cannot be applied, since their files give no motion": lambda s: (
+                has_fd_limit and "mean_fd" not in s.quality
+            ),
+            f"mean FD is over {_HIGH_MEAN_FD} mm (see --max-mean-fd)": lambda s: (
+                not has_fd_limit and s.quality.get("mean_fd", 0) > _HIGH_MEAN_FD
+            ),
+            f"under {_FEW_VOLUMES} volumes give noisy correlations (see --min-volumes)": lambda s: (
+                s.quality.get("volumes_kept", _FEW_VOLUMES) < _FEW_VOLUMES
+            ),
+            "most regions are missing (check the atlas's space, and the masks)": lambda s: (
+                2 * len(s.missing) > len(self.atlas.names)
+            ),
+        }
+        for doubt, applies in doubts.items():
+            pairs = zip(scans, statuses, strict=True)
+            if names := [scan.source for scan, s in pairs if s.is_usable and applies(s)]:
+                logger.warning("Scans that are used, though %s: %s.", doubt, listing(names, 3))
 
     def _network_output(
         self, scan: Scan, status: ScanStatus, builder: StepInfo, parameters: Mapping[str, Any]
@@ -188,11 +219,3 @@ class ScanStore:
             "Sources": [self.derivatives.uri(scan.path)],
             "Key": digest(status.key, self.subset, builder.identity(parameters), seed),
         }
-
-
-def _sampling_frequency(scan: Scan) -> float | str:
-    """In Hz, from the sidecar; else BIDS's word for one row per volume. It is never guessed."""
-    sidecar = sidecar_of(scan.path)
-    metadata = read_json(sidecar) if sidecar.exists() else {}
-    interval = metadata.get("RepetitionTime")
-    return 1 / interval if isinstance(interval, int | float) and interval > 0 else "TR"

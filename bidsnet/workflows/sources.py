@@ -1,18 +1,24 @@
 """From settings to the scans of a run, and the places where their results go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from bidsnet.bids.catalogue import DEFAULT_ATLAS
 from bidsnet.bids.derivatives import Derivatives
 from bidsnet.bids.discovery import Dataset, Scan, find_dataset
+from bidsnet.bids.filters import apply_filter_file
 from bidsnet.bids.participants import participant_id
-from bidsnet.bids.selection import DEFAULT_ATLAS, filter_scans, select_scans, stored_atlas_labels
+from bidsnet.bids.selection import filter_scans, select_scans, stored_atlas_labels
 from bidsnet.errors import NothingMatchedError, UsageError, listing
 from bidsnet.settings import Settings
 from bidsnet.signals.atlas import region_subset
+from bidsnet.signals.quality import Limits
+from bidsnet.signals.recipes import recipe_name
 from bidsnet.workflows.scans import ScanStore
+
+Selection = tuple[ScanStore, list[Scan]]
 
 
 @dataclass(frozen=True)
@@ -33,28 +39,32 @@ class Sources:
         scans = filter_scans(dataset.scans, settings.session_label, settings.task)
         if not scans:
             raise NothingMatchedError("No scan has both such a session and such a task.")
+        if settings.bids_filter_file:
+            scans = apply_filter_file(scans, settings.bids_filter_file)
         return cls(settings, dataset, derivatives, scans)
 
     @property
     def requested(self) -> list[str]:
         return [participant_id(x) for x in self.settings.participant_label] or self.dataset.subjects
 
-    def each_atlas(self) -> list[tuple[ScanStore, list[Scan]]]:
+    def each_atlas(self) -> list[Selection]:
         """For the participant level: every atlas that was asked for."""
         settings = self.settings
         atlases = dict.fromkeys(settings.atlas or [self._default_atlas()])
-        return [self._select(atlas, settings.denoise, settings.space) for atlas in atlases]
+        return _together([self._select(a, settings.denoise, settings.space) for a in atlases])
 
-    def group_atlases(self) -> list[tuple[ScanStore, list[Scan]]]:
+    def group_atlases(self) -> list[Selection]:
         """For the group level: what is not given is taken over from the participant results."""
         atlases: dict[str | None, None] = dict.fromkeys(self.settings.atlas or [None])
-        return [self._taken_over(atlas) for atlas in atlases]
+        return _together([self._taken_over(atlas) for atlas in atlases])
 
-    def _taken_over(self, atlas: str | None) -> tuple[ScanStore, list[Scan]]:
+    def _taken_over(self, atlas: str | None) -> Selection:
         settings = self.settings
         given = {"atlas": atlas}
         given |= {"denoise": settings.denoise, "space": settings.space}
-        records = [r for r in self.derivatives.recorded() if _agrees(r, given)]
+        records = [r for r in self.derivatives.recorded() if _is_of_atlas(r, atlas)]
+        # Results with other denoising still say which atlas and space are meant.
+        records = [r for r in records if _agrees(r, settings.denoise, settings.space)] or records
         for option in (option for option, value in given.items() if value is None):
             found = sorted({record[option] for record in records}, key=str)
             if len(found) > 1:
@@ -75,16 +85,18 @@ class Sources:
             )
         return stored[0] if stored else DEFAULT_ATLAS
 
-    def _select(
-        self, atlas: str, denoise: str | None, space: str | None
-    ) -> tuple[ScanStore, list[Scan]]:
+    def _select(self, atlas: str, denoise: str | None, space: str | None) -> Selection:
         for record in self.derivatives.recorded():  # an atlas file can be named by its label
             if record["label"].casefold() == atlas.casefold():
                 atlas = record["atlas"]
         root = self.derivatives.root
         extraction, scans = select_scans(self.dataset, self.scans, root, atlas, denoise, space)
-        subset = region_subset(extraction.atlas, self.settings.regions)
-        return ScanStore(self.derivatives, extraction, subset, self.settings.seed), scans
+        settings = self.settings
+        if settings.min_coverage is not None:
+            extraction = replace(extraction, min_coverage=settings.min_coverage)
+        subset = region_subset(extraction.atlas, settings.regions)
+        limits = Limits(**settings.model_dump(include=set(vars(Limits())), exclude_none=True))
+        return ScanStore(self.derivatives, extraction, subset, settings.seed, limits), scans
 
 
 def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:
@@ -97,10 +109,23 @@ def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:
     )
 
 
-def _agrees(record: dict[str, str], given: dict[str, str | None]) -> bool:
-    atlas = given["atlas"]
-    is_label = atlas is None or atlas.casefold() == record["label"].casefold()
-    if not is_label and str(Path(atlas or "").absolute()) != record["atlas"]:
-        return False
-    denoise, space = given["denoise"], given["space"]
-    return denoise in (None, record["denoise"]) and (record["space"] or "").startswith(space or "")
+def _together(selections: list[Selection]) -> list[Selection]:
+    """Tell each store which others read the same images, so that one pass serves them all."""
+    extractions = [store.extraction for store, _ in selections if store.extraction.from_images]
+    linked = []
+    for store, scans in selections:
+        own = store.extraction
+        alike = [e for e in extractions if (e.denoise, e.space) == (own.denoise, own.space)]
+        linked.append((replace(store, siblings=tuple(e for e in alike if e is not own)), scans))
+    return linked
+
+
+def _is_of_atlas(record: dict[str, str], atlas: str | None) -> bool:
+    if atlas is None or atlas.casefold() == record["label"].casefold():
+        return True
+    return str(Path(atlas).absolute()) == record["atlas"]
+
+
+def _agrees(record: dict[str, str], denoise: str | None, space: str | None) -> bool:
+    is_alike = denoise is None or record["denoise"] in (denoise, recipe_name(denoise) or denoise)
+    return is_alike and (record["space"] or "").startswith(space or "")

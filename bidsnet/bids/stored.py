@@ -1,0 +1,78 @@
+"""Series and matrices as XCP-D, giga_connectome, HALFpipe and C-PAC store them."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from bidsnet.bids import xcpd
+from bidsnet.bids.arrays import read_array
+from bidsnet.bids.naming import Scan
+from bidsnet.bids.run_facts import Facts
+from bidsnet.bids.series import read_matrix, read_region_names, read_volumes, without_gaps
+from bidsnet.bids.sidecars import metadata_of, number
+from bidsnet.errors import DataError
+from bidsnet.signals.atlas import Atlas
+
+
+def region_names(scan: Scan) -> list[str]:
+    """From the header; where the tool writes none, the regions' numbers."""
+    if scan.tool not in ("halfpipe", "cpac"):
+        return read_region_names(scan.path)
+    array = read_array(scan.path)
+    return list(array.columns or map(str, range(1, array.values.shape[1] + 1)))
+
+
+class StoredRun:
+    def __init__(self, scan: Scan, atlas: Atlas) -> None:
+        self.scan, self.atlas = scan, atlas
+        self._tables = xcpd.Tables.beside(scan)
+
+    @property
+    def companions(self) -> list[Path]:
+        """The other tables that the results depend on."""
+        return self._tables.paths
+
+    @cached_property
+    def declared(self) -> Facts:
+        """What the sidecars say of the run's quality."""
+        said = {key.casefold(): value for key, value in metadata_of(self.scan).items()}
+        facts: Facts = {}
+        mean_fd = number(said.get("meanframewisedisplacement", said.get("fdmean")))
+        if mean_fd is not None:
+            facts["MeanFramewiseDisplacement"] = mean_fd
+        if self.scan.tool == "giga_connectome" and isinstance(said.get("confoundregressors"), list):
+            facts["ConfoundRegressors"] = said["confoundregressors"]
+        coverage = said.get("coverage")
+        if isinstance(coverage, list) and len(coverage) == len(self.atlas.names):
+            facts["Coverage"] = [number(share) or 0.0 for share in coverage]
+        return facts
+
+    def read(self) -> tuple[np.ndarray, Facts]:
+        """The kept volumes × regions, or regions × regions."""
+        path, names = self.scan.path, self.atlas.names
+        facts = self.declared | self._tables.facts(names)
+        if self.scan.kind == "matrix":
+            return self._unnamed() if self._has_no_names else read_matrix(path, names), facts
+        series = self._unnamed() if self._has_no_names else read_volumes(path, names)
+        series = without_gaps(self._tables.censored(series, facts, path))
+        facts["NumberOfVolumes"] = len(series)
+        if "ConfoundRegressors" in facts:
+            facts["DegreesOfFreedom"] = max(0, len(series) - len(facts["ConfoundRegressors"]) - 1)
+        return series, facts
+
+    @property
+    def _has_no_names(self) -> bool:
+        """giga_connectome's header only counts the columns."""
+        if self.scan.tool != "giga_connectome":
+            return self.scan.tool is not None
+        header = read_region_names(self.scan.path)
+        return header == list(map(str, range(len(header))))
+
+    def _unnamed(self) -> np.ndarray:
+        array = read_array(self.scan.path)
+        if self.scan.kind == "series":
+            return array.series(self.atlas)
+        if len(set(array.values.shape)) > 1:
+            raise DataError(f"{self.scan.path} is not square. The file may be cut short.")
+        return array.matrix(self.atlas)

@@ -1,0 +1,56 @@
+"""The regions of stored series: from a table in the dataset, else from the files' headers."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bidsnet.bids import xcpd
+from bidsnet.bids.atlases import read_regions, region_table_path, with_image
+from bidsnet.bids.discovery import Dataset, Scan
+from bidsnet.bids.stored import region_names
+from bidsnet.errors import BidsnetError
+from bidsnet.signals.atlas import Atlas, yeo_networks
+
+logger = logging.getLogger(__name__)
+
+
+def stored_atlas(label: str, scans: Sequence[Scan], dataset: Dataset, output_dir: Path) -> Atlas:
+    if scans[0].tool in ("halfpipe", "giga_connectome"):
+        logger.info(
+            "That tool names no regions, so columns count by position, with the names in %s if "
+            "it is there.",
+            region_table_path(dataset.root, label),
+        )
+    for root in (dataset.root, dataset.bids_dir):
+        if (path := region_table_path(root, label)).exists():
+            return read_regions(path, label)
+    earlier = region_table_path(output_dir, label)
+    atlas = read_regions(earlier, label) if earlier.exists() else _from_headers(label, scans)
+    for path in xcpd.label_tables(dataset.root, label):
+        with suppress(BidsnetError):  # it only adds networks and coordinates
+            described = read_regions(path, label)
+            if described.names == atlas.names:
+                atlas = described
+                for image in sorted(path.parent.glob(f"*atlas-{label}_*dseg.nii.gz"))[:1]:
+                    atlas = replace(atlas, coordinates=with_image(image, label, atlas).coordinates)
+    return atlas
+
+
+def _from_headers(label: str, scans: Sequence[Scan]) -> Atlas:
+    """The commonest header of a few, so that one odd file does not condemn all the others."""
+    headers: Counter[tuple[str, ...]] = Counter()
+    faults = []
+    for scan in scans:
+        try:
+            headers[tuple(region_names(scan))] += 1
+        except BidsnetError as error:
+            faults.append(error)
+        if headers.total() == 5:
+            break
+    if not headers:
+        raise faults[0]
+    names = max(headers, key=lambda names: (headers[names], len(names)))
+    return Atlas(label, names, tuple(range(1, len(names) + 1)), networks=yeo_networks(names))

@@ -1,0 +1,74 @@
+"""Each participant's page: a panel for every scan, drawn while its arrays are at hand."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bidsnet import __version__
+from bidsnet.bids.derivatives import Derivatives
+from bidsnet.bids.discovery import Scan
+from bidsnet.bids.run_facts import Facts, coverage_of, quality_of
+from bidsnet.bids.selection import Extraction
+from bidsnet.networks import Network, Signals
+from bidsnet.report.participant import ScanView, render_page, render_panel
+from bidsnet.storage import write_atomically
+
+
+@dataclass(frozen=True)
+class Panel:
+    derivatives: Derivatives
+    scan: Scan
+    extraction: Extraction
+    subset: tuple[int, ...] | None
+
+    def shows(self, key: str) -> bool:
+        with suppress(OSError), self._path.open("rb") as file:
+            return file.readline() == _stamp(key).encode()
+        return False
+
+    def write(
+        self, key: str, facts: Facts, signals: Signals, networks: Mapping[str, Network]
+    ) -> None:
+        panel = render_panel(self._view(facts), signals=signals, networks=networks)
+        write_atomically(self._path, _stamp(key) + panel)
+
+    def write_unusable(self, facts: Facts, reason: str) -> None:
+        write_atomically(self._path, render_panel(self._view(facts), reason=reason))
+
+    @property
+    def _path(self) -> Path:
+        name = self.derivatives.series_path(self.scan, self.extraction).stem
+        return self.derivatives.panels_folder(self.scan.participant) / f"{name}.txt"
+
+    def _view(self, facts: Facts) -> ScanView:
+        extraction = self.extraction
+        denoising = extraction.denoise if extraction.from_images else "as stored"
+        if extraction.denoise and not extraction.from_images:
+            denoising = f"as stored ({extraction.denoise})"
+        displacement = facts.get("FramewiseDisplacement")
+        return ScanView(
+            name=self.scan.source.removeprefix(f"{self.scan.participant}_").replace("_", " "),
+            atlas=extraction.atlas.only(self.subset),
+            denoising=denoising or "",
+            quality=quality_of(facts, self.subset),
+            displacement=None if displacement is None else np.array(displacement, float),
+            discarded=np.array(facts.get("DiscardedVolumes", ()), int) - 1,
+            coverage=coverage_of(facts, self.subset),
+            min_coverage=extraction.min_coverage,
+        )
+
+
+def write_pages(derivatives: Derivatives, participants: Sequence[str]) -> None:
+    for participant in participants:
+        paths = sorted(derivatives.panels_folder(participant).glob("sub-*.txt"))
+        page = render_page(participant, [path.read_text("utf-8") for path in paths]).encode()
+        path = derivatives.page_path(participant)
+        if not path.exists() or path.read_bytes() != page:
+            write_atomically(path, page)
+
+
+def _stamp(key: str) -> str:
+    return f"<!-- {__version__} {key} -->\n"

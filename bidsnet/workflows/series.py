@@ -1,0 +1,133 @@
+"""One scan's way from its files to the region series in the output folder."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from bidsnet.bids import fmriprep
+from bidsnet.bids.derivatives import Derivatives, current_sidecar, write_series
+from bidsnet.bids.discovery import Scan
+from bidsnet.bids.reading import about, require_file
+from bidsnet.bids.run_facts import Facts, coverage_of, quality_of
+from bidsnet.bids.selection import Extraction
+from bidsnet.bids.sidecars import repetition_time
+from bidsnet.bids.stored import StoredRun
+from bidsnet.errors import DataError, UnusableScanError
+from bidsnet.keys import digest
+from bidsnet.networks import check_series, missing_regions
+from bidsnet.signals.quality import Limits
+from bidsnet.signals.recipes import parse_recipe
+from bidsnet.storage import fingerprint
+
+# Raise this when reading, extraction or denoising changes the series of an unchanged scan.
+_SERIES_VERSION = 2
+
+
+def stored_values(
+    scan: Scan, extraction: Extraction, run: StoredRun | None = None
+) -> tuple[np.ndarray, Facts]:
+    """Another tool's series or matrix, with the regions under the limit of coverage missing."""
+    values, facts = (run or StoredRun(scan, extraction.atlas)).read()
+    if (coverage := coverage_of(facts, None)) is not None:
+        values[:, coverage < extraction.min_coverage] = np.nan
+        if scan.kind == "matrix":
+            values[coverage < extraction.min_coverage] = np.nan
+    return values, facts
+
+
+class SeriesJob:
+    def __init__(
+        self,
+        derivatives: Derivatives,
+        scan: Scan,
+        extraction: Extraction,
+        siblings: Sequence[Extraction],
+        limits: Limits,
+    ) -> None:
+        self.derivatives, self.scan, self.limits = derivatives, scan, limits
+        self.extraction, self.siblings = extraction, siblings
+        self.facts: Facts = {}
+        """What is known of the run so far, even if it ends in an error."""
+
+    @property
+    def key(self) -> str:
+        return self._key(self.extraction)
+
+    def run(self) -> np.ndarray | None:
+        """The series, if they had to be written now. A run past a limit raises its reason."""
+        scan, extraction = self.scan, self.extraction
+        require_file(scan.path)
+        self._interval = repetition_time(scan)
+        run: fmriprep.Run | StoredRun
+        if scan.kind == "bold":
+            run = fmriprep.Run(scan, parse_recipe(extraction.denoise or "none"), self._interval)
+        else:
+            run = StoredRun(scan, extraction.atlas)
+        self._sources = [scan.path, *map(require_file, run.companions)]
+        said = run.declared if isinstance(run, StoredRun) else run.recipe.terms
+        self._inputs = [*map(fingerprint, self._sources), self._interval, said]
+
+        if scan.kind != "matrix" and (earlier := self._current(extraction)):
+            self._admit(earlier)
+            return None
+        if isinstance(run, fmriprep.Run):
+            return self._from_image(run)
+        values, facts = stored_values(scan, extraction, run)
+        self._admit(facts)
+        if scan.kind == "matrix":
+            return None
+        self.facts = self._write(extraction, values, facts)
+        return values
+
+    def _from_image(self, run: fmriprep.Run) -> np.ndarray:
+        self._admit(run.facts)
+        run.check()
+        due = [self.extraction]
+        for sibling in self.siblings:
+            # What is wrong with another atlas is reported in that one's turn.
+            with suppress(DataError):
+                if not self._current(sibling):
+                    run.members(sibling.atlas)
+                    due.append(sibling)
+        results = run.extract([extraction.atlas for extraction in due])
+        for extraction, (series, coverage) in reversed(list(zip(due, results, strict=True))):
+            series[:, coverage < extraction.min_coverage] = np.nan
+            with suppress(*() if extraction is self.extraction else (DataError,)):
+                facts = self._write(extraction, series, run.facts | {"Coverage": coverage.round(4)})
+        self.facts = facts
+        return series
+
+    def _admit(self, facts: Facts) -> None:
+        self.facts = facts
+        with about(self.scan.path):
+            self.limits.check(quality_of(facts))
+
+    def _key(self, extraction: Extraction) -> str:
+        return digest(_SERIES_VERSION, self._inputs, extraction.atlas_key, extraction.min_coverage)
+
+    def _path(self, extraction: Extraction) -> Path:
+        return self.derivatives.series_path(self.scan, extraction)
+
+    def _current(self, extraction: Extraction) -> Facts | None:
+        return current_sidecar(self._path(extraction), self._key(extraction))
+
+    def _write(self, extraction: Extraction, series: np.ndarray, facts: Facts) -> Facts:
+        names = extraction.atlas.names
+        with about(self.scan.path):
+            check_series(series, names)
+            is_missing = missing_regions(series)
+            if np.count_nonzero(~is_missing) < 2:
+                hint = " Check that the atlas is in its space." * extraction.from_images
+                raise UnusableScanError(f"Fewer than two regions have a signal.{hint}")
+        series[:, is_missing] = np.nan
+        facts = facts | {
+            "MissingRegions": np.array(names)[is_missing].tolist(),
+            # In Hz; else BIDS's word for one row per volume. It is never guessed.
+            "SamplingFrequency": 1 / self._interval if self._interval else "TR",
+            "Key": self._key(extraction),
+            "Sources": [self.derivatives.uri(source) for source in self._sources],
+        }
+        write_series(self._path(extraction), series, extraction.atlas, facts)
+        return facts
