@@ -39,6 +39,8 @@ class Array:
         return np.ascontiguousarray(self.values[:, self._order(self.columns, atlas)])
 
     def matrix(self, atlas: Atlas) -> np.ndarray:
+        if len(set(self.values.shape)) > 1:
+            raise DataError(f"{self.path} is not square, as a matrix is. It may be cut short.")
         rows, columns = self.rows or self.columns, self.columns or self.rows
         return self.values[np.ix_(self._order(rows, atlas), self._order(columns, atlas))]
 
@@ -133,7 +135,7 @@ def _from_text(path: Path) -> Array:
     width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
 
     header = None
-    if len(rows) > 1 and _are_labels(rows[0], rows[1]):
+    if len(rows) > 1 and _are_labels(rows[0], rows):
         header, rows, lines = rows[0], rows[1:], lines[1:]
         header = [""] * (len(header) == width - 1) + header  # R leaves out the corner
     for comment in comments if header is None else ():
@@ -150,7 +152,7 @@ def _from_text(path: Path) -> Array:
             )
 
     first = [row[0] for row in rows]
-    has_row_labels = width > 1 and len(rows) > 1 and _are_labels(first, [row[1] for row in rows])
+    has_row_labels = width > 1 and len(rows) > 1 and _are_labels(first, rows)
     start = int(has_row_labels)
     table = Table(path, header or [str(i + 1) for i in range(width)], rows, lines)
     values = table.numbers(range(1, width) if start else None)
@@ -189,32 +191,34 @@ def _has_words(cells: Sequence[str]) -> bool:
     return 2 * sum(_number(cell) is None for cell in filled) > len(filled)
 
 
-def _are_labels(cells: Sequence[str], beside: Sequence[str]) -> bool:
+def _are_labels(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     """Words, a count of volumes or seconds, or distinct whole codes beside fractions."""
     if _has_words(cells):
         return True
-    corner = _number(cells[0])
-    values = np.array([_number(c) for c in cells[corner is None or np.isnan(corner) :]], float)
+    values = np.array(list(map(_number, cells)), float)
+    values = values[1:] if np.isnan(values[0]) else values  # the corner
     if len(values) < 3 or not np.isfinite(values).all():
         return False
-    is_whole = not np.any(values % 1) and values.min() >= 0 and len(set(values)) == len(values)
-    others = np.array([_number(cell) for cell in beside], float)
-    return _rises_evenly(values) or (is_whole and not np.all(others % 1 == 0))
+    if _is_count(values):
+        return True
+    is_coded = not np.any(values % 1) and values.min() >= 0 and len(set(values)) == len(values)
+    return is_coded and any((_number(cell) or 0) % 1 > 0 for row in rows[1:] for cell in row[1:])
 
 
-def _rises_evenly(values: np.ndarray) -> bool:
+def _is_count(values: np.ndarray) -> bool:
+    """Whether they rise in equal steps from 0, or from the first step."""
     steps = np.diff(values)
-    return bool(steps.min() > 0 and np.ptp(steps) < 0.02 * steps.mean())
+    return bool(values[0] in (0, steps[0]) and np.ptp(steps) < 0.02 * steps.min())
 
 
 def _telling(cells: Sequence[str]) -> tuple[str, ...] | None:
     """The labels, unless they only count. AFNI writes a region's value as #2001 or Mean_2001."""
-    labels = [re.sub(r"^#?(?:NZ)?(?:Mean_)?(?=\d+$)", "", cell) for cell in cells]
+    labels = [re.sub(r"^#?(?:NZ)?(?:Mean_)?(?=\d+$)", "", cell, flags=re.I) for cell in cells]
     counts = [int(match[1]) for label in labels if (match := _COUNTER.fullmatch(label))]
-    numbers = np.array(counts if len(counts) == len(labels) else list(map(_number, labels)), float)
-    if not np.isfinite(numbers).all() or len(numbers) < 2:
+    is_counted = len(counts) == len(labels)
+    numbers = np.array(counts if is_counted else list(map(_number, labels)), float)
+    if len(numbers) < 2 or not np.isfinite(numbers).all():
         return tuple(labels)
-    step = numbers[1] - numbers[0]
-    if _rises_evenly(numbers) and numbers[0] in (0, step):
+    if _is_count(numbers):
         return None
-    return tuple(labels if counts else (f"{number:g}" for number in numbers))
+    return tuple(labels if is_counted else (f"{number:.12g}" for number in numbers))

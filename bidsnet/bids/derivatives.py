@@ -123,18 +123,21 @@ class Derivatives:
                 "that you may write to."
             ) from None
 
-    def record(self, extraction: Extraction) -> None:
-        """Write the atlas's regions, and the choices that a later group run takes over."""
-        self._write_atlas(extraction)
+    def record(self, extraction: Extraction) -> bool:
+        """Write the choices that a later group run takes over. Return whether they are new."""
         choices = {
             "atlas": extraction.atlas_option,
             "label": extraction.atlas.label,
             "denoise": extraction.denoise,
             "space": extraction.space,
         }
-        name = digest(extraction.atlas.label, extraction.denoise, extraction.space)[:8]
-        path = self.root / "code" / f"extraction-{name}.json"
+        path = self._record_path(extraction)
+        is_new = not path.exists()
         write_json(path, {**choices, "FormatVersion": FORMAT_VERSION})
+        return is_new
+
+    def forget(self, extraction: Extraction) -> None:
+        self._record_path(extraction).unlink(missing_ok=True)
 
     def recorded(self) -> list[dict[str, Any]]:
         paths = sorted((self.root / "code").glob("extraction-*.json"))
@@ -168,7 +171,11 @@ class Derivatives:
         name += f"{'_desc-' + desc if desc else ''}_{suffix}.tsv"
         return self.root / scan.participant / (scan.session or "") / "func" / name
 
-    def _write_atlas(self, extraction: Extraction) -> None:
+    def _record_path(self, extraction: Extraction) -> Path:
+        name = digest(extraction.atlas.label, extraction.denoise, extraction.space)[:8]
+        return self.root / "code" / f"extraction-{name}.json"
+
+    def write_atlas(self, extraction: Extraction) -> None:
         atlas = extraction.atlas
         path = region_table_path(self.root, atlas.label)
         key = extraction.atlas_key

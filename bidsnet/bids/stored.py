@@ -11,7 +11,6 @@ from bidsnet.bids.naming import Scan
 from bidsnet.bids.run_facts import Facts
 from bidsnet.bids.series import read_matrix, read_region_names, read_volumes, without_gaps
 from bidsnet.bids.sidecars import metadata_of, number
-from bidsnet.errors import DataError
 from bidsnet.signals.atlas import Atlas
 
 
@@ -71,8 +70,4 @@ class StoredRun:
 
     def _unnamed(self) -> np.ndarray:
         array = read_array(self.scan.path)
-        if self.scan.kind == "series":
-            return array.series(self.atlas)
-        if len(set(array.values.shape)) > 1:
-            raise DataError(f"{self.scan.path} is not square. The file may be cut short.")
-        return array.matrix(self.atlas)
+        return array.series(self.atlas) if self.scan.kind == "series" else array.matrix(self.atlas)

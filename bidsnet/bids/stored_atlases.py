@@ -18,15 +18,13 @@ logger = logging.getLogger(__name__)
 
 
 def stored_atlas(label: str, scans: Sequence[Scan], dataset: Dataset, output_dir: Path) -> Atlas:
+    paths = [region_table_path(root, label) for root in (dataset.root, dataset.bids_dir)]
+    table = next(filter(Path.exists, paths), None)
     if scans[0].tool in ("halfpipe", "giga_connectome"):
-        logger.info(
-            "That tool names no regions, so columns count by position, with the names in %s if "
-            "it is there.",
-            region_table_path(dataset.root, label),
-        )
-    for root in (dataset.root, dataset.bids_dir):
-        if (path := region_table_path(root, label)).exists():
-            return read_regions(path, label)
+        names = f"They are named by {table}" if table else f"To name them, add {paths[0]}"
+        logger.info("%s names no regions, so they count by position. %s.", scans[0].tool, names)
+    if table:
+        return read_regions(table, label)
     earlier = region_table_path(output_dir, label)
     atlas = read_regions(earlier, label) if earlier.exists() else _from_headers(label, scans)
     for path in xcpd.label_tables(dataset.root, label):

@@ -4,15 +4,14 @@ import re
 from collections.abc import Collection, Sequence
 
 LEVELS = ("participant", "group")
-_POSITIONALS = 3
 
 
 def normalise(
-    arguments: Sequence[str], lists: Collection[str], switches: Collection[str]
+    arguments: Sequence[str], lists: Collection[str], switches: Collection[str], required: int
 ) -> list[str]:
     """Accept `--n_cpus`, and several values after one of the options in `lists`.
 
-    Such values may run on into the positional arguments, which are then taken back.
+    Such values may run on into the `required` positional arguments, which are then taken back.
     """
     positionals: list[str] = []
     groups: list[tuple[str, list[str]]] = [("", positionals)]
@@ -29,10 +28,10 @@ def normalise(
         else:
             groups.append(("", [argument]))
 
-    lacking = _POSITIONALS - sum(len(values) for option, values in groups if not option)
+    lacking = required - sum(len(values) for option, values in groups if not option)
     donors = [i for i, (o, values) in enumerate(groups) if o in lists and len(values) > lacking]
     if lacking > 0 and donors:
-        donor = next((i for i in donors if groups[i][1][-1] in LEVELS), donors[0])
+        donor = next((i for i in donors if groups[i][1][-1] in LEVELS), donors[-1])
         values = groups[donor][1]
         groups.insert(donor + 1, ("", values[-lacking:]))
         del values[-lacking:]

@@ -11,6 +11,7 @@ from bidsnet.cli import levels, tools
 from bidsnet.cli.arguments import normalise
 from bidsnet.errors import BidsnetError, ExitCode
 
+_HELP = ["-h", "--help"]
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -43,19 +44,22 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: list[str]) -> Any:
-    command: Any = typer.main.get_command(tools.app)
-    if arguments and arguments[0] in command.commands:
-        arguments = [text.replace("_", "-") if text[:2] == "--" else text for text in arguments]
+    commands: Any = typer.main.get_command(tools.app)
+    name = "bidsnet"
+    command: Any = commands.commands.get(arguments[0]) if arguments else None
+    if command:
+        name += f" {arguments.pop(0)}"
     else:
-        command = typer.main.get_command(levels.app)
-        options = [p for p in command.params if p.param_type_name == "option"]
-        lists = {name for option in options if option.multiple for name in option.opts}
-        switches = {name for option in options if option.is_flag for name in option.opts}
-        arguments = normalise(arguments or ["--help"], lists, switches | {"-h", "--help"})
+        command, arguments = typer.main.get_command(levels.app), arguments or ["--help"]
+    options = [p for p in command.params if p.param_type_name == "option"]
+    lists = {flag for option in options if option.multiple for flag in option.opts}
+    switches = {flag for o in options if o.is_flag for flag in (*o.opts, *o.secondary_opts)}
+    required = sum(p.required for p in command.params if p.param_type_name == "argument")
+    arguments = normalise(arguments, lists, switches | set(_HELP), required)
     from bidsnet.cli.console import showing_log
 
     with showing_log():
-        return command.main(arguments, "bidsnet", standalone_mode=False)
+        return command.main(arguments, name, standalone_mode=False, help_option_names=_HELP)
 
 
 def _fail(message: str, code: ExitCode) -> ExitCode:

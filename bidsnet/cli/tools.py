@@ -3,19 +3,20 @@
 import inspect
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from bidsnet.cli.importing import import_
 from bidsnet.cli.levels import Cpus, Seed, run_level
-from bidsnet.errors import ExitCode
+from bidsnet.errors import ExitCode, UsageError, suggest
 
 app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("import")(import_)
 
 
 @app.command()
@@ -42,6 +43,32 @@ def demo(
     run_level("participant", bids_dir, output_dir, options)
     analysis = {"target": "diagnosis", "pipeline": PIPELINES, "name": "demo"}
     return run_level("group", bids_dir, output_dir, options | analysis)
+
+
+@app.command()
+def atlas(
+    action: Annotated[Literal["list", "fetch"], typer.Argument(help="list or fetch.")] = "list",
+    names: Annotated[list[str] | None, typer.Argument(help="Default: all.")] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The cache (default: nilearn's).")
+    ] = None,
+) -> ExitCode:
+    """List the built-in atlases, or fetch them for machines without a network."""
+    from bidsnet.bids.catalogue import NAMED
+    from bidsnet.cli import console
+
+    for unknown in (name for name in names or () if name.casefold() not in NAMED):
+        raise UsageError(f"{unknown} is no built-in atlas. {suggest(unknown, NAMED)}")
+    rows = []
+    for entry in (NAMED[name.casefold()] for name in names or NAMED):
+        if action == "fetch":
+            entry.load(data_dir)
+        place = (entry.cached(data_dir) or "not fetched") if entry.image else "built in"
+        rows.append([entry.name, entry.count, entry.description, place])
+    console.show_table(["Atlas", "Regions", "Source", "Image"], rows)
+    if data_dir:
+        console.say(f"To use this cache, set NILEARN_DATA={data_dir.absolute()}")
+    return ExitCode.OK
 
 
 @app.command()

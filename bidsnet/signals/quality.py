@@ -1,6 +1,6 @@
 """A run's quality, and the limits that exclude it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,8 @@ from bidsnet.errors import UnusableScanError
 from bidsnet.networks import MIN_VOLUMES
 
 _HEAD_RADIUS_MM = 50
+_HIGH_MEAN_FD = 0.5
+_FEW_VOLUMES = 50
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Limits:
                 f"Its mean framewise displacement is {mean_fd:.3f} mm, which is over "
                 f"{self.max_mean_fd:g} (--max-mean-fd)."
             )
+
+    def doubts(self, quality: Mapping[str, float]) -> Iterator[str]:
+        """What is worth a warning about a run that passes."""
+        if self.max_mean_fd is not None and "mean_fd" not in quality:
+            yield "no motion is on record to apply --max-mean-fd to"
+        if self.max_mean_fd is None and quality.get("mean_fd", 0) > _HIGH_MEAN_FD:
+            yield f"mean FD is over {_HIGH_MEAN_FD} mm (see --max-mean-fd)"
+        if quality.get("volumes_kept", np.inf) < _FEW_VOLUMES:
+            yield f"under {_FEW_VOLUMES} volumes give noisy correlations (see --min-volumes)"
 
 
 def framewise_displacement(motion: np.ndarray) -> np.ndarray:

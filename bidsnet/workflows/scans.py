@@ -1,7 +1,8 @@
 """One scan's way from its file to region series and networks. Finished work is reused."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -28,8 +29,6 @@ from bidsnet.workflows.series import SeriesJob, stored_values
 
 logger = logging.getLogger(__name__)
 Builders = Sequence[tuple[StepInfo, Mapping[str, Any]]]
-_HIGH_MEAN_FD = 0.5
-_FEW_VOLUMES = 50
 
 
 @dataclass(frozen=True)
@@ -90,10 +89,15 @@ class ScanStore:
         """
         self.derivatives.create()
         for extraction in (self.extraction, *self.siblings):
-            self.derivatives.record(extraction)
+            self.derivatives.write_atlas(extraction)
+        is_first = self.derivatives.record(self.extraction)
         if outputs == "minimal":
             builders = [pair for pair in builders if pair[0].declares("gives") == "matrix"]
         statuses = workers.map(partial(self._prepare, builders, panels), scans, "Scans")
+        if any(status.is_usable for status in statuses):
+            self.derivatives.record(self.extraction)  # another job may have had it forgotten
+        elif is_first:  # choices that gave nothing are none for the group level to take over
+            self.derivatives.forget(self.extraction)
         for status in statuses:
             if not status.is_usable:
                 logger.warning("Scan %s: %s", status.state, status.reason)
@@ -179,25 +183,14 @@ class ScanStore:
 
     def _warn_of_doubtful(self, scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:
         """Name the scans that no limit excludes, but that a careful reader would ask about."""
-        has_fd_limit = self.limits.max_mean_fd is not None
-        doubts: dict[str, Callable[[ScanStatus], bool]] = {
-            "--max-mean-fd cannot be applied, since their files give no motion": lambda s: (
-                has_fd_limit and "mean_fd" not in s.quality
-            ),
-            f"mean FD is over {_HIGH_MEAN_FD} mm (see --max-mean-fd)": lambda s: (
-                not has_fd_limit and s.quality.get("mean_fd", 0) > _HIGH_MEAN_FD
-            ),
-            f"under {_FEW_VOLUMES} volumes give noisy correlations (see --min-volumes)": lambda s: (
-                s.quality.get("volumes_kept", _FEW_VOLUMES) < _FEW_VOLUMES
-            ),
-            "most regions are missing (check the atlas's space, and the masks)": lambda s: (
-                2 * len(s.missing) > len(self.atlas.names)
-            ),
-        }
-        for doubt, applies in doubts.items():
-            pairs = zip(scans, statuses, strict=True)
-            if names := [scan.source for scan, s in pairs if s.is_usable and applies(s)]:
-                logger.warning("Scans that are used, though %s: %s.", doubt, listing(names, 3))
+        doubts = defaultdict(list)
+        for scan, status in zip(scans, statuses, strict=True):
+            for doubt in self.limits.doubts(status.quality) if status.is_usable else ():
+                doubts[doubt].append(scan.source)
+            if 2 * len(status.missing) > len(self.atlas.names):
+                doubts["most regions are missing (check the atlas's space)"].append(scan.source)
+        for doubt, names in doubts.items():
+            logger.warning("Used, though %s: %s.", doubt, listing(names, 3))
 
     def _network_output(
         self, scan: Scan, status: ScanStatus, builder: StepInfo, parameters: Mapping[str, Any]
