@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,10 @@ def images():
             error = np.abs((found - expected) / expected.std(axis=0)).max()
             assert error < 1e-4, error
             yield row(f"Image to series, {name}", ours["seconds"], {"nilearn": peer["seconds"]})
+            if atlas == "power264":  # every sphere lies within the mask, so the result is the same
+                unmasked = {"nilearn without a mask": _apart("unmasked", root, atlas)["seconds"]}
+                np.testing.assert_allclose(np.load(root / "nilearn.npy"), expected, atol=1e-2)
+                yield row(f"Image to series, {name}", ours["seconds"], unmasked)
             yield f"Peak memory {ours['MB']} MB, nilearn {peer['MB']} MB; {error:.0e} SD apart."
         both = _apart("command", root, labels, "power264")
         yield f"The whole command, both atlases: {both['seconds']:.1f} s, {both['MB']} MB."
@@ -72,7 +77,7 @@ def _simulate(root, labels, volumes):
         for _ in range(volumes):
             stream.write(generator.normal(100, 100, grid.shape).astype(np.float32).tobytes())
     places = nibabel.affines.apply_affine(grid.affine, np.moveaxis(np.indices(grid.shape), 0, -1))
-    in_brain = np.linalg.norm((places - (0, -18, 12)) / (82, 102, 86), axis=-1) < 1
+    in_brain = np.linalg.norm((places - (0, -18, 12)) / (85, 105, 90), axis=-1) < 1
     mask = nibabel.Nifti1Image(in_brain.astype(np.uint8), grid.affine)
     mask.to_filename(root / f"{STEM}-brain_mask.nii.gz")
     real = next((shared() / "data/samples/confounds-fmriprep-23.2.0").rglob("*.tsv"))
@@ -90,14 +95,14 @@ def _apart(side, root, *atlases):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def _nilearn(root, atlas):
+def _nilearn(root, atlas, is_masked=True):
     from nilearn.datasets import fetch_coords_power_2011
     from nilearn.interfaces.fmriprep import load_confounds_strategy
     from nilearn.maskers import NiftiLabelsMasker, NiftiSpheresMasker
 
     started = time.process_time()
     bold, mask = (f"{root / STEM}-{end}.nii.gz" for end in ("preproc_bold", "brain_mask"))
-    options = {"mask_img": mask, "standardize": None, "reports": False}
+    options = {"mask_img": mask if is_masked else None, "standardize": None, "reports": False}
     if atlas == "power264":
         centres = fetch_coords_power_2011().rois[["x", "y", "z"]].to_numpy()
         masker = NiftiSpheresMasker(centres, 5, allow_overlap=True, **options)
@@ -111,8 +116,7 @@ def _nilearn(root, atlas):
 def _bidsnet(root, atlas):
     """Like the peer's, its clock starts once the libraries are imported."""
     import bids.layout  # noqa: F401
-    import nilearn.datasets
-    import nilearn.signal  # noqa: F401
+    import nibabel  # noqa: F401
 
     from bidsnet.parallel import Workers
     from bidsnet.settings import load_settings
@@ -139,8 +143,9 @@ def _command(root, *atlases):
 def _report(side, root, *atlases):
     warnings.simplefilter("ignore")
     shutil.rmtree(Path(root, "out"), ignore_errors=True)
-    job = {"nilearn": _nilearn, "bidsnet": _bidsnet, "command": _command}[side]
-    started = job(Path(root), *atlases)
+    unmasked = partial(_nilearn, is_masked=False)
+    sides = {"nilearn": _nilearn, "unmasked": unmasked, "bidsnet": _bidsnet, "command": _command}
+    started = sides[side](Path(root), *atlases)
     peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
     print(json.dumps({"seconds": time.process_time() - started, "MB": int(peak) * 1024 // 10**6}))
 

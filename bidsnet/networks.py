@@ -110,7 +110,7 @@ def _checked_correlation(matrix: np.ndarray) -> np.ndarray:
     if not matrix.size:
         return matrix
     matrix = matrix.copy()
-    np.fill_diagonal(matrix, np.where(np.nan_to_num(matrix.diagonal()) == 0, 1, matrix.diagonal()))
+    np.fill_diagonal(matrix, np.where(np.abs(matrix.diagonal()) > 1e-3, matrix.diagonal(), 1))
     faults = {
         "has n/a between regions that are present": not np.isfinite(matrix).all(),
         "is not symmetric": np.abs(matrix - matrix.T).max() > 1e-3,

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 
@@ -5,16 +6,16 @@ import nibabel
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import edit_table, read_table, write_table
-from nilearn.interfaces.fmriprep import load_confounds_strategy
-from nilearn.maskers import NiftiLabelsMasker, NiftiSpheresMasker
+from helpers import edit_table, group_table, read_table
+from nilearn.datasets import fetch_coords_power_2011
+from nilearn.maskers import NiftiSpheresMasker
+from runs import VALUES, Run, assert_close_in_sd, nilearn_series
 
 from bidsnet.parallel import Workers
 from bidsnet.signals.atlas import power264
 from bidsnet.workflows.demo import simulate_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-VALUES = [2001, 2002, 9170, 9171]
 
 
 @pytest.fixture(scope="module")
@@ -24,56 +25,9 @@ def simulated(tmp_path_factory):
     return root
 
 
-class Run:
-    """A small fMRIPrep run with long names, and a label atlas on a finer grid."""
-
-    def __init__(self, root, confounds):
-        self.root, self.out = root / "fmriprep", root / "out"
-        self.folder = self.root / "sub-01/func"
-        self.folder.mkdir(parents=True)
-        run = "sub-01_task-rest_acq-mb_dir-AP_run-01_part-mag"
-        stem = f"{run}_space-MNI152NLin6Asym_res-2_desc"
-        self.bold = self.folder / f"{stem}-preproc_bold.nii.gz"
-        self.mask = self.folder / f"{stem}-brain_mask.nii.gz"
-        self.confounds = self.folder / f"{run}_desc-confounds_timeseries.tsv"
-        shutil.copyfile(confounds, self.confounds)
-        self.affine = np.diag([-2.0, 2, 2, 1])
-        volumes = len(read_table(confounds))
-        self.values = np.random.default_rng(0).normal(800, 30, (8, 8, 6, volumes))
-        self.save(self.bold, self.values)
-        self.save(self.mask, np.ones((8, 8, 6), np.uint8))
-        labels = np.zeros((16, 16, 12), np.int16)
-        labels[:8, :8], labels[8:, :8], labels[:8, 8:] = VALUES[:3]
-        labels[15, 15, 11] = VALUES[3]  # lost on the coarser grid
-        self.atlas = root / "atlas-Blocks_dseg.nii.gz"
-        nibabel.Nifti1Image(labels, np.diag([-1.0, 1, 1, 1])).to_filename(self.atlas)
-        names = {9171: "tiny", 2002: "second", 0: "Background", 9170: "third", 2001: "first"}
-        table = pd.DataFrame({"index": names.keys(), "name": names.values()})
-        write_table(root / "atlas-Blocks_dseg.tsv", table)
-
-    def save(self, path, values):
-        nibabel.Nifti1Image(values, self.affine).to_filename(path)
-
-    def command(self, *options):
-        return self.root, self.out, "participant", "--atlas", self.atlas, *options
-
-    def series(self):
-        (path,) = self.out.rglob("*_timeseries.tsv")
-        return read_table(path), json.loads(path.with_suffix(".json").read_text())
-
-
 @pytest.fixture
-def run(tmp_path, simulated):
-    return Run(tmp_path, next(simulated.rglob("*confounds_timeseries.tsv")))
-
-
-def nilearn_series(masker, bold):
-    confounds, kept = load_confounds_strategy(str(bold), "simple")
-    return masker.fit_transform(bold, confounds=confounds, sample_mask=kept)
-
-
-def assert_close_in_sd(found, expected):
-    assert np.abs((found - expected) / expected.std(axis=0)).max() < 1e-4
+def run(tmp_path):
+    return Run(tmp_path)
 
 
 def test_power_spheres_equal_nilearn(cli, simulated, out):
@@ -86,21 +40,18 @@ def test_power_spheres_equal_nilearn(cli, simulated, out):
     assert_close_in_sd(found.to_numpy(), nilearn_series(masker, bold))
 
 
+def test_power_coordinates_are_nilearns():
+    np.testing.assert_array_equal(
+        power264().coordinates, fetch_coords_power_2011().rois[list("xyz")]
+    )
+
+
 def test_power_networks_match_the_published_table(shared):
     table = read_table(shared / "data/cohorts/fibromyalgia/regions.tsv")
     assert pd.Series(power264().networks).factorize()[0].tolist() == list(
         table["network"].factorize()[0]
     )
     np.testing.assert_array_equal(power264().coordinates, table[["x", "y", "z"]])
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("version", ["20.2.1", "23.1.2", "24.1.1"])
-def test_labels_equal_nilearn_with_real_confounds(cli, shared, tmp_path, version):
-    run = Run(tmp_path, min((shared / f"data/samples/confounds-fmriprep-{version}").rglob("*.tsv")))
-    cli(*run.command())
-    expected = nilearn_series(NiftiLabelsMasker(run.atlas, standardize=None), run.bold)
-    assert_close_in_sd(run.series()[0].to_numpy()[:, :3], expected)
 
 
 def test_names_follow_values_and_means_follow_the_mask(cli, run):
@@ -182,6 +133,64 @@ def test_bad_input_is_named(cli, run, spoil, message):
     assert message in cli(*run.command(), code=65)
 
 
+def test_a_voxel_without_a_number_is_not_covered(cli, run):
+    run.values[0, 0, 0] = np.nan
+    run.save(run.bold, run.values)
+    cli(*run.command("--denoise=none"))
+    series, sidecar = run.series()
+    np.testing.assert_allclose(series["first"], np.nanmean(run.values[:4, :4], axis=(0, 1, 2)))
+    assert sidecar["Coverage"][0] == pytest.approx(95 / 96, abs=1e-4)
+
+
+def test_the_limit_of_coverage_makes_a_variant(cli, run):
+    mask = np.ones((8, 8, 6), np.uint8)
+    mask[:3, :4] = 0
+    run.save(run.mask, mask)
+    cli(*run.command())
+    cli(*run.command("--min-coverage=0.2"))
+    strict, lenient = sorted(run.out.rglob("*_timeseries.tsv"), key=lambda path: len(path.name))
+    assert "desc-Coverage20" in lenient.name
+    assert read_table(strict)["first"].isna().all() and read_table(lenient)["first"].notna().all()
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "empty", "header", "text"])
+def test_a_damaged_image_fails_alone(cli, run, damage):
+    second = run.copy("run-01", "run-02")
+    content = second.read_bytes()
+    middle = len(content) // 2
+    damaged = {
+        "cut": content[:middle],
+        "flipped": content[:middle] + bytes(8) + content[middle + 8 :],
+        "empty": b"",
+        "header": gzip.compress(gzip.decompress(content)[:200]),
+        "text": b"version https://git-lfs.github.com/spec/v1",
+    }
+    second.write_bytes(damaged[damage])
+    assert f"Failed: {second} is not a whole" in cli(*run.command(), code=65)
+    assert "run-01" in run.series()[1]["Sources"][0]
+
+
+def test_unfetched_files_of_others_do_not_matter(cli, run):
+    other = run.root / "sub-02/func" / run.bold.name.replace("sub-01", "sub-02")
+    other.parent.mkdir(parents=True)
+    other.symlink_to("MD5E-s1--abc.nii.gz")
+    cli(*run.command("--participant-label=01"))
+    assert "datalad get" in cli(*run.command(), code=65)
+
+
+def test_a_run_without_a_number_is_not_taken_for_joined_runs(cli, run):
+    run.copy("_run-01", "")
+    assert "scans: 2" in cli(*run.command("--dry-run"))
+
+
+def test_choices_that_gave_nothing_are_not_taken_over(cli, run):
+    run.confounds.unlink()
+    cli(*run.command(), code=65)
+    cli(*run.command("--denoise=none"))
+    (record,) = run.out.glob("code/*.json")
+    assert json.loads(record.read_text())["denoise"] == "none"
+
+
 def test_a_link_counts_by_its_own_name(cli, run, tmp_path):
     run.bold.symlink_to(run.bold.rename(tmp_path / "MD5E-s1--abc.nii.gz"))
     cli(*run.command())
@@ -209,7 +218,18 @@ def test_group_takes_over_the_participant_choices_or_asks(cli, simulated, out, m
     with monkeypatch.context() as patch:
         patch.setattr("bidsnet.bids.fmriprep.BoldImage", lambda _: pytest.fail("read again"))
         assert "denoising none" in cli(*group)
+    assert "denoising hyper-network" in cli(*group, "--denoise=hyper-network", "--dry-run")
     cli(*participant)
     assert len(list(out.rglob("sub-01*_timeseries.tsv"))) == 2
     assert "--denoise: none, simple" in cli(*group, code=64)
     assert "denoising simple" in cli(*group, "--denoise=simple")
+
+
+def test_analysis_toml_holds_a_whole_recipe(cli, simulated, out, tmp_path):
+    options = "--target=diagnosis", "--outputs=minimal", "--regions=1-20", "--cv=kfold:2"
+    cli(simulated, out, "group", *options, "--denoise=24p+GSR+low-pass=0.08")
+    record = out / "group/diagnosis/analysis.toml"
+    assert 'denoise = "cosines+motion=24+gsr+low_pass=0.08"' in record.read_text()
+    cli(simulated, tmp_path / "again", "group", "--config", record)
+    assert group_table(out, "predictions").equals(group_table(tmp_path / "again", "predictions"))
+    assert not list(out.glob("sub-*/*.html"))

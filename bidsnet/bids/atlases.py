@@ -103,7 +103,6 @@ def _table_beside(image: Path, stem: str) -> Path | None:
     """The table of the same name or, as BIDS allows, one that leaves out template and grid."""
     parts = [p for p in stem.split("_") if not p.startswith(("tpl-", "space-", "res-"))]
     names = [f"{stem}.tsv", f"{stem}_dseg.tsv", f"{'_'.join(parts)}.tsv", f"{stem}.csv"]
-    names += [f"{stem}.txt", f"{image.name.removesuffix('.gz')}.txt"]
     return next((path for name in names if (path := image.with_name(name)).exists()), None)
 
 
@@ -119,7 +118,10 @@ def _from_table(table: Table, label: str, by_index: bool = False) -> Atlas:
     indices = np.arange(1.0, len(table.rows) + 1) if given is None else given[:, 0]
     if not np.isfinite(indices).all() or np.any(indices % 1):
         raise DataError(f"{table.path} needs a whole number in each row of the column `index`.")
-    names = texts(_NAME_COLUMNS) or [f"{index:.0f}" for index in indices]
+    # Beside coordinates, a label is as often the network's as the region's.
+    names = texts(_NAME_COLUMNS if table.position("x") is None else ["name"]) or [
+        f"{index:.0f}" for index in indices
+    ]
     rows = [
         int(row)
         for row in np.argsort(indices, kind="stable")

@@ -40,7 +40,7 @@ class Confounds:
             names += [signal + ending for signal in signals for ending in endings]
         names += self._components(recipe.compcor) if recipe.compcor else []
         for pattern in recipe.columns:  # a pattern may match nothing, as for a run without spikes
-            names += self._matching(pattern) if "*" in pattern else [pattern]
+            names += self._matching(pattern) if {*"*?"} & {*pattern} else [pattern]
         return sorted(set(names))
 
     def columns(self, names: list[str] | tuple[str, ...]) -> np.ndarray:

@@ -11,7 +11,7 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 
 from bidsnet.bids.reading import require_file
-from bidsnet.errors import BidsnetError, DataError, MissingInputError
+from bidsnet.errors import BidsnetError, DataError
 
 Grid = tuple[tuple[int, ...], np.ndarray]
 """The shape and the affine of a volume."""
@@ -36,14 +36,12 @@ def load_on_grid(path: Path, grid: Grid) -> np.ndarray:
     if labels.shape == grid[0] and np.allclose(affine, grid[1], atol=1e-4):
         return labels
     from nibabel import Nifti1Image
-    from nilearn.image import resample_img
-    from nilearn.image.resampling import BoundingBoxError
+    from nibabel.processing import resample_from_to
 
-    try:
-        image = resample_img(Nifti1Image(labels, affine), grid[1], grid[0], "nearest")
-    except BoundingBoxError:
-        raise DataError(f"{path} lies outside the BOLD image. Check their spaces.") from None
-    return np.asarray(image.dataobj)
+    resampled = np.asarray(resample_from_to(Nifti1Image(labels, affine), grid, order=0).dataobj)
+    if not resampled.any():
+        raise DataError(f"{path} lies outside the BOLD image. Check their spaces.")
+    return resampled
 
 
 class BoldImage:
@@ -104,8 +102,6 @@ def readable(path: Path) -> Iterator[None]:
         yield
     except BidsnetError:
         raise
-    except PermissionError:
-        raise MissingInputError(f"{path} may not be read. Check its permissions.") from None
     except damage as error:
         raise DataError(f"{path} is not a whole NIfTI image ({error}). Copy it again.") from None
 

@@ -17,6 +17,8 @@ def require_file(path: Path) -> Path:
         )
     if not path.is_file():
         raise MissingInputError(f"{path} does not exist, and it is needed.")
+    if not os.access(path, os.R_OK):
+        raise MissingInputError(f"{path} may not be read. Check its permissions.")
     return path
 
 
@@ -30,8 +32,6 @@ def read_text(path: Path) -> str:
         return require_file(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise DataError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
-    except PermissionError:
-        raise MissingInputError(f"{path} may not be read. Check its permissions.") from None
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def read_table(path: Path, key: Sequence[str] = ()) -> Table:
 
     `key` gives names, of which the header has to hold one. Of a workbook, the first sheet is read.
     """
-    numbered = read_rows(path)
+    numbered = read_rows(path, key)
     start = _header_position(path, [row for _, row in numbered[:_LINES_TO_JUDGE]], key)
     header = [name.strip() for name in numbered[start][1]]
     body = [(line, row) for line, row in numbered[start + 1 :] if not _is_comment(row)]
@@ -103,19 +103,19 @@ def read_table(path: Path, key: Sequence[str] = ()) -> Table:
     return Table(path, header, [row for _, row in body], [line for line, _ in body])
 
 
-def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+def read_rows(path: Path, key: Sequence[str] = ()) -> list[tuple[int, list[str]]]:
     """The rows that are not empty, as text, each with its line number."""
     is_workbook = path.suffix.casefold() in (".xlsx", ".xlsm")
-    numbered = _sheet_rows(path) if is_workbook else _text_rows(path)
+    numbered = _sheet_rows(path) if is_workbook else _text_rows(path, key)
     return [(line, row) for line, row in numbered if any(map(str.strip, row))]
 
 
-def _text_rows(path: Path) -> list[tuple[int, list[str]]]:
+def _text_rows(path: Path, key: Sequence[str]) -> list[tuple[int, list[str]]]:
     if path.suffix.casefold() in (".xls", ".ods"):
         raise DataError(f"{path} is in a format that cannot be read. Save it as .xlsx or TSV.")
     text = read_text(path)
     try:
-        reader = _reader(text, _separator(text))
+        reader = _reader(text, _separator(text, key))
         return [(reader.line_num, row) for row in reader]
     except csv.Error as error:
         raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
@@ -148,10 +148,12 @@ def _reader(text: str, separator: str) -> Any:
     )
 
 
-def _separator(text: str) -> str:
+def _separator(text: str, key: Sequence[str]) -> str:
     """The first candidate that most of the opening lines hold."""
     lines = [line for line in text.split("\n", 4 * _LINES_TO_JUDGE)[:-1] if line.strip()] or [text]
     most = [s for s in _SEPARATORS if 2 * sum(s in line.strip(" ") for line in lines) > len(lines)]
+    if most == [" "] and folded(lines[0]) in key:  # one column, whose values hold spaces
+        return "\t"
     return most[0] if most else next((s for s in _SEPARATORS[:-1] if s in text), "\t")
 
 

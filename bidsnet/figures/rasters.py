@@ -18,7 +18,7 @@ Colours = tuple[str, ...]
 DIVERGING: Colours = ("#053061", "#4393c3", "#f7f7f7", "#e08214", "#7f3b08")
 SEQUENTIAL: Colours = ("#ffffff", "#56a0d3", "#053061")
 GREYS: Colours = ("#000000", "#ffffff")
-MISSING = "#cc79a7"
+MISSING = "#e5a9ca"
 _SHADES = 63
 
 

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import resources
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from bidsnet.errors import UsageError
 
@@ -113,9 +116,9 @@ def region_subset(atlas: Atlas, regions: str | Mapping[str, str] | None) -> tupl
 
 
 def power264() -> Atlas:
-    from nilearn.datasets import fetch_coords_power_2011  # reads a file within nilearn
-
-    points = fetch_coords_power_2011().rois[["x", "y", "z"]].to_numpy(float)
+    # Importing nilearn's fetcher for this file of its own would take a second and 90 MB.
+    table = resources.files("nilearn") / "datasets" / "data" / "power_2011.csv"
+    points = np.loadtxt(table.read_text().splitlines(), delimiter=",", skiprows=1)[:, 1:]
     network_of = {n: name for name, text in _POWER_NETWORKS.items() for n in number_ranges(text)}
     indices = tuple(range(1, len(points) + 1))
     networks = tuple(network_of.get(index, "uncertain") for index in indices)

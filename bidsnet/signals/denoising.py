@@ -52,12 +52,7 @@ class Cleaning:
         both = np.hstack([series[self.kept][:, is_present], self._varying])
         if self.recipe.filters or self.recipe.detrend:
             both = self._filtered(both)
-        cleaned[:, is_present] = both[:, :count]
-        if both.shape[1] > count:
-            from nilearn.signal import clean
-
-            options = {"detrend": False, "standardize": None, "filter": False, "t_r": None}
-            cleaned[:, is_present] = clean(both[:, :count], confounds=both[:, count:], **options)
+        cleaned[:, is_present] = _regressed(both[:, :count], both[:, count:])
         return cleaned
 
     @property
@@ -91,6 +86,16 @@ class Cleaning:
             low_pass=self._low_pass or None,
             t_r=self.repetition_time,
         )[times]
+
+
+def _regressed(series: np.ndarray, confounds: np.ndarray) -> np.ndarray:
+    """The residuals, with their mean kept as nilearn keeps it."""
+    from scipy.linalg import orth
+
+    if not confounds.shape[1]:
+        return series
+    basis = orth((confounds - confounds.mean(axis=0)) / confounds.std(axis=0).clip(min=1e-300))
+    return series - basis @ (basis.T @ (series - series.mean(axis=0)))
 
 
 def without_short_segments(is_kept: np.ndarray, shortest: float) -> np.ndarray:

@@ -24,7 +24,7 @@ class Limits:
         volumes, dof = quality.get("volumes_kept", np.inf), quality.get("dof", np.inf)
         mean_fd = quality.get("mean_fd", 0)
         if not volumes:
-            raise UnusableScanError("No volume is left: every one is censored, or there are none.")
+            raise UnusableScanError("It has no volumes to use; any that it had are censored.")
         if volumes < (needed := max(self.min_volumes, MIN_VOLUMES)):
             raise UnusableScanError(
                 f"It has {volumes} volumes to use, and {needed} are needed (--min-volumes)."

@@ -67,6 +67,9 @@ def _write_run(root: Path, atlas: Atlas, person: tuple[str, bool, int]) -> None:
     for voxels, signal in zip(spheres, signals.T, strict=True):
         noise = generator.normal(0, 3, (_VOLUMES, len(voxels)))
         bold[:, voxels] = np.round(1000 + 10 * signal[:, None] + noise)
+    confounds["global_signal"] = bold[:, in_brain].mean(axis=1)
+    changes = np.diff(signals, axis=0, prepend=np.nan).std(axis=1)
+    confounds["std_dvars"] = changes / np.median(changes[1:])
 
     run = root / participant / "func" / f"{participant}_task-rest"
     stem = f"{run}_space-MNI152NLin2009cAsym_desc"

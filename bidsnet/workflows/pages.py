@@ -36,6 +36,7 @@ class Panel:
         write_atomically(self._path, _stamp(key) + panel)
 
     def write_unusable(self, facts: Facts, reason: str) -> None:
+        reason = reason.replace(f"{self.scan.path}: ", "")  # the heading names the scan
         write_atomically(self._path, render_panel(self._view(facts), reason=reason))
 
     @property

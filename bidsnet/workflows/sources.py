@@ -112,10 +112,14 @@ def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:
 def _together(selections: list[Selection]) -> list[Selection]:
     """Tell each store which others read the same images, so that one pass serves them all."""
     extractions = [store.extraction for store, _ in selections if store.extraction.from_images]
+    if len(recipes := sorted({str(extraction.denoise) for extraction in extractions})) > 1:
+        raise UsageError(
+            f"These atlases would differ in denoising: {listing(recipes)}. Give --denoise."
+        )
     linked = []
     for store, scans in selections:
         own = store.extraction
-        alike = [e for e in extractions if (e.denoise, e.space) == (own.denoise, own.space)]
+        alike = [e for e in extractions if own.from_images and e.space == own.space]
         linked.append((replace(store, siblings=tuple(e for e in alike if e is not own)), scans))
     return linked
 
