@@ -124,6 +124,12 @@ def test_labels_settle_the_orientation_and_the_order(cli):
     assert read_table("bids/participants.tsv")["participant_id"].tolist() == ["sub-1", "sub-2"]
 
 
+def test_an_empty_column_under_a_commented_header_is_a_missing_region():
+    Path("1.tsv").write_text("#11\t#14\t#19\n\t1.5\t2\n\t2.5\t1\n\t0.5\t3\n")
+    array = read_array(Path("1.tsv"))
+    assert array.columns == ("11", "14", "19") and np.isnan(array.values[:, 0]).all()
+
+
 def test_codes_are_matched_as_a_whole_set(cli):
     codes = [5, 3, 9, 20, 21, 22, 30, 31, 32, 40, 41, 42]
     pd.DataFrame({"index": codes, "name": NAMES}).to_csv("regions.csv", index=False)
@@ -211,6 +217,7 @@ def test_a_triangle_is_read_rightly_or_refused(tmp_path_factory, seed, regions, 
         ("1.txt", lambda p: np.savetxt(p, 3 * MATRIX), "not Fisher z"),
         ("1.txt", lambda p: np.savetxt(p, np.full(11, 0.5)), "not the upper or lower triangle"),
         ("1.txt", lambda p: p.write_text("1.5 2\n3 4.5\n2 5\n6\n"), "line 4 has 1 values"),
+        ("1.csv", lambda p: p.write_text("1.5,2\n#DIV/0!,4.5\n2,5\n"), "line 2, column '1'"),
         ("1.txt", lambda p: p.write_text("# nothing\n"), "holds no numbers"),
         ("1.npy", lambda p: np.save(p, np.array([print, 1], object)), "not a whole .npy"),
         ("1.npy", lambda p: np.save(p, np.ones((3, 4, 5))), "a file of its own"),

@@ -11,7 +11,7 @@ import numpy as np
 
 from bidsnet.bids.reading import require_file
 from bidsnet.bids.series import match_regions
-from bidsnet.bids.tables import MISSING, Table, read_rows
+from bidsnet.bids.tables import MISSING, Rows, Table, is_commented, read_rows
 from bidsnet.errors import BidsnetError, DataError, listing
 from bidsnet.signals.atlas import Atlas, aal
 
@@ -128,7 +128,10 @@ def _from_text(path: Path) -> Array:
     if path.suffix.casefold() == ".1d":  # AFNI has no empty values, only stray separators
         numbered = [(line, list(filter(None, row))) for line, row in numbered]
     comments = [row for _, row in numbered if _is_comment(row)]
-    body = _without_margins([(line, row) for line, row in numbered if not _is_comment(row)])
+    headers = [[name for cell in row if (name := cell.lstrip("#% "))] for row in comments]
+    body = _without_titles([(line, row) for line, row in numbered if not _is_comment(row)])
+    if not body or len(body[-1][1]) not in map(len, headers):  # else an empty column is named
+        body = _without_margins(body)
     if not body:
         raise DataError(f"{path} holds no numbers. Restore it, or remove it.")
     lines, rows = [line for line, _ in body], [row for _, row in body]
@@ -138,9 +141,7 @@ def _from_text(path: Path) -> Array:
     if len(rows) > 1 and _are_labels(rows[0], rows):
         header, rows, lines = rows[0], rows[1:], lines[1:]
         header = [""] * (len(header) == width - 1) + header  # R leaves out the corner
-    for comment in comments if header is None else ():
-        names = [name for cell in comment if (name := cell.lstrip("#% "))]
-        header = names if len(names) == width else header
+    header = header or next((names for names in headers[::-1] if len(names) == width), None)
     for line, row in [
         *([(lines[0] - 1, header)] if header else []),
         *zip(lines, rows, strict=True),
@@ -166,14 +167,18 @@ def _from_text(path: Path) -> Array:
 
 def _is_comment(row: list[str]) -> bool:
     first = next(filter(None, row))
-    return first[0] in "#%" and first.casefold() not in MISSING
+    return is_commented(first) or first.startswith("% ")
 
 
-def _without_margins(body: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """Without titles above the numbers, and without empty columns to their left and right."""
+def _without_titles(body: Rows) -> Rows:
     usual = np.median([sum(map(bool, row)) for _, row in body[-25:]]) if body else 0
     while body and 2 * sum(map(bool, body[0][1])) < usual and _has_words(body[0][1]):
         body = body[1:]
+    return body
+
+
+def _without_margins(body: Rows) -> Rows:
+    """Without empty columns to the left and the right."""
     start = min((next(i for i, cell in enumerate(row) if cell) for _, row in body), default=0)
     end = max((len(r) - next(i for i, c in enumerate(r[::-1]) if c) for _, r in body), default=0)
     return [(line, row[start:end]) for line, row in body]

@@ -11,7 +11,7 @@ import numpy as np
 from bidsnet.bids.cifti import read_labels
 from bidsnet.bids.entities import as_label
 from bidsnet.bids.images import load_volume
-from bidsnet.bids.tables import MISSING, Table, read_rows, read_table
+from bidsnet.bids.tables import MISSING, Table, is_commented, read_rows, read_table
 from bidsnet.errors import DataError, listing
 from bidsnet.networks import MAX_REGIONS
 from bidsnet.signals.atlas import Atlas, yeo_networks
@@ -89,7 +89,7 @@ def _from_dlabel(path: Path, label: str) -> Atlas:
 
 def _region_table(path: Path, key: Sequence[str]) -> Table:
     """With a header or, as FSL, FreeSurfer and HALFpipe have them, as lines of value and name."""
-    numbered = [(line, row) for line, row in read_rows(path) if not row[0].startswith("#")]
+    numbered = [(line, row) for line, row in read_rows(path) if not is_commented(row[0])]
     rows = [[cell.strip() for cell in row[:2]] for _, row in numbered]
     if rows and all(len(r) == 2 and r[0].isdecimal() and any(map(str.isalpha, r[1])) for r in rows):
         return Table(path, ["index", "name"], rows, [line for line, _ in numbered])

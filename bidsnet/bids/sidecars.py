@@ -31,8 +31,11 @@ def repetition_time(scan: Scan) -> float | None:
 
 
 def number(value: Any) -> float | None:
-    """None for anything but a finite number that is not negative."""
-    return float(value) if type(value) in (int, float) and 0 <= value < math.inf else None
+    """None for anything but a finite number that is not negative. It may be written as text."""
+    try:
+        return float(value) if 0 <= float(value) < math.inf else None
+    except (TypeError, ValueError):
+        return None
 
 
 def _inherited(

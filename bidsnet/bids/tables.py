@@ -18,6 +18,8 @@ from bidsnet.bids.reading import read_text, require_file
 from bidsnet.errors import DataError, UsageError, listing, suggest
 
 MISSING = frozenset(("", "n/a", "na", "nan", "#n/a", "null"))
+Rows = list[tuple[int, list[str]]]
+"""Each row's line number and cells."""
 _SEPARATORS = "\t;,| "
 _LINES_TO_JUDGE = 25
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
@@ -103,14 +105,14 @@ def read_table(path: Path, key: Sequence[str] = ()) -> Table:
     return Table(path, header, [row for _, row in body], [line for line, _ in body])
 
 
-def read_rows(path: Path, key: Sequence[str] = ()) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, as text, each with its line number."""
+def read_rows(path: Path, key: Sequence[str] = ()) -> Rows:
+    """The rows that are not empty, as text."""
     is_workbook = path.suffix.casefold() in (".xlsx", ".xlsm")
     numbered = _sheet_rows(path) if is_workbook else _text_rows(path, key)
     return [(line, row) for line, row in numbered if any(map(str.strip, row))]
 
 
-def _text_rows(path: Path, key: Sequence[str]) -> list[tuple[int, list[str]]]:
+def _text_rows(path: Path, key: Sequence[str]) -> Rows:
     if path.suffix.casefold() in (".xls", ".ods"):
         raise DataError(f"{path} is in a format that cannot be read. Save it as .xlsx or TSV.")
     text = read_text(path)
@@ -121,7 +123,7 @@ def _text_rows(path: Path, key: Sequence[str]) -> list[tuple[int, list[str]]]:
         raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
 
 
-def _sheet_rows(path: Path) -> list[tuple[int, list[str]]]:
+def _sheet_rows(path: Path) -> Rows:
     """Formulas count by the values that were saved with them."""
     import openpyxl
 
@@ -171,6 +173,11 @@ def _header_position(path: Path, rows: list[list[str]], key: Sequence[str]) -> i
     width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
     filled = [0 if _is_comment(row) else sum(bool(cell.strip()) for cell in row) for row in rows]
     return next((i for i, count in enumerate(filled) if 2 * count > width), 0)
+
+
+def is_commented(cell: str) -> bool:
+    """A spreadsheet's errors, such as #DIV/0!, start with the same sign."""
+    return cell.startswith("#") and not re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", cell, re.IGNORECASE)
 
 
 def _is_comment(row: list[str]) -> bool:

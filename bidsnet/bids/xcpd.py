@@ -13,7 +13,7 @@ from bidsnet.bids.naming import Scan
 from bidsnet.bids.reading import first_present
 from bidsnet.bids.run_facts import Facts, censoring_facts, motion_facts
 from bidsnet.bids.series import match_regions, without_hash
-from bidsnet.bids.tables import read_table
+from bidsnet.bids.tables import folded, read_table
 from bidsnet.errors import DataError
 
 
@@ -73,7 +73,7 @@ def label_tables(root: Path, label: str) -> list[Path]:
 
 def _displacement(path: Path) -> np.ndarray | None:
     table = read_table(path)
-    names = [without_hash(name).casefold() for name in table.header]
+    names = [folded(without_hash(name)) for name in table.header]
     if "framewise_displacement" not in names:
         return None
     return table.numbers([names.index("framewise_displacement")])[:, 0]
@@ -82,10 +82,11 @@ def _displacement(path: Path) -> np.ndarray | None:
 def _coverage(path: Path, regions: Sequence[str]) -> np.ndarray:
     """A row for each region or, from CIFTI, a column."""
     table = read_table(path)
-    if (node := table.position("Node")) is None or len(table.header) != 2:
-        names, values = table.header, table.numbers().ravel()
+    others = [i for i in range(len(table.header)) if i != table.position("Node")]
+    if table.position("Node") is None or len(table.rows) == 1:
+        names, values = [table.header[i] for i in others], table.numbers(others).ravel()
     else:
-        names, values = table.texts("Node"), table.numbers([1 - node])[:, 0]
+        names, values = table.texts("Node"), table.numbers(others[:1]).ravel()
     if len(values) != len(names):
         raise DataError(f"{path} needs one value for each region. Restore it from XCP-D's output.")
-    return values[match_regions(path, names, regions)]
+    return np.nan_to_num(values[match_regions(path, names, regions)]).clip(0, 1)

@@ -190,7 +190,7 @@ class ScanStore:
             if 2 * len(status.missing) > len(self.atlas.names):
                 doubts["most regions are missing (check the atlas's space)"].append(scan.source)
         for doubt, names in doubts.items():
-            logger.warning("Used, though %s: %s.", doubt, listing(names, 3))
+            logger.warning("Within the limits, though %s: %s.", doubt, listing(names, 3))
 
     def _network_output(
         self, scan: Scan, status: ScanStatus, builder: StepInfo, parameters: Mapping[str, Any]
