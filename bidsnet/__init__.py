@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from bidsnet.errors import BidsnetError as BidsnetError
     from bidsnet.explainers.contract import Explainer as Explainer
     from bidsnet.explainers.contract import Finding as Finding
+    from bidsnet.figures.results import draw as draw
     from bidsnet.hooks import hookimpl as hookimpl
     from bidsnet.networks import Hypergraph as Hypergraph
     from bidsnet.networks import MatrixNetwork as MatrixNetwork
@@ -31,6 +32,7 @@ _EXPORTS = {
     "contracts": ("Builder", "Columns", "Features"),
     "errors": ("BidsnetError",),
     "explainers.contract": ("Explainer", "Finding"),
+    "figures.results": ("draw",),
     "hooks": ("hookimpl",),
     "networks": ("Hypergraph", "MatrixNetwork", "Signals"),
     "registry": ("register_plugin",),

@@ -7,7 +7,7 @@ import numpy as np
 from bidsnet.errors import DataError, UsageError
 from bidsnet.networks import Hypergraph, Network, Signals
 from bidsnet.pipeline import check_fit
-from bidsnet.registry import StepInfo, registry
+from bidsnet.registry import SET_BY_THE_RUN, StepInfo, registry
 
 
 def build_network(series: Any, method: str = "pearson", *, seed: int = 0, **params: Any) -> Network:
@@ -48,19 +48,31 @@ def extract_features(network: Network, features: str, **params: Any) -> Any:
 def make_step(name: str, *, random_state: int = 0, **params: Any) -> Any:
     """Any step by name. Transforms and models are scikit-learn estimators.
 
-    A model whose parameters are given as lists searches them in `fit`, by 5-fold AUC.
+    A model whose parameters are given as lists searches them in `fit`, by 5-fold AUC or,
+    for a continuous `y`, squared error. `target_type` and `device` may be among `params`.
     """
     info = registry().find(name)
     if info.kind != "model":
         return _single(info, params, random_state)
+    run = {key: params.pop(key) for key in SET_BY_THE_RUN if key in params}
     checked = info.checked(params)
     grid = {key: checked.pop(key) for key in params if isinstance(checked[key], list)}
-    model = info.make(checked, random_state)
+    model = info.make(checked, random_state, **run)
     if not grid:
         return model
     from sklearn.model_selection import GridSearchCV
 
-    return GridSearchCV(model, grid, scoring="roc_auc")
+    return GridSearchCV(model, grid, scoring=_held_out_score)
+
+
+def _held_out_score(model: Any, X: Any, y: Any) -> float:
+    from sklearn.metrics import get_scorer
+
+    from bidsnet.statistics.scores import macro_auc, scores_of
+
+    if not hasattr(model, "classes_"):
+        return get_scorer("neg_mean_squared_error")(model, X, y)
+    return float(macro_auc(np.searchsorted(model.classes_, y), scores_of(model, X)))
 
 
 def _single(info: StepInfo, parameters: dict[str, Any], seed: int) -> Any:

@@ -3,17 +3,25 @@
 Builders and features subclass the classes here. Transforms and models are scikit-learn
 estimators, which may declare more with these optional attributes:
 
-uses_labels = False   The transform ignores `y`, so it need not be refitted in each inner split.
-searches = ("C",)     The model tries lists of these parameters itself. Its `fit` takes `splits`,
-                      a list of `InnerSplit`, and it sets `best_score_` and `best_params_`.
-transductive = True   The model is fitted on every row, with hidden labels as -1. It sets
-                      `transduction_`, and is scored by `label_distributions_` if it has that.
-takes_views = True    Its `fit` takes `blocks`: for each column, the view and feature type.
-notes_                After `fit`: sentences for the results to count over the folds.
+uses_labels = False     The transform ignores `y`, so it need not be refitted in each inner split.
+regression = True       The step takes a continuous target as well as classes. If it has the
+                        parameter `target_type`, that is set to "classes" or "continuous".
+searches = ("C",)       The model tries lists of these parameters itself. Its `fit` takes `splits`,
+                        a list of `InnerSplit`, and it sets `best_score_` and `best_params_`.
+transductive = True     The model is fitted on every row, with hidden labels as -1 (or NaN for a
+                        continuous target). It sets `transduction_`, and is scored by
+                        `label_distributions_` if it has that. It may also be a parameter.
+semi_supervised = True  Under `--unlabelled`, subjects without a label reach `fit` in that way.
+takes_views = True      Its `fit` takes `blocks`: for each column, the view and feature type.
+linear = True           Its decisions are `X @ coef_.T` plus a constant. scikit-learn's linear
+                        models count as that without saying so.
+notes_                  After `fit`: sentences for the results to count over the folds.
 
 Any step may set `version`, to be raised when its results change, and `regularises`, which maps
-a parameter to "high" or "low": the end that wins a tie in tuning. A parameter's type annotation
-is checked before any work, and `random_state` is set from the run's seed.
+a parameter to "high" or "low": the end that wins a tie in tuning. `methods_text` is its phrase for
+the methods paragraph, with `{parameter}` fields, and `bibtex` holds the entries that it cites.
+A parameter's type annotation is checked before any work. `random_state` and `device` are set
+from the run's options.
 """
 
 import inspect
@@ -28,6 +36,9 @@ import numpy as np
 from bidsnet.networks import Network, Signals
 
 NetworkKind = Literal["matrix", "hypergraph"]
+TargetType = Literal["auto", "classes", "continuous"]
+MOST_CLASSES = 10
+"""A numeric target with more distinct values is continuous."""
 
 
 class Step:
@@ -76,6 +87,8 @@ class Features(Step, ABC):
     takes: ClassVar[NetworkKind] = "matrix"
     stateless: ClassVar[bool] = True
     """A stateless step runs once per scan. Any other is fitted on each training fold."""
+    occluded_value: ClassVar[float | None] = None
+    """What occlusion writes into a column; None for its training mean."""
 
     def fit(self, networks: Sequence[Any]) -> Self:
         return self

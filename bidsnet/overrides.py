@@ -35,14 +35,21 @@ class Assignment:
             value = literal.strip()  # a word whose quotes the shell took
         return cls(text, pipeline or None, step, parameter, value)
 
-    def addresses(self, pipelines: list[Pipeline]) -> list[bool]:
-        """Which pipelines it applies to. It is refused if there is none."""
-        registry().find(self.step)
+    def names(self, pipelines: list[Pipeline]) -> list[bool]:
+        """Which pipelines its `PIPELINE:` leaves."""
         names = [pipeline.name for pipeline in pipelines]
         if self.pipeline and self.pipeline not in names:
             hint = suggest(self.pipeline, names)
             raise UsageError(f"{self.text}: no pipeline is named {self.pipeline!r}. {hint}")
-        found = [self.pipeline in (None, p.name) and self.step in p.steps for p in pipelines]
+        return [self.pipeline in (None, name) for name in names]
+
+    def addresses(self, pipelines: list[Pipeline]) -> list[bool]:
+        """Which pipelines it applies to. It is refused if there is none."""
+        registry().find(self.step)
+        names, named = [pipeline.name for pipeline in pipelines], self.names(pipelines)
+        found = [
+            is_named and self.step in p.steps for p, is_named in zip(pipelines, named, strict=True)
+        ]
         if not any(found):
             raise UsageError(
                 f"{self.text}: {self.step} is not a step of {self.pipeline or listing(names)}. "

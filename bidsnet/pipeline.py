@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,7 +10,12 @@ from bidsnet.errors import UsageError
 from bidsnet.keys import digest
 from bidsnet.registry import StepInfo, registry
 
-PRESETS = {"auto": "pearson+edges+logistic"}
+PRESETS: dict[str, tuple[str, "Parameters"]] = {
+    "auto": (
+        "covariance+tangent+ridge",
+        {"covariance": {"shrinkage": 0.2}, "tangent": {"reference": "arithmetic"}},
+    )
+}
 MAX_CANDIDATES = 10_000
 _KINDS = ("builder", "features", "transform", "model")
 _SHAPE = (
@@ -27,6 +32,8 @@ class View:
     builder: StepInfo
     features: StepInfo
     transforms: tuple[StepInfo, ...]
+    part: int = 0
+    """Which of the cohort's tasks and atlases it reads."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,53 @@ class Pipeline:
     balance_loo: bool = True
     draw: int = 0
     """Which of a random builder's networks it uses."""
+    conditions: Mapping[str, str] = field(default_factory=dict)
+    """Its task and atlas, where several are compared."""
+    confounds: tuple[str, ...] = ()
+    harmonize: str | None = None
+    """The column of sites to harmonise the features over."""
+    covariates: tuple[str, ...] = ()
+    """The columns that a pipeline without views has for its features."""
+
+    @property
+    def label(self) -> str:
+        return (
+            f"{self.name} [{', '.join(self.conditions.values())}]" if self.conditions else self.name
+        )
+
+    @property
+    def is_transductive(self) -> bool:
+        return bool(self._model_option("transductive"))
+
+    @property
+    def phenotypes(self) -> tuple[str, ...]:
+        """The table columns that its model is given beside the features."""
+        return tuple(self._model_option("phenotypes") or ())
+
+    @property
+    def columns(self) -> list[str]:
+        """Every table column that it reads."""
+        phenotypes = [name for candidate in self.candidates() for name in candidate.phenotypes]
+        sites = [self.harmonize] if self.harmonize else []
+        return list(dict.fromkeys([*self.confounds, *sites, *self.covariates, *phenotypes]))
+
+    @property
+    def identity(self) -> str:
+        """All of the pipeline that decides its predictions."""
+        parts, steps = [view.part for view in self.views], self.key(*self.steps.values())
+        return digest(self.spec, steps, parts, self.confounds, self.harmonize, self.covariates)
+
+    @property
+    def all_parameters(self) -> dict[str, dict[str, Any]]:
+        return recorded((step, self.parameters_of(step)) for step in self.steps.values())
+
+    def on_parts(self, parts: Sequence[int], conditions: Mapping[str, str]) -> Self:
+        """With each view once for each of these parts of the cohort."""
+        views = tuple(replace(view, part=part) for part in parts for view in self.views)
+        return replace(self, views=views, conditions=conditions)
+
+    def _model_option(self, name: str) -> Any:
+        return self.parameters_of(self.model).get(name, self.model.declares(name))
 
     @property
     def steps(self) -> dict[str, StepInfo]:
@@ -79,7 +133,7 @@ class Pipeline:
     def draws(self) -> list[Self]:
         """One pipeline for each whole evaluation that a random builder asks for."""
         first = self.candidates()[0]
-        count = max(first.make(view.builder, 0).draws for view in self.views)
+        count = max((first.make(view.builder, 0).draws for view in self.views), default=1)
         return [replace(self, draw=draw) for draw in range(count)]
 
     def variants(self, grid: Mapping[tuple[str, str], list[Any]]) -> list[Self]:
@@ -102,12 +156,12 @@ class Pipeline:
 
     def view_key(self, view: View) -> str:
         """Identifies the features that a view starts from."""
-        return self.key(view.builder, view.features)
+        return f"{self.key(view.builder, view.features)}-{view.part}"
 
 
 def parse_pipeline(spec: str, name: str | None = None) -> Pipeline:
     """Read a specification, and refuse one whose steps do not fit together."""
-    expanded = PRESETS.get(spec.strip(), spec)
+    expanded, parameters = PRESETS.get(spec.strip(), (spec, {}))
     text = "".join(expanded.split())
     try:
         if bracketed := re.fullmatch(r"\(([^()]+)\)\+([^(),]+)", text):
@@ -124,7 +178,7 @@ def parse_pipeline(spec: str, name: str | None = None) -> Pipeline:
         parsed = tuple(_view(steps) for steps in views)
     except UsageError as error:
         raise UsageError(f"Pipeline {spec!r}: {error}") from None
-    return Pipeline(name or spec, text, parsed, tuple(tail[:-1]), tail[-1])
+    return Pipeline(name or spec, text, parsed, tuple(tail[:-1]), tail[-1], parameters)
 
 
 def check_fit(gives: str, features: StepInfo, source: str) -> None:
@@ -135,6 +189,22 @@ def check_fit(gives: str, features: StepInfo, source: str) -> None:
             f"{source} gives a {gives}, but {features.name} takes a {features.declares('takes')}. "
             f"Features that take a {gives}: {', '.join(fitting)}."
         )
+
+
+def recorded(steps: Iterable[tuple[StepInfo, Mapping[str, Any]]]) -> dict[str, dict[str, Any]]:
+    """Each step's parameters, with those of its defaults that a file can hold."""
+    found = {}
+    for step, parameters in steps:
+        # `scoring` follows `tune_by` unless it is set.
+        defaults = {k: v for k, v in step.defaults.items() if _is_plain(v) and k != "scoring"}
+        found[step.name] = defaults | dict(parameters)
+    return {name: values for name, values in found.items() if values}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return bool(value) and all(map(_is_plain, value))
+    return isinstance(value, str | int | float)
 
 
 def _steps(text: str) -> list[StepInfo]:

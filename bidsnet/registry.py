@@ -23,6 +23,7 @@ HOOKS = {
     "model": "bidsnet_models",
     "explainer": "bidsnet_explainers",
 }
+SET_BY_THE_RUN = ("random_state", "target_type", "device")
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class StepInfo:
 
     @property
     def defaults(self) -> dict[str, Any]:
-        """Its parameters, other than the seed, with their default values."""
+        """Its parameters, other than those that the run sets, with their default values."""
         found = _signature_defaults(self.cls)
-        return {name: value for name, value in found.items() if name != "random_state"}
+        return {name: value for name, value in found.items() if name not in SET_BY_THE_RUN}
 
     @property
     def is_seeded(self) -> bool:
@@ -52,8 +53,27 @@ class StepInfo:
         """Validate parameters. In the result, a list is always a set of values to try."""
         return {name: self._checked(name, value) for name, value in parameters.items()}
 
-    def make(self, parameters: Mapping[str, Any], seed: int) -> Any:
-        return self.cls(**parameters, **({"random_state": seed} if self.is_seeded else {}))
+    def make(self, parameters: Mapping[str, Any], seed: int, **run: Any) -> Any:
+        """The step gets those of the seed and `run` that it has a parameter for."""
+        taken = _signature_defaults(self.cls)
+        offered = {name: v for name, v in {"random_state": seed, **run}.items() if name in taken}
+        return self.cls(**(offered | dict(parameters)))
+
+    @property
+    def is_linear(self) -> bool:
+        from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
+
+        return self.declares("linear", issubclass(self.cls, LinearClassifierMixin | LinearModel))
+
+    def takes_target(self, is_continuous: bool) -> bool:
+        """A bare scikit-learn estimator goes by what it inherits from."""
+        from sklearn.base import ClassifierMixin, RegressorMixin
+
+        if self.kind not in ("transform", "model"):
+            return True
+        if hasattr(self.cls, "regression"):
+            return self.cls.regression or not is_continuous
+        return not issubclass(self.cls, ClassifierMixin if is_continuous else RegressorMixin)
 
     def identity(self, parameters: Mapping[str, Any]) -> list[Any]:
         """All that decides this step's results, for cache keys."""

@@ -18,6 +18,12 @@ def _pipelines(value: Any) -> Any:
     return [{"spec": item} if isinstance(item, str) else item for item in several(value)]
 
 
+def _target_type(value: Any) -> Any:
+    spellings = {"categorical": "classes", "classification": "classes", "regression": "continuous"}
+    return spellings.get(str(value), value)
+
+
+TargetType = Literal["auto", "classes", "continuous"]
 StepParameters = dict[str, dict[str, Any]]
 
 
@@ -41,19 +47,30 @@ class Settings(ScanSettings):
     """A field is a flag with underscores, and a key of a `--config` file."""
 
     target: str | None = None
+    target_type: Annotated[TargetType, BeforeValidator(_target_type)] = "auto"
     classes: Texts = ()
+    extremes: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    where: Texts = ()
+    phenotype: Texts = ()
+    unlabelled: bool = False
+    compare_tasks: bool = False
     missing: Texts = ()
     sessions: Literal["average", "separate"] = "average"
     pipeline: Annotated[
         tuple[PipelineSettings, ...], BeforeValidator(_pipelines), Field(min_length=1)
     ] = (PipelineSettings(spec="auto"),)
+    fuse: bool = False
     cv: str = "kfold"
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
     keep_together: str | None = None
     tune_by: Literal["auc", "accuracy"] = "auc"
     balance_loo: bool = True
     refit_inner: bool = True
+    site: str | None = None
     covariates: Texts = ()
+    confounds: Texts = ()
+    harmonize: bool = False
+    permutations: Annotated[int, Field(ge=0, le=100_000)] | None = None
     explain: Texts = ()
     sweep: Texts = ()
     sweeps: dict[str, Texts] = Field(default_factory=dict)
@@ -64,6 +81,7 @@ class Settings(ScanSettings):
 
     name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)] | None = None
     n_cpus: PositiveInt | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     scheduler: str | None = None
     work_dir: Path | None = None
     dry_run: bool = False
@@ -90,6 +108,7 @@ class Settings(ScanSettings):
             )
         if self.target and flags.target not in (None, self.target):
             changes["classes"] = flags.classes  # the file's are those of another column
+            changes["target_type"] = flags.target_type
         return self.model_copy(update=changes)
 
 

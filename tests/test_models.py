@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -10,7 +11,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC
 
 from bidsnet import make_step
-from bidsnet.models.gcn_training import Network, Problem, smoothness
 from bidsnet.models.population_graph import PopulationGraph
 from bidsnet.registry import registry
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -41,13 +42,12 @@ class AnalysisFolder:
         tables: Mapping[str, pd.DataFrame],
         findings: Sequence[Finding],
         figures: Mapping[str, bytes],
-        report: str,
-        participants: Path,
+        files: Mapping[str, bytes],
+        sources: Sequence[Path],
         packages: Mapping[str, str],
-    ) -> Path:
-        """Write the tables, the figures and, last, the report. Return the report's path."""
-        report_path = self.path / "report.html"
-        report_path.unlink(missing_ok=True)
+    ) -> None:
+        """Everything but the report. `files` are by their path within the folder."""
+        (self.path / "report.html").unlink(missing_ok=True)
         self._remove_earlier_tables()
         glossary = loads((resources.files(__package__) / "group_tables.toml").read_text("utf-8"))
         common = glossary["any"] | glossary["folds"]
@@ -57,32 +57,57 @@ class AnalysisFolder:
         entries += [
             (f.name, f.table, {**f.columns, "table": f.caption}, set(f.figures)) for f in findings
         ]
-        table_source = Path(os.path.relpath(participants, self.derivatives.source_root)).as_posix()
+        root = self.derivatives.source_root
         provenance = {
             "Parameters": self.settings,
             "Packages": packages,
-            "Sources": [f"bids:source:{table_source}"],
+            "Sources": [
+                f"bids:source:{Path(os.path.relpath(p, root)).as_posix()}" for p in sources
+            ],
         }
         for name, table, own, drawn in entries:
             texts = common | own
-            columns = described({column: texts.get(column, column) for column in table.columns})
-            files = {f"figures/{figure}.svg": figures[figure] for figure in sorted(drawn)}
-            metadata = {"Description": texts["table"], **columns, "Figures": list(files)}
+            columns = described({c: _description(c, texts) for c in table.columns})
+            beside = {f"figures/{figure}.svg": figures[figure] for figure in sorted(drawn)}
+            metadata = {"Description": texts["table"], **columns, "Figures": list(beside)}
+            if name == "metrics":
+                metadata["Models"] = [file for file in files if file.startswith("models/")]
+                beside |= files
             write_with_sidecar(self.path / f"{name}.tsv", _tsv(table), metadata | provenance)
-            for file, svg in files.items():
-                write_atomically(self.path / file, svg)
-        write_atomically(report_path, report)
-        return report_path
+            for file, content in beside.items():
+                write_atomically(self.path / file, content)
+
+    def write_report(self, page: str) -> Path:
+        """Last, so that a report vouches for a whole analysis."""
+        write_atomically(self.path / "report.html", page)
+        return self.path / "report.html"
 
     def _remove_earlier_tables(self) -> None:
         """Those of an earlier run under this name would pass for this one's. Others' files stay."""
         for sidecar in self.path.glob("*.json"):
             metadata = read_own_json(sidecar)
             if isinstance(metadata, dict) and str(metadata.get("Software")).startswith("bidsnet "):
-                for figure in metadata.get("Figures", ()):
-                    (self.path / "figures" / Path(figure).name).unlink(missing_ok=True)
+                if "Description" not in metadata or "Parameters" not in metadata:
+                    continue  # the atlas's table, where `predict` writes beside it
+                for folder in ("Figures", "Models"):
+                    for file in metadata.get(folder, ()):
+                        (self.path / folder.lower() / Path(file).name).unlink(missing_ok=True)
                 sidecar.with_suffix(".tsv").unlink(missing_ok=True)
                 sidecar.unlink(missing_ok=True)
+
+
+def model_names(parts: Sequence[Sequence[str]]) -> list[str]:
+    """A file for each pipeline, from its name, task and atlas; distinct even without case."""
+    stems = [re.sub(r"[^\w+,().=-]+", "-", "_".join(own)).strip(".-")[:100] for own in parts]
+    counts = Counter(stem.casefold() for stem in stems)
+    return [
+        f"models/{stem}{f'-{digest(own)[:6]}' * (counts[stem.casefold()] > 1)}.bidsnet"
+        for stem, own in zip(stems, parts, strict=True)
+    ]
+
+
+def _description(column: str, texts: Mapping[str, str]) -> str:
+    return texts.get(column) or texts.get(f"{column.partition('_')[0]}_") or column
 
 
 def _tsv(table: pd.DataFrame) -> str:

@@ -1,15 +1,23 @@
-"""The participants table: its columns, and whose row is whose."""
+"""Whose row is whose in a table about people."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
-from bidsnet.bids.discovery import Dataset
-from bidsnet.bids.tables import MISSING, Table, folded, read_table
-from bidsnet.errors import DataError, MissingInputError, listing
+from bidsnet.bids.tables import MISSING, Table, folded
+from bidsnet.errors import DataError, listing
 
 logger = logging.getLogger(__name__)
+ID_COLUMNS = (
+    "participant_id",
+    "subject_id",
+    "sub_id",
+    "subject",
+    "participant",
+    "subj",
+    "sub",
+    "id",
+)
 
 
 def participant_id(label: str) -> str:
@@ -25,47 +33,14 @@ def value_key(text: str) -> str:
     return str(int(number)) if number.is_integer() and abs(number) < 2**53 else folded(text)
 
 
-@dataclass(frozen=True)
-class Participants:
-    table: Table
-    ids: list[str]
+def row_owners(table: Table, on_disk: Sequence[str]) -> list[str]:
     """Each row's participant, spelt as on disk."""
-    missing: frozenset[str]
-
-    def name_of(self, column: str) -> str:
-        return self.table.header[self.table.require(column)]
-
-    def values(self, column: str) -> dict[str, str]:
-        """The text of everyone who has a value, with each value in its commonest spelling."""
-        texts = dict(zip(self.ids, self.table.texts(column), strict=True))
-        spelling: dict[str, str] = {}
-        for text, _ in sorted(
-            Counter(texts.values()).items(), key=lambda pair: (-pair[1], pair[0])
-        ):
-            spelling.setdefault(value_key(text), text)
-        return {
-            participant: spelling[value_key(text)]
-            for participant, text in texts.items()
-            if value_key(text) not in self.missing
-        }
-
-
-def read_participants(dataset: Dataset, missing: Sequence[str]) -> Participants:
-    paths = [root / "participants.tsv" for root in (dataset.bids_dir, dataset.root)]
-    path = next((path for path in paths if path.exists() or path.is_symlink()), None)
-    if path is None:
-        raise MissingInputError(
-            f"{paths[0]} does not exist. Make it, with the column participant_id and the target."
-        )
-    table = read_table(path, ["participant_id"])
-    labels = table.texts("participant_id")
+    column = next(name for name in ID_COLUMNS if table.position(name) is not None)
+    labels = table.texts(column)
     for line, label in zip(table.lines, labels, strict=True):
         if label.casefold() in MISSING:
-            raise DataError(f"{path}, line {line} has no participant_id. Fill it in, or remove it.")
-    ids = _matched_to_disk(table, [participant_id(label) for label in labels], dataset.subjects)
-    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
-        raise DataError(f"{path} has several rows for {listing(repeated)}. Keep one row each.")
-    return Participants(table, ids, MISSING | {value_key(value) for value in missing})
+            raise DataError(f"{table.path}, line {line} has no {column}. Fill it in, or remove it.")
+    return _matched_to_disk(table, [participant_id(label) for label in labels], on_disk)
 
 
 def _matched_to_disk(table: Table, ids: list[str], on_disk: Sequence[str]) -> list[str]:

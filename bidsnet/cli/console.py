@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("bidsnet")
 _SECONDS_BETWEEN_LINES = 15
+_SHORT = {
+    "auc": "AUC",
+    "accuracy": "Acc.",
+    "balanced_accuracy": "Bal. acc.",
+    "sensitivity": "Sens.",
+}
+_SHORT |= {"specificity": "Spec.", "r": "r", "r2": "R²", "mae": "MAE"}
 
 
 def _console(stderr: bool = False) -> Console:
@@ -115,15 +122,21 @@ def show_unusable(statuses: Iterable["ScanStatus"]) -> None:
 
 
 def show_group(run: "GroupRun") -> None:
+    from bidsnet.figures.style import labels_of
+
+    metrics, main = run.results.metrics, run.results.main_metric
+    others = [name for name in metrics["metric"].unique() if name != main]
     rows = []
-    for pipeline, table in run.results.metrics.groupby("pipeline", sort=False):
+    for label, table in metrics.assign(label=labels_of(metrics)).groupby("label", sort=False):
         by_metric = table.set_index("metric")
-        area = "{mean:.3f} ({ci_low:.3f} to {ci_high:.3f})".format(**by_metric.loc["auc"])
-        others = [f"{value:.3f}" for value in by_metric["mean"].drop("auc")]
-        rows.append([pipeline, *(text.replace("nan", "n/a") for text in (area, *others))])
-    show_table(["Pipeline", "AUC (95% interval)", "Acc.", "Bal. acc.", "Sens.", "Spec."], rows)
-    for note in run.results.notes.itertuples():
-        say(f"{note.pipeline}, in {note.folds} of {note.of} fits: {note.note}.")
-    show_unusable(run.cohort.statuses.values())
+        texts = ["{mean:.3f} ({ci_low:.3f} to {ci_high:.3f})".format(**by_metric.loc[main])]
+        texts += [f"{value:.3f}" for value in by_metric["mean"][others]]
+        rows.append([label, *(text.replace("nan", "n/a") for text in texts)])
+    show_table(
+        ["Pipeline", f"{_SHORT[main]} (95% interval)", *map(_SHORT.__getitem__, others)], rows
+    )
+    for sentence in run.verdict:
+        say(sentence)
+    show_unusable(run.cohort.statuses)
     say(f"Analysed: {run.cohort!r} (see cohort.tsv).")
     say(f"Report: {run.report}")

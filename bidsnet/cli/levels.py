@@ -1,6 +1,7 @@
 """`bidsnet BIDS_DIR OUT participant|group`."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,12 +17,16 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 
 _GROUP_ONLY = (
     *("target", "classes", "missing", "sessions", "pipeline", "cv", "repeats", "keep_together"),
-    *("covariates", "explain", "sweep", "name"),
+    *("target_type", "extremes", "where", "phenotype", "unlabelled", "fuse", "site", "confounds"),
+    *("harmonize", "permutations", "device", "covariates", "explain", "sweep", "name"),
 )
 _OTHER_COMMANDS = """\b
 Other commands:
-  bidsnet demo DIR   Simulate a cohort, run both levels, and name the report.
-  bidsnet plugins    List every step, its kind, parameters and package."""
+  bidsnet demo DIR                    Simulate a cohort, run both levels, name the report.
+  bidsnet import PATTERN BIDS_DIR     Make a dataset of loose series or matrices.
+  bidsnet predict MODEL BIDS_DIR OUT  Apply a saved model to another dataset.
+  bidsnet atlas                       List atlases, or fetch them for offline use.
+  bidsnet plugins                     List every step, its kind, parameters and package."""
 
 
 def _option(metavar: str, description: str, *names: str) -> Any:
@@ -78,9 +83,24 @@ def run(
     no_scan_reports: Annotated[
         bool | None, _option("", "Write no page for each participant.", "--no-scan-reports")
     ] = None,
-    target: Annotated[Value, _option("COLUMN", "group: the column to predict.")] = None,
+    target: Annotated[Value, _option("[TABLE.]COLUMN[@SESSION]", "group: what to predict.")] = None,
+    target_type: Annotated[
+        Value, _option("classes|continuous", "group: default: by its values.")
+    ] = None,
     classes: Annotated[
-        Values, _option("NEGATIVE POSITIVE", "group: two values, or as control=2 autism=1.")
+        Values, _option("NEGATIVE POSITIVE ...", "group: values, or as control=2 autism=1.")
+    ] = None,
+    extremes: Annotated[
+        float | None, _option("0.2", "group: a score's bottom and top share, as classes.")
+    ] = None,
+    where: Annotated[
+        Values, _option("EXPRESSION ...", "group: such as 'age < 18 and mean_fd < 0.3'.")
+    ] = None,
+    phenotype: Annotated[
+        Values, _option("FILE ...", "group: more tables (TSV, CSV, xlsx).")
+    ] = None,
+    unlabelled: Annotated[
+        bool | None, _option("", "group: also predict those without a target.", "--unlabelled")
     ] = None,
     missing: Annotated[Values, _option("VALUE ...", "group: codes for a missing value.")] = None,
     sessions: Annotated[
@@ -89,14 +109,28 @@ def run(
     pipeline: Annotated[
         Values, _option("SPEC ...", "group: such as enet+hcc+ks+svm-rbf (default: auto).")
     ] = None,
+    fuse: Annotated[
+        bool | None, _option("", "group: give several tasks or atlases to one model.", "--fuse")
+    ] = None,
     cv: Annotated[
         Value,
         _option("SCHEME", "group: kfold:10 (default), loo, holdout:0.5, by:COLUMN, split:COLUMN."),
     ] = None,
     repeats: Annotated[int | None, _option("N", "group: repeats of the scheme.")] = None,
     keep_together: Annotated[Value, _option("COLUMN", "group: families never to split.")] = None,
+    site: Annotated[Value, _option("COLUMN", "group: the sites (default: by name).")] = None,
     covariates: Annotated[
-        Values, _option("COLUMN ...", "group: for explainers (default: by name).")
+        Values, _option("COLUMN ...", "group: for the baseline (default: by name), or none.")
+    ] = None,
+    confounds: Annotated[
+        Values, _option("COLUMN ...", "group: regress these out of the features.")
+    ] = None,
+    harmonize: Annotated[
+        bool | None, _option("", "group: remove site differences by ComBat.", "--harmonize")
+    ] = None,
+    permutations: Annotated[int | None, _option("N", "group: for the permutation p-value.")] = None,
+    device: Annotated[
+        Value, _option("auto|cpu|cuda", "group: where gcn and mlp are trained.")
     ] = None,
     explain: Annotated[Values, _option("NAME ...", "group: explainers to run, or none.")] = None,
     sweep: Annotated[
@@ -104,7 +138,7 @@ def run(
     ] = None,
     name: Annotated[Value, _option("NAME", "group: its folder (default: the target).")] = None,
     config: Annotated[
-        Value, _option("NAME_OR_TOML", "Settings, or hyper-network; flags override them.")
+        Value, _option("NAME_OR_TOML", "Settings, hyper-network or population-gcn.")
     ] = None,
     set: Annotated[
         Values, _option("[PIPELINE:]STEP.PARAMETER=VALUE ...", "A TOML value; a list is tuned.")
@@ -176,9 +210,13 @@ def run_level(
             from bidsnet.workflows.group import run_group
 
             group = run_group(bids_dir, output_dir, settings, console.progress)
-            statuses = list(group.cohort.statuses.values()) if group else []
+            statuses = group.cohort.statuses if group else []
             if group:
                 console.show_group(group)
     if settings.dry_run:
         console.say("The checks passed. Nothing was written, since this is a dry run.")
+    return exit_code(statuses)
+
+
+def exit_code(statuses: Iterable[Any]) -> ExitCode:
     return ExitCode.BAD_DATA if any(s.state == "failed" for s in statuses) else ExitCode.OK

@@ -9,6 +9,7 @@ import typer
 
 from bidsnet.cli.importing import import_
 from bidsnet.cli.levels import Cpus, Seed, run_level
+from bidsnet.cli.predict import predict
 from bidsnet.errors import ExitCode, UsageError, suggest
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("import")(import_)
+app.command()(predict)
 
 
 @app.command()

@@ -20,6 +20,11 @@ _GROUPS_PER_REGION = 48 / 90
 class GroupLasso(SparseRegression):
     """Hyper-network from a group-lasso regression, on k-medoids clusters of the regions."""
 
+    methods_text = (
+        "hyper-networks from a group-lasso regression of each region on the others (penalty "
+        "levels: {levels}; clustering: {clustering}) [@guo2018]"
+    )
+
     k: PositiveInt | Literal["auto"] = "auto"
     clustering: Literal["stable", "random"] = "stable"
     clusterings: Annotated[int, Field(ge=1, le=1000)] = 1

@@ -6,14 +6,18 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from bidsnet.connectivity.homotopy import solve_paths
 from bidsnet.connectivity.sparse_regression import SparseRegression, SparseRows
+from bidsnet.homotopy import solve_paths
 
 
 @dataclass
 class Lasso(SparseRegression):
     """Hyper-network from a lasso regression of each region on the others."""
 
+    methods_text = (
+        "hyper-networks from a lasso regression of each region on the others (penalty levels: "
+        "{levels}) [@guo2018]"
+    )
     is_reference = True  # explainers compare other hyper-networks with this one
 
     def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
@@ -24,6 +28,10 @@ class Lasso(SparseRegression):
 class ElasticNet(SparseRegression):
     """Hyper-network from an elastic-net regression, which keeps correlated regions together."""
 
+    methods_text = (
+        "hyper-networks from an elastic-net regression of each region on the others (penalty "
+        "levels: {levels}; ridge weight: {l2}) [@guo2018]"
+    )
     regularises: ClassVar = {"l2": "high"}
 
     l2: Annotated[float, Field(ge=0, le=1000)] = 0.2

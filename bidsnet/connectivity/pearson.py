@@ -10,6 +10,7 @@ from bidsnet.networks import MatrixNetwork, Signals
 class Pearson(Builder):
     """Pearson correlation of each pair of regions, without shrinkage."""
 
+    methods_text = "the Pearson correlation of each pair of regions"
     needs = "correlation"
     label = "pearsoncorrelation"
 

@@ -1,13 +1,18 @@
 """Running pipelines over the folds of a cohort, in parallel, and never twice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from bidsnet import __version__
-from bidsnet.evaluation.fitting import FoldTask, Outcome
+from bidsnet.evaluation.fitting import FoldTask
+from bidsnet.evaluation.probes import Outcome, Predictions, Probe
 from bidsnet.evaluation.splits import Fold, Samples, Scheme
-from bidsnet.evaluation.stages import Inputs
+from bidsnet.evaluation.stages import Input, Inputs
 from bidsnet.keys import derive_seed, digest
 from bidsnet.parallel import Workers
 from bidsnet.pipeline import Pipeline
@@ -15,88 +20,185 @@ from bidsnet.statistics.scores import Scoring
 from bidsnet.storage import Cache
 
 # Raise this when fitting or tuning changes what an unchanged pipeline predicts.
-_VERSION = 1
+_VERSION = 2
+_FOLDS_IN_A_BATCH = 20
+PREDICTIONS = Predictions()
+
+
+class Request(NamedTuple):
+    pipeline: Pipeline
+    fold: Fold
+    probe: Probe = PREDICTIONS
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluator:
+class Evaluation:
+    """The rows, how they are split, and what they are judged by."""
+
     samples: Samples
     scheme: Scheme
     folds: Sequence[Fold]
-    load_inputs: Callable[[Sequence[Pipeline]], Inputs]
-    inputs_key: str
-    """Identifies the scans behind the rows."""
     seed: int
     scoring: Scoring
-    refit_inner: bool
-    workers: Workers
-    cache: Cache
 
     @property
     def main_metric(self) -> str:
+        if not self.samples.classes:
+            return "r"
         return "auc" if self.scoring == "roc_auc" else "accuracy"
 
     @property
     def chance(self) -> float:
-        """The main metric without any information: for accuracy, the larger class's share."""
-        share = float(self.samples.labels.mean())
-        return 0.5 if self.scoring == "roc_auc" else max(share, 1 - share)
+        """The main metric without any information: for accuracy, the largest class's share."""
+        if self.main_metric != "accuracy":
+            return 0.5 if self.main_metric == "auc" else 0.0
+        return float(np.bincount(self.samples.labels).max() / len(self.samples.labels))
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluator(Evaluation):
+    load_views: Callable[[Sequence[Pipeline]], Mapping[str, Input]]
+    table: pd.DataFrame
+    """The columns that pipelines read, for the labelled rows and then the unlabelled."""
+    inputs_key: str
+    """Identifies the scans behind the rows."""
+    refit_inner: bool
+    workers: Workers
+    cache: Cache
+    device: str = "cpu"
 
     def folds_of(self, pipeline: Pipeline) -> Sequence[Fold]:
         return self.folds if pipeline.balance_loo else self._unbalanced_folds
 
     @cached_property
-    def _unbalanced_folds(self) -> list[Fold]:
-        return [fold.unbalanced() for fold in self.folds]
+    def everyone(self) -> Fold:
+        """The fold of the final model: it trains on all labels, and holds nobody out."""
+        rows = np.arange(len(self.samples.labels) + len(self.samples.unlabelled_groups))
+        labelled, unlabelled = np.split(rows, [len(self.samples.labels)])
+        return Fold(0, "all", labelled, rows[:0], unlabelled=tuple(unlabelled.tolist()))
+
+    def requests(self, pipeline: Pipeline, probe: Probe = PREDICTIONS) -> list[Request]:
+        return [Request(pipeline, fold, probe) for fold in self.folds_of(pipeline)]
 
     def run(self, pipelines: Sequence[Pipeline], label: str) -> list[list[Outcome]]:
         """Each pipeline's outcome in each fold."""
-        shared = digest(__version__, _VERSION, self.inputs_key, self.seed, self.scoring)
-        shared = digest(shared, self.samples.labels, self.samples.groups, self.refit_inner)
-        folds = {fold for pipeline in pipelines for fold in self.folds_of(pipeline)}
-        fold_keys = {fold: digest(shared, asdict(fold)) for fold in folds}
-        keys = []
-        for pipeline in pipelines:
-            own = digest(pipeline.spec, pipeline.key(*pipeline.steps.values()))
-            keys.append([digest(own, fold_keys[fold]) for fold in self.folds_of(pipeline)])
-        found = {key: self.cache.load(key) for row in keys for key in row}
+        found = iter(self.fetch([r for p in pipelines for r in self.requests(p)], label))
+        return [[Outcome(**next(found)) for _ in self.folds] for _ in pipelines]
 
-        # Pipelines that start from the same features share a job, and so their fitted stages.
-        due: dict[tuple[str, tuple[str, ...], Fold], dict[str, Pipeline]] = {}
-        for pipeline, row in zip(pipelines, keys, strict=True):
-            views = _view_keys(pipeline)
-            for fold, key in zip(self.folds_of(pipeline), row, strict=True):
-                if found[key] is None:
-                    due.setdefault((pipeline.spec, views, fold), {})[key] = pipeline
-        needed = {id(p): p for by_key in due.values() for p in by_key.values()}
-        inputs = self.load_inputs([c for p in needed.values() for c in p.candidates()])
-        jobs = [
-            _Job(self.task(fold, {v: inputs[v] for v in views}), by_key, self.cache)
-            for (_, views, fold), by_key in due.items()
-        ]
-        for done in self.workers.map(_Job.run, jobs, label):
-            found |= done
-        return [[Outcome(**found[key]) for key in row] for row in keys]
+    def fetch(self, requests: Sequence[Request], label: str) -> list[Any]:
+        """What each probe gives: from the cache, or else computed and then read from there."""
+        keys = self._keys(requests)
+        found = {
+            key: _load(self.cache, key, r.probe) for key, r in zip(keys, requests, strict=True)
+        }
+        due = {key: r for key, r in zip(keys, requests, strict=True) if found[key] is None}
+        if due:
+            self._compute(due, label)
+            found |= {key: _load(self.cache, key, r.probe) for key, r in due.items()}
+        return [found[key] for key in keys]
+
+    def load_inputs(self, pipelines: Sequence[Pipeline]) -> Inputs:
+        return Inputs(self.load_views(pipelines), self.table)
 
     def task(self, fold: Fold, inputs: Inputs) -> FoldTask:
         """The one place where labels leave the evaluator: those of the training rows."""
         labels, groups = self.samples.labels[fold.train], self.samples.groups[fold.train]
         seed = derive_seed(self.seed, "fit", fold.repeat, fold.name)
-        return FoldTask(fold, labels, groups, inputs, seed, self.scoring, self.refit_inner)
+        slow_models = self.cache, digest(self._fold_key(fold), self._table_key(self.table.columns))
+        options = self.scoring, self.refit_inner, self.device, slow_models
+        return FoldTask(fold, labels, groups, inputs, seed, *options)
+
+    def batches_on_gpu(self, pipeline: Pipeline) -> bool:
+        """Whether its folds are trained together, in this process."""
+        if self.device == "cpu" or self.workers.scheduler or pipeline.tuned:
+            return False
+        model = pipeline.model.make({}, 0, device=self.device)
+        return hasattr(model, "uses_gpu") and model.uses_gpu()
+
+    def _compute(self, due: Mapping[str, Request], label: str) -> None:
+        pipelines = {id(r.pipeline): r.pipeline for r in due.values()}
+        views = {i: _view_keys(pipeline) for i, pipeline in pipelines.items()}
+        on_gpu = {i: self.batches_on_gpu(pipeline) for i, pipeline in pipelines.items()}
+        inputs = self.load_inputs([c for p in pipelines.values() for c in p.candidates()])
+
+        # Pipelines that start from the same features share a job, and so their fitted stages.
+        jobs: dict[tuple[Any, ...], _Job] = {}
+        batches: dict[int, list[_Job]] = {}
+        for key, request in due.items():
+            i = id(request.pipeline)
+            is_batched = on_gpu[i] and not request.probe.job
+            place = request.pipeline.spec, views[i], request.fold, request.probe.job, is_batched * i
+            if place not in jobs:
+                own = replace(inputs, views={view: inputs.views[view] for view in views[i]})
+                jobs[place] = _Job(self.task(request.fold, own), {}, self.cache)
+                batches.setdefault(is_batched * i, []).append(jobs[place])
+            jobs[place].requests[key] = request
+        self.workers.map(_Job.run, batches.pop(0, []), label)
+        size = _FOLDS_IN_A_BATCH
+        chunks = [own[i : i + size] for own in batches.values() for i in range(0, len(own), size)]
+        replace(self.workers, n_cpus=1).map(
+            _run_together, chunks, f"{label}, in batches on the GPU"
+        )
+
+    def _keys(self, requests: Sequence[Request]) -> list[str]:
+        folds = {fold: self._fold_key(fold) for fold in {request.fold for request in requests}}
+        pipelines = {id(request.pipeline): request.pipeline for request in requests}
+        own = {i: digest(p.identity, self._table_key(p.columns)) for i, p in pipelines.items()}
+        return [digest(own[id(r.pipeline)], folds[r.fold], r.probe.key) for r in requests]
+
+    def _fold_key(self, fold: Fold) -> str:
+        if fold not in self._known:
+            self._known[fold] = digest(self._shared_key, asdict(fold))
+        return self._known[fold]
+
+    def _table_key(self, columns: Sequence[str]) -> str:
+        names = tuple(columns)
+        if names not in self._known:
+            self._known[names] = digest([self.table[name].tolist() for name in names])
+        return self._known[names]
+
+    @cached_property
+    def _known(self) -> dict[Any, str]:
+        return {}
+
+    @cached_property
+    def _shared_key(self) -> str:
+        options = self.inputs_key, self.seed, self.scoring, self.refit_inner
+        return digest(__version__, _VERSION, options, self.samples.labels, self.samples.groups)
+
+    @cached_property
+    def _unbalanced_folds(self) -> list[Fold]:
+        return [fold.unbalanced() for fold in self.folds]
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
     task: FoldTask
-    pipelines: dict[str, Pipeline]
+    requests: dict[str, Request]
     cache: Cache
 
-    def run(self) -> dict[str, object]:
-        task = replace(self.task)  # so that the job list keeps no fitted stages
-        for key, pipeline in self.pipelines.items():
-            self.cache.save(key, asdict(task.outcome(pipeline)))
-        # Read back, so that a fresh result is the same as a reused one in every detail.
-        return {key: self.cache.load(key) for key in self.pipelines}
+    def fresh_task(self) -> FoldTask:
+        """So that the job list keeps no fitted stages."""
+        return replace(self.task, label_free={})
+
+    def run(self, task: FoldTask | None = None) -> None:
+        task = task or self.fresh_task()
+        first = {id(r.pipeline): n for n, r in reversed(list(enumerate(self.requests.values())))}
+        for key in sorted(self.requests, key=lambda key: first[id(self.requests[key].pipeline)]):
+            pipeline, _, probe = self.requests[key]
+            save = self.cache.save_array if probe.gives_array else self.cache.save
+            save(key, probe(task, pipeline))
+
+
+def _run_together(jobs: Sequence[_Job]) -> None:
+    tasks = [job.fresh_task() for job in jobs]
+    FoldTask.fit_together(tasks, next(iter(jobs[0].requests.values())).pipeline)
+    for job, task in zip(jobs, tasks, strict=True):
+        job.run(task)
+
+
+def _load(cache: Cache, key: str, probe: Probe) -> Any:
+    return cache.load_array(key) if probe.gives_array else cache.load(key)
 
 
 def _view_keys(pipeline: Pipeline) -> tuple[str, ...]:

@@ -1,44 +1,45 @@
 """Tuning and fitting a pipeline in one fold. Nothing here can reach a held-out label."""
 
+import time
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from bidsnet.contracts import Design, InnerSplit
-from bidsnet.errors import DataError
+from bidsnet.evaluation.archive import pack, unpack
+from bidsnet.evaluation.fitted import FittedPipeline, answered, side_inputs, transduced
 from bidsnet.evaluation.splits import Fold, inner_folds
-from bidsnet.evaluation.stages import Inputs, Stage, fit_stages
+from bidsnet.evaluation.stages import Inputs, LabelFree, Stage, fit_stages
+from bidsnet.keys import digest
 from bidsnet.pipeline import Pipeline
-from bidsnet.statistics.scores import Scoring, first_best, mean_over_splits, tuning_score
+from bidsnet.statistics.scores import (
+    Scoring,
+    first_best,
+    is_continuous,
+    mean_over_splits,
+    tuning_score,
+)
+from bidsnet.storage import Cache
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a pipeline did in one fold."""
+class Fit(NamedTuple):
+    """A fitted pipeline, what its steps warned of, and the time that its model took."""
 
-    scores: list[float]
-    predicted: list[int]
-    chosen: dict[str, Any]
-    """The tuned values, by STEP.PARAMETER."""
-    notes: list[str]
+    fitted: FittedPipeline
+    warnings: list[str]
+    seconds: float
 
 
-@dataclass(frozen=True, eq=False)
-class FittedPipeline:
-    pipeline: Pipeline
-    """With the values that tuning chose."""
+class _Prepared(NamedTuple):
     stage: Stage
-    model: Any
-
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scores and classes. A transductive model answers for the held-out rows that it saw."""
-        if self.pipeline.model.declares("transductive"):
-            return _transduced(self.model, self.stage.output.values, np.arange(-len(rows), 0))
-        return _predicted(self.model, self.stage.apply(inputs, rows))
+    splits: list[InnerSplit]
+    visible: np.ndarray
 
 
 @dataclass(eq=False)
@@ -52,125 +53,157 @@ class FoldTask:
     seed: int
     scoring: Scoring
     refit_inner: bool
+    device: str = "cpu"
+    slow_models: tuple[Cache, str] | None = None
+    """Where models that are slow to train are kept, and this fold's key there."""
+    label_free: LabelFree = field(default_factory=dict)
 
-    def outcome(self, pipeline: Pipeline) -> Outcome:
-        with warnings.catch_warnings(record=True, action="default") as caught:
-            fitted = self.fit(pipeline)
-            scores, predicted = fitted.predict(self.inputs, self.fold.test)
-        if not np.isfinite(scores).all():
-            raise DataError(
-                f"{pipeline.name} gave scores that are not finite in fold {self.fold.name}. "
-                f"Check the parameters of {pipeline.model.name}."
-            )
-        steps = [(stage.name, stage.step) for stage in fitted.stage.lineage()]
-        steps.append((pipeline.model.name, fitted.model))
-        chosen = {f"{s}.{p}": fitted.pipeline.parameters[s][p] for s, p in pipeline.tuned}
-        notes = [
-            str(w.message).strip().partition("\n")[0] for w in caught or () if _is_for_users(w)
-        ]
-        for name, step in steps:
-            chosen |= {f"{name}.{p}": v for p, v in getattr(step, "best_params_", {}).items()}
-            notes += [f"{name}: {note}" for note in getattr(step, "notes_", ())]
-        return Outcome(scores.tolist(), predicted.astype(int).tolist(), chosen, sorted(set(notes)))
+    def __post_init__(self) -> None:
+        self._prepared: dict[Any, _Prepared] = {}
+        self._latest: dict[str, Fit] = {}
+        self._seconds = 0.0
 
     def fit(self, pipeline: Pipeline) -> FittedPipeline:
-        candidates = pipeline.candidates()
-        best = candidates[0]
-        if len(candidates) > 1:
-            best = candidates[first_best(np.array([self._inner_score(c) for c in candidates]))]
-        return self._fit_candidate(best)
+        return self.recorded_fit(pipeline).fitted
+
+    def recorded_fit(self, pipeline: Pipeline) -> Fit:
+        """The latest is kept, since several probes ask for it in turn."""
+        if pipeline.identity not in self._latest:
+            self._seconds = 0.0
+            with collected_warnings() as said:
+                candidates = pipeline.candidates()
+                scores = [self._inner_score(c) for c in candidates] if len(candidates) > 1 else [0]
+                fitted = self._fit_candidate(candidates[first_best(np.array(scores))])
+            self._latest = {pipeline.identity: Fit(fitted, said, self._seconds)}
+        return self._latest[pipeline.identity]
+
+    @staticmethod
+    def fit_together(tasks: Sequence["FoldTask"], pipeline: Pipeline) -> None:
+        """Fit an untuned pipeline in several folds, as one batch of its model."""
+        fits = [task._arguments(pipeline) for task in tasks]
+        due = [
+            (task, fit)
+            for task, fit in zip(tasks, fits, strict=True)
+            if task._cached_model(pipeline) is None
+        ]
+        started = time.perf_counter()
+        pipeline.model.cls.fit_together([fit for _, fit in due])
+        seconds = (time.perf_counter() - started) / max(len(due), 1)
+        for task, (model, X, *_) in due:
+            task._keep_model(pipeline, model, X)
+            stage, _, visible = task.prepare(pipeline)
+            fitted = FittedPipeline(pipeline, stage, model, visible)
+            task._latest = {pipeline.identity: Fit(fitted, [], seconds)}
 
     @cached_property
     def inner_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
         return inner_folds(self.labels, self.groups, self.fold.validation, self.seed)
 
-    @cached_property
-    def _prepared(self) -> dict[str, tuple[Stage, list[InnerSplit]]]:
-        return {}
-
-    def _prepare(self, pipeline: Pipeline) -> tuple[Stage, list[InnerSplit]]:
+    def prepare(self, pipeline: Pipeline) -> _Prepared:
         """The fitted stages, kept for the next candidate if only its model differs."""
-        key = pipeline.key(*(step for step in pipeline.steps.values() if step.kind != "model"))
+        rows = [self.fold.train]
+        if pipeline.is_transductive or pipeline.model.declares("semi_supervised"):
+            rows.append(np.array(self.fold.unlabelled, int))
+        visible = np.concatenate([*rows, self.fold.test] if pipeline.is_transductive else rows)
+        steps = [step for step in pipeline.steps.values() if step.kind != "model"]
+        key = pipeline.spec, pipeline.key(*steps), pipeline.views, len(visible)
         if key not in self._prepared:
             self._prepared.clear()
-            self._prepared[key] = self._fit_stages(pipeline)
+            self._prepared[key] = _Prepared(*self._fit_stages(pipeline, visible), visible)
         return self._prepared[key]
 
-    def _fit_stages(self, pipeline: Pipeline) -> tuple[Stage, list[InnerSplit]]:
-        visible = self.fold.train
-        if pipeline.model.declares("transductive"):
-            visible = np.concatenate([self.fold.train, self.fold.test])
-        stage = fit_stages(pipeline, self.inputs, visible, self.labels, self.seed)
+    def _fit_stages(
+        self, pipeline: Pipeline, visible: np.ndarray
+    ) -> tuple[Stage, list[InnerSplit]]:
+        stage = fit_stages(pipeline, self.inputs, visible, self.labels, self.seed, self.label_free)
         refit = stage.refitted if stage.depends_on_labels and self.refit_inner else None
         return stage, [InnerSplit(train, test, refit) for train, test in self.inner_rows]
 
     def _fit_candidate(self, pipeline: Pipeline) -> FittedPipeline:
-        stage, splits = self._prepare(pipeline)
-        model = self._fit_model(pipeline, stage.output, np.arange(len(self.labels)), splits)
-        return FittedPipeline(pipeline, stage, model)
+        stage, _, visible = self.prepare(pipeline)
+        model = self._cached_model(pipeline)
+        if model is None:
+            model = self._trained(*self._arguments(pipeline))
+            self._keep_model(pipeline, model, stage.output.values)
+        return FittedPipeline(pipeline, stage, model, visible)
 
     def _inner_score(self, pipeline: Pipeline) -> float:
         if pipeline.model.declares("searches"):
             searched = self._fit_candidate(pipeline).model
             if hasattr(searched, "best_score_"):  # from the same inner splits
                 return searched.best_score_
-        stage, splits = self._prepare(pipeline)
+        stage, splits, visible = self.prepare(pipeline)
         scores = []
         for split in splits:
-            design = split.design or stage.output
-            model = self._fit_model(pipeline, design, split.train, None)
-            if pipeline.model.declares("transductive"):
-                answer = _transduced(model, design.values, split.test)
+            X = (split.design or stage.output).values
+            model = self._trained(*self._arguments(pipeline, split))
+            if pipeline.is_transductive:
+                answers = transduced(model, X)[split.test]
             else:
-                answer = _predicted(model, design.values[split.test])
-            scores.append(tuning_score(self.scoring, self.labels[split.test], *answer))
+                side = side_inputs(pipeline, self.inputs, visible[split.test])
+                answers = answered(model, X[split.test], side)
+            truth = self.labels[split.test]
+            scores.append(tuning_score(self.scoring, truth, answers[:, :-1], answers[:, -1]))
         return float(mean_over_splits(np.array(scores)))
 
-    def _fit_model(
-        self, pipeline: Pipeline, design: Design, rows: np.ndarray, splits: list[InnerSplit] | None
-    ) -> Any:
-        """Fit on the labels of `rows`; without `splits`, the model gets new ones within those."""
-        info = pipeline.model
-        parameters = dict(pipeline.parameters_of(info))
-        if info.declares("searches") and "scoring" in info.defaults:
-            parameters.setdefault("scoring", self.scoring)
-        model = info.make(parameters, self.seed)
-        is_transductive = info.declares("transductive")
-        if is_transductive:
-            X, y = design.values, np.full(len(design.values), -1)
-            y[rows] = self.labels[rows]
-        else:
-            X, y = design.values[rows], self.labels[rows]
+    def _arguments(
+        self, pipeline: Pipeline, split: InnerSplit | None = None
+    ) -> tuple[Any, np.ndarray, np.ndarray, dict[str, Any]]:
+        """An unfitted model, and what to fit it on: the training fold, or one split of it."""
+        stage, splits, visible = self.prepare(pipeline)
+        design: Design = (split.design if split else None) or stage.output
+        labelled = split.train if split else np.arange(len(self.labels))
+        unlabelled = np.arange(len(self.labels), len(visible))
+        rows = np.arange(len(visible)) if pipeline.is_transductive else np.r_[labelled, unlabelled]
+        place = labelled if pipeline.is_transductive else np.arange(len(labelled))
+        y = np.full(len(rows), np.nan if is_continuous(self.labels) else -1)
+        y[place] = self.labels[labelled]
 
-        extras: dict[str, Any] = {"blocks": design.blocks} if info.declares("takes_views") else {}
+        info = pipeline.model
+        run = {"target_type": "continuous" if is_continuous(self.labels) else "classes"}
+        run |= {"scoring": self.scoring} if info.declares("searches") else {}
+        run |= {"device": self.device} if hasattr(info.cls, "uses_gpu") else {}
+        model = info.make(pipeline.parameters_of(info), self.seed, **run)
+        extras = side_inputs(pipeline, self.inputs, visible[rows])
+        if info.declares("takes_views"):
+            extras["blocks"] = design.blocks
         if has_fit_parameter(model, "splits"):
-            if splits is None:
-                place = rows if is_transductive else np.arange(len(rows))
-                nested = inner_folds(self.labels[rows], self.groups[rows], None, self.seed)
+            if split:
+                nested = inner_folds(self.labels[labelled], self.groups[labelled], None, self.seed)
                 splits = [InnerSplit(place[train], place[test]) for train, test in nested]
             extras["splits"] = splits
+        return model, design.values[rows], y, extras
+
+    def _trained(self, model: Any, X: np.ndarray, y: np.ndarray, extras: dict[str, Any]) -> Any:
+        started = time.perf_counter()
         model.fit(X, y, **extras)
+        self._seconds += time.perf_counter() - started
         return model
 
+    def _cached_model(self, pipeline: Pipeline) -> Any:
+        if not (self.slow_models and hasattr(pipeline.model.cls, "is_slow")):
+            return None
+        cache, key = self.slow_models
+        stored = cache.load_array(digest(key, pipeline.identity))
+        if stored is None:
+            return None
+        self._seconds = np.nan
+        return unpack(stored.tobytes())
 
-def _predicted(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return _scores(model, X), np.asarray(model.predict(X))
-
-
-def _transduced(model: Any, X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if hasattr(model, "label_distributions_"):
-        return model.label_distributions_[rows, 1], model.transduction_[rows]
-    return _scores(model, X)[rows], model.transduction_[rows]
-
-
-def _scores(model: Any, X: np.ndarray) -> np.ndarray:
-    if hasattr(model, "decision_function"):
-        return np.ravel(model.decision_function(X)).astype(float)
-    if hasattr(model, "predict_proba"):
-        return np.asarray(model.predict_proba(X), float)[:, 1]
-    return np.asarray(model.predict(X), float)
+    def _keep_model(self, pipeline: Pipeline, model: Any, X: np.ndarray) -> None:
+        if self.slow_models and hasattr(model, "is_slow") and model.is_slow(*X.shape):
+            cache, key = self.slow_models
+            cache.save_array(digest(key, pipeline.identity), np.frombuffer(pack(model), np.uint8))
 
 
-def _is_for_users(warning: warnings.WarningMessage) -> bool:
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
     """Such as a failure to converge, rather than a library's word to programmers."""
-    return issubclass(warning.category, UserWarning | RuntimeWarning)
+    said: list[str] = []
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        yield said
+    said += [
+        str(warning.message).strip().partition("\n")[0]
+        for warning in caught or ()
+        if issubclass(warning.category, UserWarning | RuntimeWarning)
+    ]

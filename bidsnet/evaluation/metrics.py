@@ -1,31 +1,65 @@
 """Metrics of held-out predictions, with their uncertainty."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import stats
 
-from bidsnet.evaluation.fitting import Outcome
-from bidsnet.evaluation.splits import Fold, Samples, Scheme
+from bidsnet.evaluation.splits import FEWEST_FOR_R, Fold, Samples, Scheme
 from bidsnet.keys import derive_seed
-from bidsnet.statistics.scores import auc
+from bidsnet.statistics.scores import indicators, macro_auc, mean_of_defined
 
-METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "auc")
+CLASS_METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "auc")
+SCALE_METRICS = ("r", "r2", "mae")
+BOUNDS = dict.fromkeys(CLASS_METRICS, (0.0, 1.0))
+BOUNDS |= {"r": (-1.0, 1.0), "r2": (-np.inf, 1.0), "mae": (0.0, np.inf)}
 BOOTSTRAPS = 2000
+# Leave-one-out's models share their training rows. Under Nadeau and Bengio's formula that doubles
+# the variance, which a bootstrap of the predictions cannot see.
+_LOO_WIDENING = np.sqrt(2)
 
 
-def metric_values(truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """`METRICS`, each as its mean over the rows of `predicted` and `scores` (runs × subjects).
+def metric_names(samples: Samples) -> tuple[str, ...]:
+    return CLASS_METRICS if samples.classes else SCALE_METRICS
 
-    A metric that needs a class which `truth` lacks is NaN.
+
+def metric_values(
+    truth: np.ndarray, answers: np.ndarray, variance: np.ndarray | None = None
+) -> np.ndarray:
+    """The metrics, along a new last axis. Leading axes of `truth` and `answers` broadcast.
+
+    A metric that needs a class which `truth` lacks is NaN. r² is relative to `variance`, by
+    default that of `truth`.
     """
-    correct = (predicted == truth).mean(axis=0)
-    with np.errstate(invalid="ignore"):
-        specificity, sensitivity = np.bincount(truth, correct, 2) / np.bincount(truth, minlength=2)
-    balanced = (sensitivity + specificity) / 2
-    return np.array([correct.mean(), balanced, sensitivity, specificity, auc(truth, scores).mean()])
+    scores, predicted = answers[..., :-1], answers[..., -1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if truth.dtype.kind == "f":
+            errors = predicted - truth
+            explained = 1 - np.mean(errors**2, -1) / (
+                truth.var(-1) if variance is None else variance
+            )
+            values = [_correlation(truth, scores[..., 0]), explained, np.abs(errors).mean(-1)]
+        else:
+            n_outputs = scores.shape[-1]
+            members, chosen = indicators(truth, n_outputs), indicators(predicted, n_outputs)
+            sensitivity, specificity = (
+                mean_of_defined(np.sum(rows & (members == chosen), -2) / rows.sum(-2), axis=-1)
+                for rows in (members, ~members)
+            )
+            balanced = (sensitivity + specificity) / 2 if n_outputs == 1 else sensitivity
+            accuracy = (predicted == truth).mean(-1)
+            values = [accuracy, balanced, sensitivity, specificity, macro_auc(truth, scores)]
+    return np.stack(np.broadcast_arrays(*values), axis=-1)
+
+
+def _correlation(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """0 for scores that do not vary."""
+    x, y = (values - values.mean(-1, keepdims=True) for values in (truth, scores))
+    r = np.sum(x * y, -1) / np.sqrt(np.sum(x * x, -1) * np.sum(y * y, -1))
+    is_defined = (np.ptp(truth, axis=-1) > 0) & (truth.shape[-1] >= FEWEST_FOR_R)
+    return np.where(is_defined, np.where(np.ptp(scores, axis=-1) > 0, r, 0), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,24 +68,35 @@ class HeldOut:
 
     rows: np.ndarray
     n_train: int
-    predicted: np.ndarray
-    scores: np.ndarray
+    answers: np.ndarray
+    """Runs × any axes × rows × (outputs + 1)."""
 
 
-def held_out_sets(scheme: Scheme, runs: Sequence[tuple[int, Fold, Outcome]]) -> list[HeldOut]:
-    """Gather (repeat, fold, outcome) by test set. Leave-one-out pools its folds into one."""
-    sets: dict[tuple[int, str], dict[int, list[tuple[Fold, Outcome]]]] = {}
-    for repeat, fold, outcome in runs:
+def held_out_sets(scheme: Scheme, runs: Iterable[tuple[int, Fold, np.ndarray]]) -> list[HeldOut]:
+    """Gather (repeat, fold, answers) by test set. Leave-one-out pools its folds into one."""
+    sets: dict[tuple[int, str], dict[int, list[tuple[Fold, np.ndarray]]]] = {}
+    for repeat, fold, answers in runs:
         key = fold.repeat if scheme.is_random else 0, "" if scheme.kind == "loo" else fold.name
-        sets.setdefault(key, {}).setdefault(repeat, []).append((fold, outcome))
+        sets.setdefault(key, {}).setdefault(repeat, []).append((fold, answers))
     gathered = []
     for by_repeat in sets.values():
         parts = list(by_repeat.values())
         rows = np.concatenate([fold.test for fold, _ in parts[0]])
-        predicted = np.array([[p for _, o in part for p in o.predicted] for part in parts])
-        scores = np.array([[s for _, o in part for s in o.scores] for part in parts])
-        gathered.append(HeldOut(rows, len(parts[0][0][0].train), predicted, scores))
+        stack = np.array([np.concatenate([own for _, own in part], axis=-2) for part in parts])
+        gathered.append(HeldOut(rows, len(parts[0][0][0].train), stack))
     return gathered
+
+
+def values_by_set(sets: Sequence[HeldOut], labels: np.ndarray) -> np.ndarray:
+    """Sets × runs × any axes × metrics. The weighted mean of r² is that of pooled predictions."""
+    variance = labels[..., np.concatenate([held.rows for held in sets])].var(axis=-1)
+    return np.array([metric_values(labels[..., s.rows], s.answers, variance) for s in sets])
+
+
+def mean_metrics(sets: Sequence[HeldOut], labels: np.ndarray) -> np.ndarray:
+    """Any axes × metrics: the means of `metrics.tsv`."""
+    values = np.moveaxis(values_by_set(sets, labels).mean(axis=1), 0, -1)
+    return mean_of_defined(values, -1, np.array([len(held.rows) for held in sets]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,30 +165,37 @@ class Estimate:
 
 
 def estimates(
-    sets: Sequence[HeldOut], samples: Samples, seed: int, bootstraps: int = BOOTSTRAPS
+    sets: Sequence[HeldOut], samples: Samples, scheme: Scheme, seed: int | None
 ) -> dict[str, Estimate]:
-    """Each metric by name. One seed draws the same resamples for every pipeline."""
-    values = np.array([metric_values(samples.labels[s.rows], s.predicted, s.scores) for s in sets])
-    sizes = np.array([len(s.rows) for s in sets])
-    ratio = sizes.sum() / sum(s.n_train for s in sets)
-    resampled = _bootstrap(sets[0], samples, seed, bootstraps) if len(sets) == 1 else None
-    truth, runs = samples.labels[sets[0].rows], zip(sets[0].predicted, sets[0].scores, strict=True)
-    by_run = np.array([metric_values(truth, p[None], s[None]) for p, s in runs])
+    """Each metric by name. One seed draws the same resamples for every pipeline; None, none."""
+    by_run = values_by_set(sets, samples.labels)
+    values, sizes = by_run.mean(axis=1), np.array([len(held.rows) for held in sets])
+    ratio = sizes.sum() / sum(held.n_train for held in sets)
+    resampled = None
+    if len(sets) == 1 and seed is not None:
+        widening = _LOO_WIDENING if scheme.kind == "loo" else 1.0
+        resampled = values[0] + widening * (_bootstrap(sets[0], samples, seed) - values[0])
     return {
         name: Estimate(
-            values[:, i], sizes, ratio, None if resampled is None else resampled[:, i], by_run[:, i]
+            values[:, i],
+            sizes,
+            ratio,
+            None if resampled is None else resampled[:, i],
+            by_run[0, :, i],
         )
-        for i, name in enumerate(METRICS)
+        for i, name in enumerate(metric_names(samples))
     }
 
 
-def _bootstrap(held: HeldOut, samples: Samples, seed: int, count: int) -> np.ndarray:
+def _bootstrap(held: HeldOut, samples: Samples, seed: int) -> np.ndarray:
     truth = samples.labels[held.rows]
     names, group_of = np.unique(samples.groups[held.rows], return_inverse=True)
     generator = np.random.default_rng(derive_seed(seed, "bootstrap"))
-    values = np.empty((count, len(METRICS)))
-    for i in range(count):
-        draws = np.bincount(generator.integers(len(names), size=len(names)), minlength=len(names))
-        rows = np.repeat(np.arange(len(truth)), draws[group_of])
-        values[i] = metric_values(truth[rows], held.predicted[:, rows], held.scores[:, rows])
-    return values
+    by_size: dict[int, list[np.ndarray]] = {}
+    for drawn in generator.integers(len(names), size=(BOOTSTRAPS, len(names))):
+        rows = np.repeat(np.arange(len(truth)), np.bincount(drawn, minlength=len(names))[group_of])
+        by_size.setdefault(len(rows), []).append(rows)
+    stacks = [
+        np.array(same[i : i + 100]) for same in by_size.values() for i in range(0, len(same), 100)
+    ]
+    return np.vstack([metric_values(truth[s], held.answers[:, s]).mean(axis=0) for s in stacks])

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,22 +12,17 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from bidsnet.errors import listing
-from bidsnet.evaluation.evaluator import Evaluator
-from bidsnet.evaluation.fitting import Outcome
-from bidsnet.evaluation.metrics import (
-    METRICS,
-    Estimate,
-    HeldOut,
-    estimates,
-    held_out_sets,
-    metric_values,
-)
-from bidsnet.evaluation.splits import Fold, Samples
-from bidsnet.pipeline import Pipeline
+from bidsnet.evaluation.baselines import COVARIATES
+from bidsnet.evaluation.metrics import BOUNDS, metric_names, metric_values
+from bidsnet.evaluation.permutations import permutation_p
+from bidsnet.evaluation.runs import Runs
+from bidsnet.evaluation.splits import natural_order
 from bidsnet.statistics.multiple import holm
+from bidsnet.statistics.scores import indicators, mean_of_defined
 
-Runs = Sequence[tuple[int, Fold, Outcome]]
-"""The repeat, the fold and the outcome of each fit of one pipeline."""
+Rows = Iterator[dict[str, Any]]
+_ALWAYS_WRITTEN = ("comparisons", "tuning", "notes")
+_COMPARISON = "pipeline_a pipeline_b metric difference ci_low ci_high p_uncorrected"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,44 +31,30 @@ class Results:
 
     metrics: pd.DataFrame
     predictions: pd.DataFrame
+    baselines: pd.DataFrame
     comparisons: pd.DataFrame
     folds: pd.DataFrame
     tuning: pd.DataFrame
     roc: pd.DataFrame
+    confusion: pd.DataFrame
+    sites: pd.DataFrame
+    permutations: pd.DataFrame
     notes: pd.DataFrame
+    checks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    unlabelled: pd.DataFrame = field(default_factory=pd.DataFrame)
     findings: Mapping[str, Any] = field(default_factory=dict)
     """The `Finding`s of explainers and sweeps, by name."""
+    main_metric: str = "auc"
+    chance: float = 0.5
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {name: value for name, value in vars(self).items() if name != "findings"}
-
-
-def run_pipelines(
-    evaluator: Evaluator, pipelines: Sequence[Pipeline], label: str, most_draws: int | None = None
-) -> list[Runs]:
-    """Each draw of a random builder counts as further repeats."""
-    draws = [pipeline.draws()[:most_draws] for pipeline in pipelines]
-    outcomes = iter(evaluator.run([draw for several in draws for draw in several], label))
-    repeats = evaluator.folds[-1].repeat
-    return [
-        [
-            (draw.draw * repeats + fold.repeat, fold, outcome)
-            for draw in several
-            for fold, outcome in zip(evaluator.folds_of(draw), next(outcomes), strict=True)
-        ]
-        for several in draws
-    ]
-
-
-def point_estimates(
-    evaluator: Evaluator, pipelines: Sequence[Pipeline], label: str, most_draws: int | None = None
-) -> list[dict[str, Estimate]]:
-    """Each pipeline's metrics, without the bootstrap."""
-    return [
-        estimates(held_out_sets(evaluator.scheme, runs), evaluator.samples, 0, bootstraps=0)
-        for runs in run_pipelines(evaluator, pipelines, label, most_draws)
-    ]
+        tables = {k: v for k, v in vars(self).items() if isinstance(v, pd.DataFrame)}
+        return {
+            name: t
+            for name, t in tables.items()
+            if len(t) or (name in _ALWAYS_WRITTEN and t.shape[1])
+        }
 
 
 def as_text(value: object) -> str:
@@ -81,102 +62,184 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def summarise(evaluator: Evaluator, runs: Mapping[str, Runs], identities: pd.DataFrame) -> Results:
-    """`runs` is by pipeline name, and `identities` holds the columns that name each row."""
-    samples = evaluator.samples
-    sets = {name: held_out_sets(evaluator.scheme, fits) for name, fits in runs.items()}
-    found = {name: estimates(held, samples, evaluator.seed) for name, held in sets.items()}
-    metrics = [
-        (name, metric, estimate.mean, estimate.sd, *np.clip(estimate.interval(), 0, 1), np.nan)
-        for name, by_metric in found.items()
-        for metric, estimate in by_metric.items()
-    ]
-    compared = evaluator.main_metric
-    is_pooled = evaluator.scheme.kind == "loo"
+def summarise(
+    runs: Sequence[Runs],
+    baselines: Sequence[Runs],
+    nulls: Sequence[np.ndarray | None],
+    identities: pd.DataFrame,
+    sites: Sequence[str] | None,
+) -> Results:
+    """`nulls` are those of `runs`, and `identities` holds the columns that name each row."""
+    evaluation, everything = runs[0].evaluation, [*runs, *baselines]
+    null_of = dict(zip(runs, nulls, strict=True))
+    informed = [*runs, *(own for own in baselines if own.pipeline.name == COVARIATES)]
+
+    def table(rows_of: Any, among: Iterable[Runs], columns: str = "") -> pd.DataFrame:
+        rows = [{**own.named, **row} for own in among for row in rows_of(own)]
+        return pd.DataFrame(rows, columns=None if rows else ["pipeline", *columns.split()])
+
+    def predictions(among: Sequence[Runs]) -> pd.DataFrame:
+        return pd.concat([_predictions(own, identities) for own in among], ignore_index=True)
+
     return Results(
-        metrics=_table(metrics, "pipeline metric mean sd ci_low ci_high p"),
-        predictions=pd.concat(
-            [_predictions(name, fits, samples, identities) for name, fits in runs.items()],
-            ignore_index=True,
-        ),
-        comparisons=_comparisons({name: found[name][compared] for name in runs}, compared),
-        folds=_folds(runs, samples),
-        tuning=_tuning(runs),
-        roc=pd.concat([_roc(n, held, samples) for n, held in sets.items()], ignore_index=True),
-        notes=_notes(runs, samples, is_pooled),
+        metrics=table(lambda own: _metrics(own, null_of.get(own)), everything),
+        predictions=predictions(runs),
+        baselines=predictions(baselines),
+        comparisons=_comparisons(runs, informed[len(runs) :], evaluation.main_metric),
+        folds=table(_folds, runs),
+        tuning=table(_tuning, runs, "repeat fold parameter value"),
+        roc=table(_roc, informed if evaluation.samples.classes else ()),
+        confusion=table(_confusion, runs if evaluation.samples.classes else ()),
+        sites=table(lambda own: _sites(own, np.array(sites)), informed if sites else ()),
+        permutations=table(lambda own: _null(own, null_of[own]), runs),
+        notes=table(_notes, runs, "note folds of"),
+        main_metric=evaluation.main_metric,
+        chance=evaluation.chance,
     )
 
 
-def _table(rows: Sequence[tuple[object, ...]], columns: str) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=columns.split())
+def answer_columns(answers: np.ndarray, classes: Sequence[str]) -> dict[str, np.ndarray]:
+    """Of more than two classes, `score` is that of the predicted one."""
+    scores, predicted = answers[:, :-1], answers[:, -1]
+    if not classes:
+        return {"predicted": predicted, "score": scores[:, 0]}
+    columns = {"predicted": np.array(classes)[predicted.astype(int)], "score": scores.max(axis=1)}
+    each = zip(classes, scores.T, strict=True) if len(classes) > 2 else ()
+    return columns | {f"score_{name}": values for name, values in each}
 
 
-def _predictions(name: str, runs: Runs, samples: Samples, identities: pd.DataFrame) -> pd.DataFrame:
-    rows = np.concatenate([fold.test for _, fold, _ in runs])
-    sizes = [len(fold.test) for _, fold, _ in runs]
-    classes = np.array(samples.classes)
+def _metrics(own: Runs, null: np.ndarray | None) -> Rows:
+    for column, (metric, estimate) in enumerate(own.estimates.items()):
+        low, high = np.clip(estimate.interval(), *BOUNDS[metric])
+        p = (
+            np.nan
+            if null is None
+            else permutation_p(estimate.mean, null[:, column], metric != "mae")
+        )
+        yield dict(metric=metric, mean=estimate.mean, sd=estimate.sd, ci_low=low, ci_high=high, p=p)  # noqa: C408
+
+
+def _predictions(own: Runs, identities: pd.DataFrame) -> pd.DataFrame:
+    samples = own.evaluation.samples
+    rows = np.concatenate([fold.test for _, fold, _ in own.fits])
+    sizes = [len(fold.test) for _, fold, _ in own.fits]
+    truth = samples.labels[rows]
     return identities.iloc[rows].assign(
-        pipeline=name,
-        repeat=np.repeat([repeat for repeat, _, _ in runs], sizes),
-        fold=np.repeat([fold.name for _, fold, _ in runs], sizes),
-        truth=classes[samples.labels[rows]],
-        predicted=classes[np.concatenate([outcome.predicted for *_, outcome in runs])],
-        score=np.concatenate([outcome.scores for *_, outcome in runs]),
+        **own.named,
+        repeat=np.repeat([repeat for repeat, _, _ in own.fits], sizes),
+        fold=np.repeat([fold.name for _, fold, _ in own.fits], sizes),
+        truth=np.array(samples.classes)[truth] if samples.classes else truth,
+        **answer_columns(np.vstack([o.answers for *_, o in own.fits]), samples.classes),
     )
 
 
-def _comparisons(by_pipeline: Mapping[str, Estimate], metric: str) -> pd.DataFrame:
-    rows = []
-    for first, second in itertools.combinations(by_pipeline, 2):
-        change = by_pipeline[first] - by_pipeline[second]
-        rows.append((first, second, metric, change.mean, *change.interval(), change.p_of_zero()))
-    table = _table(rows, "pipeline_a pipeline_b metric difference ci_low ci_high p_uncorrected")
-    return table.assign(p=holm(table["p_uncorrected"].to_numpy(float)))
-
-
-def _folds(runs: Mapping[str, Runs], samples: Samples) -> pd.DataFrame:
-    rows = []
-    for name, fits in runs.items():
-        for repeat, fold, outcome in fits:
-            answers = np.array([outcome.predicted]), np.array([outcome.scores])
-            values = metric_values(samples.labels[fold.test], *answers)
-            rows.append((name, repeat, fold.name, len(fold.train), len(fold.test), *values))
-    return _table(rows, "pipeline repeat fold n_train n_test " + " ".join(METRICS))
-
-
-def _tuning(runs: Mapping[str, Runs]) -> pd.DataFrame:
-    rows = [
-        (name, repeat, fold.name, parameter, as_text(value))
-        for name, fits in runs.items()
-        for repeat, fold, outcome in fits
-        for parameter, value in outcome.chosen.items()
+def _comparisons(runs: Sequence[Runs], covariates: Sequence[Runs], metric: str) -> pd.DataFrame:
+    """Pairs that differ in one respect; then each against the covariates, corrected apart."""
+    pairs = [
+        (a, b)
+        for a, b in itertools.combinations(runs, 2)
+        if sum(a.named[key] != b.named[key] for key in a.named) == 1
     ]
-    return _table(rows, "pipeline repeat fold parameter value")
+    tables = []
+    for family in filter(None, (pairs, list(itertools.product(runs, covariates)))):
+        rows = []
+        for pair in family:
+            change = pair[0].estimates[metric] - pair[1].estimates[metric]
+            names = [own.pipeline.name for own in pair]
+            values = *names, metric, change.mean, *change.interval(), change.p_of_zero()
+            rows.append(dict(zip(_COMPARISON.split(), values, strict=True)) | {"p": np.nan})
+            for own, side in zip(pair, "ab", strict=True):
+                rows[-1] |= {f"{key}_{side}": v for key, v in own.pipeline.conditions.items()}
+        tables.append(pd.DataFrame(rows))
+        tables[-1]["p"] = holm(tables[-1]["p_uncorrected"].to_numpy(float))
+    return pd.concat(
+        tables or [pd.DataFrame(columns=[*_COMPARISON.split(), "p"])], ignore_index=True
+    )
 
 
-def _roc(name: str, sets: Sequence[HeldOut], samples: Samples) -> pd.DataFrame:
-    """The folds' curves, averaged as their AUCs are: their scores need not share a scale."""
+def _folds(own: Runs) -> Rows:
+    samples = own.evaluation.samples
+    variance = samples.labels[np.concatenate([held.rows for held in own.sets])].var()
+    for repeat, fold, outcome in own.fits:
+        values = metric_values(samples.labels[fold.test], np.array(outcome.answers), variance)
+        sizes = {"n_train": len(fold.train), "n_test": len(fold.test)}
+        yield {"repeat": repeat, "fold": fold.name, **sizes} | _by_metric(own, values)
+
+
+def _sites(own: Runs, sites: np.ndarray) -> Rows:
+    """Each repeat's held-out predictions are pooled within a site."""
+    by_repeat = [list(fits) for _, fits in itertools.groupby(own.fits, lambda fit: fit[0])]
+    rows = [np.concatenate([fold.test for _, fold, _ in fits]) for fits in by_repeat]
+    answers = [np.vstack([outcome.answers for *_, outcome in fits]) for fits in by_repeat]
+    labels = own.evaluation.samples.labels
+    for site in sorted(set(sites[np.concatenate(rows)].tolist()), key=natural_order):
+        masks = [sites[held] == site for held in rows]
+        values = [
+            metric_values(labels[held[mask]], found[mask])
+            for held, found, mask in zip(rows, answers, masks, strict=True)
+            if mask.any()
+        ]
+        means = mean_of_defined(np.where(np.isfinite(values), values, np.nan))
+        yield {"site": site, "n": int(np.sum(sites == site))} | _by_metric(own, means)
+
+
+def _by_metric(own: Runs, values: np.ndarray) -> dict[str, float]:
+    return dict(zip(metric_names(own.evaluation.samples), values.tolist(), strict=True))
+
+
+def _tuning(own: Runs) -> Rows:
+    for repeat, fold, outcome in own.fits:
+        for name, value in outcome.chosen.items():
+            yield {"repeat": repeat, "fold": fold.name, "parameter": name, "value": as_text(value)}
+
+
+def _roc(own: Runs) -> Rows:
+    """The curves of the folds and classes, averaged as their AUCs are: scales may differ."""
     grid = np.linspace(0, 1, 201)
     curves, sizes = [], []
-    for held in sets:
-        truth = samples.labels[held.rows]
-        for scores in held.scores if np.ptp(truth) else ():
-            curves.append(np.interp(grid, *roc_curve(truth, scores)[:2]))
-            sizes.append(len(truth))
-    mean = np.average(curves, axis=0, weights=sizes) if curves else np.nan
-    return pd.DataFrame({"pipeline": name, "false_positive_rate": grid, "true_positive_rate": mean})
+    for held in own.sets:
+        members = indicators(own.evaluation.samples.labels[held.rows], held.answers.shape[-1] - 1)
+        scored = np.flatnonzero(members.any(axis=0) & ~members.all(axis=0))
+        for answers, output in itertools.product(held.answers, scored):
+            curves.append(np.interp(grid, *roc_curve(members[:, output], answers[:, output])[:2]))
+            sizes.append(len(held.rows) / len(scored))
+    mean = np.average(curves, axis=0, weights=sizes) if curves else grid * np.nan
+    for false, true in zip(grid, mean, strict=True):
+        yield {"false_positive_rate": false, "true_positive_rate": true}
 
 
-def _notes(runs: Mapping[str, Runs], samples: Samples, is_pooled: bool) -> pd.DataFrame:
-    rows = []
-    for name, fits in runs.items():
-        counts = Counter(note for *_, outcome in fits for note in outcome.notes)
-        one_class = [fold.name for _, fold, _ in fits if not np.ptp(samples.labels[fold.test])]
-        if one_class and not is_pooled:
-            named = listing(dict.fromkeys(one_class), 50)
-            counts[f"one class was held out, which gives no AUC (fold {named})"] = len(one_class)
-        unanimous = [o for *_, o in fits if len(o.predicted) >= 10 and not np.ptp(o.predicted)]
-        if unanimous:
-            counts["every held-out person was given the same class"] = len(unanimous)
-        rows += [(name, note, count, len(fits)) for note, count in counts.items()]
-    return _table(rows, "pipeline note folds of")
+def _confusion(own: Runs) -> Rows:
+    samples = own.evaluation.samples
+    counts = np.zeros((len(samples.classes),) * 2)
+    for _, fold, outcome in own.fits:
+        np.add.at(
+            counts, (samples.labels[fold.test], np.array(outcome.answers)[:, -1].astype(int)), 1
+        )
+    counts /= len({repeat for repeat, _, _ in own.fits})
+    for (truth, predicted), count in np.ndenumerate(counts):
+        names = {"truth": samples.classes[truth], "predicted": samples.classes[predicted]}
+        yield names | {"count": count, "share": count / (counts[truth].sum() or np.nan)}
+
+
+def _null(own: Runs, null: np.ndarray | None) -> Rows:
+    for number, values in enumerate(() if null is None else null, 1):
+        yield {"permutation": number} | _by_metric(own, values)
+
+
+def _notes(own: Runs) -> Rows:
+    samples, fits = own.evaluation.samples, own.fits
+    counts = Counter(note for *_, outcome in fits for note in outcome.notes)
+    alike = [fold.name for _, fold, _ in fits if not np.ptp(samples.labels[fold.test])]
+    if alike and own.evaluation.scheme.kind != "loo":
+        what = (
+            "class was held out, which gives no AUC"
+            if samples.classes
+            else "value was held out, which gives no r"
+        )
+        counts[f"one {what} (fold {listing(dict.fromkeys(alike), 50)})"] = len(alike)
+    predicted = [np.array(outcome.answers)[:, -1] for *_, outcome in fits]
+    if unanimous := sum(len(values) >= 10 and not np.ptp(values) for values in predicted):
+        counts[
+            f"every held-out person was given the same {'class' if samples.classes else 'value'}"
+        ] = unanimous
+    return ({"note": note, "folds": count, "of": len(fits)} for note, count in counts.items())

@@ -10,9 +10,11 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train
 
 from bidsnet.errors import DataError, UsageError, listing, suggest
 from bidsnet.keys import derive_seed
+from bidsnet.statistics.scores import is_continuous
 
 DEFAULT_FOLDS = 10
 INNER_FOLDS = 5
+FEWEST_FOR_R = 3
 _FORMS = {
     "kfold": "kfold:10",
     "loo": "loo",
@@ -20,6 +22,7 @@ _FORMS = {
     "by": "by:COLUMN",
     "split": "split:COLUMN",
 }
+_SHARE = r"0?\.\d*[1-9]\d*"
 _ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "val", "valid"), "validation"),
@@ -27,11 +30,16 @@ _ROLES = {
 }
 
 
+class TooFewError(DataError):
+    """A training fold cannot be split again."""
+
+
 @dataclass(frozen=True)
 class Scheme:
     kind: str
     folds: int | None = None
     test_share: float = 0.5
+    validation_share: float = 0.0
     column: str | None = None
 
     @classmethod
@@ -45,8 +53,10 @@ class Scheme:
             return cls(kind)
         if kind == "kfold" and argument.isdecimal() and int(argument) >= 2:
             return cls(kind, folds=int(argument))
-        if kind == "holdout" and re.fullmatch(r"0?\.\d*[1-9]\d*", argument):
-            return cls(kind, test_share=float(argument))
+        if kind == "holdout" and re.fullmatch(f"{_SHARE}(:{_SHARE})?", argument):
+            test, validation = (float(share or 0) for share in argument.partition(":")[::2])
+            if test + validation < 1:
+                return cls(kind, test_share=test, validation_share=validation)
         raise UsageError(
             f"--cv {text} is not valid. Write it as {_FORMS[kind]}; a number of folds is at "
             "least 2, and a held-out share is between 0 and 1."
@@ -65,8 +75,11 @@ class Samples:
     labels: np.ndarray
     groups: np.ndarray
     classes: tuple[str, ...]
+    """Empty for a continuous target."""
     column: np.ndarray | None = None
     """Each row's text in the column that the scheme names."""
+    unlabelled_groups: tuple[str, ...] = ()
+    """Of the rows without a label, which follow the others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +92,8 @@ class Fold:
     """Positions within `train` that a fixed split sets aside for tuning."""
     omitted: tuple[int, ...] = ()
     """Rows that leave-one-out drops from `train`, to even out the class counts."""
+    unlabelled: tuple[int, ...] = ()
+    """Rows without a label that a model may learn from: no held-out row is of their group."""
 
     def unbalanced(self) -> Self:
         train = np.union1d(self.train, np.array(self.omitted, int))
@@ -95,10 +110,13 @@ def outer_folds(scheme: Scheme, samples: Samples, repeats: int, seed: int) -> li
         tests = _test_sets(scheme, samples, repeat_seed)
         rows = np.arange(len(samples.labels))
         drawn = [Fold(repeat, name, np.delete(rows, test), test) for name, test in tests.items()]
-        folds += _balanced(drawn, samples.labels, repeat_seed) if scheme.kind == "loo" else drawn
+        if scheme.validation_share:
+            drawn = [_with_validation(drawn[0], scheme, samples, repeat_seed)]
+        is_thinned = scheme.kind == "loo" and samples.classes
+        folds += _balanced(drawn, samples.labels, repeat_seed) if is_thinned else drawn
     for fold in folds:
         _check_trainable(fold, samples)
-    return folds
+    return [_with_unlabelled(fold, samples) for fold in folds]
 
 
 def inner_folds(
@@ -109,12 +127,15 @@ def inner_folds(
     if validation is not None:
         tests = [validation]
     else:
-        count = min(INNER_FOLDS, *_groups_per_class(labels, groups))
+        count = max(min(INNER_FOLDS, *_groups_per_class(labels, groups)), 2)
         tests = list(_stratified(labels, groups, count, seed))
     splits = [(np.delete(rows, test), rows[test]) for test in tests]
-    usable = [(train, test) for train, test in splits if len(test) and np.ptp(labels[train])]
+    needed = 1 if is_continuous(labels) else len(set(labels))
+    usable = [
+        (train, test) for train, test in splits if len(test) and len(set(labels[train])) >= needed
+    ]
     if not usable:
-        raise DataError("No inner split has both classes to train on. More people are needed.")
+        raise TooFewError("No inner split has every class to train on. More people are needed.")
     return usable
 
 
@@ -122,7 +143,7 @@ def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndar
     labels, groups = samples.labels, samples.groups
     if scheme.kind == "by":
         column = _unsplit_column(scheme, samples)
-        values = sorted(set(column.tolist()), key=_natural_order)
+        values = sorted(set(column.tolist()), key=natural_order)
         if len(values) < 2:
             raise DataError(f"--cv by:{scheme.column} needs several values; all are {values[0]}.")
         return {value: np.flatnonzero(column == value) for value in values}
@@ -132,10 +153,12 @@ def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndar
         tests = [_held_out(samples, scheme.test_share, seed)]
     else:
         smallest = min(_groups_per_class(labels, groups))
-        count = scheme.folds or max(min(DEFAULT_FOLDS, smallest), 2)
-        if count > smallest:
+        each = 1 if samples.classes else FEWEST_FOR_R
+        count = scheme.folds or max(min(DEFAULT_FOLDS, smallest // each), 2)
+        if count * each > smallest:
             raise DataError(
-                f"{count} folds need {count} people or families in each class, but there are "
+                f"{count} folds need {count * each} people or families"
+                f"{' in each class' * bool(samples.classes)}, but there are "
                 f"{_class_sizes(samples)}. Use fewer folds, or --cv loo."
             )
         tests = [test for test in _stratified(labels, groups, count, seed) if len(test)]
@@ -143,6 +166,8 @@ def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndar
 
 
 def _stratified(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+    if is_continuous(labels):
+        labels = _quantiles(labels, len(labels) // count)
     if len(np.unique(groups)) == len(groups):
         splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels)
     else:
@@ -154,9 +179,12 @@ def _stratified(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -
 
 def _held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
     names, group_of = np.unique(samples.groups, return_inverse=True)
-    majority = np.bincount(group_of, samples.labels) / np.bincount(group_of) > 0.5
+    means = np.bincount(group_of, samples.labels) / np.bincount(group_of)
+    strata = np.ceil(means - 0.5)
+    if not samples.classes:
+        strata = _quantiles(means, int(len(means) * min(share, 1 - share)))
     try:
-        _, held = train_test_split(names, test_size=share, stratify=majority, random_state=seed)
+        _, held = train_test_split(names, test_size=share, stratify=strata, random_state=seed)
     except ValueError:
         raise DataError(
             f"--cv holdout:{share:g} cannot put each class on both sides, with "
@@ -165,16 +193,42 @@ def _held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
     return np.flatnonzero(np.isin(samples.groups, held))
 
 
+def _quantiles(values: np.ndarray, most: int) -> np.ndarray:
+    """Strata of equal size for a continuous target."""
+    return values.argsort(kind="stable").argsort() * np.clip(most, 1, 10) // len(values)
+
+
+def _with_validation(fold: Fold, scheme: Scheme, samples: Samples, seed: int) -> Fold:
+    own = replace(samples, labels=samples.labels[fold.train], groups=samples.groups[fold.train])
+    fewest = max(len(samples.classes), 2) / len(set(own.groups))
+    share = max(scheme.validation_share / (1 - scheme.test_share), fewest)
+    return replace(fold, validation=_held_out(own, share, seed))
+
+
+def _with_unlabelled(fold: Fold, samples: Samples) -> Fold:
+    if not samples.unlabelled_groups:
+        return fold
+    is_free = ~np.isin(samples.unlabelled_groups, samples.groups[fold.test])
+    return replace(fold, unlabelled=tuple((len(samples.labels) + np.flatnonzero(is_free)).tolist()))
+
+
 def _balanced(folds: list[Fold], labels: np.ndarray, seed: int) -> list[Fold]:
     """Thin the training sets, so that their class counts do not reveal the held-out label."""
-    counts = np.min([np.bincount(labels[fold.train], minlength=2) for fold in folds], axis=0)
+    counts = np.min(
+        [np.bincount(labels[f.train], minlength=labels.max() + 1) for f in folds], axis=0
+    )
     thinned = []
     for number, fold in enumerate(folds):
-        rows = np.random.default_rng([seed, number]).permutation(fold.train)
-        spare = np.concatenate([rows[labels[rows] == label][n:] for label, n in enumerate(counts)])
+        spare = fold.train[surplus(labels[fold.train], counts, [seed, number])]
         train = np.setdiff1d(fold.train, spare)
         thinned.append(replace(fold, train=train, omitted=tuple(spare.tolist())))
     return thinned
+
+
+def surplus(labels: np.ndarray, counts: np.ndarray, seed: int | list[int]) -> np.ndarray:
+    """Random positions, without which no class has more than its count."""
+    rows = np.random.default_rng(seed).permutation(len(labels))
+    return np.concatenate([rows[labels[rows] == label][n:] for label, n in enumerate(counts)])
 
 
 def _fixed_split(scheme: Scheme, samples: Samples, repeat: int) -> Fold:
@@ -203,23 +257,28 @@ def _unsplit_column(scheme: Scheme, samples: Samples) -> np.ndarray:
 
 
 def _check_trainable(fold: Fold, samples: Samples) -> None:
-    sizes = _groups_per_class(samples.labels[fold.train], samples.groups[fold.train])
+    labels, groups = samples.labels[fold.train], samples.groups[fold.train]
+    sizes = _groups_per_class(labels, groups, len(samples.classes))
     if min(sizes) < 2:
+        whom = samples.classes[np.argmin(sizes)] if samples.classes else "people"
         raise DataError(
-            f"Fold {fold.name} leaves {min(sizes)} {samples.classes[np.argmin(sizes)]} to train "
-            f"on, and 2 people or families are the least. The cohort has {_class_sizes(samples)}. "
-            "Use another --cv scheme, or more people."
+            f"Fold {fold.name} leaves {min(sizes)} {whom} to train on, and 2 people or families "
+            f"are the least. The cohort has {_class_sizes(samples)}. Use another --cv scheme, or "
+            "more people; --classes leaves a small class out."
         )
 
 
-def _groups_per_class(labels: np.ndarray, groups: np.ndarray) -> list[int]:
-    return [len(np.unique(groups[labels == label])) for label in (0, 1)]
+def _groups_per_class(labels: np.ndarray, groups: np.ndarray, n_classes: int = 0) -> list[int]:
+    if is_continuous(labels):
+        return [len(np.unique(groups))]
+    return [len(np.unique(groups[labels == c])) for c in range(n_classes or labels.max() + 1)]
 
 
 def _class_sizes(samples: Samples) -> str:
-    sizes = _groups_per_class(samples.labels, samples.groups)
-    return " and ".join(f"{n} {name}" for n, name in zip(sizes, samples.classes, strict=True))
+    sizes = _groups_per_class(samples.labels, samples.groups, len(samples.classes))
+    pairs = zip(sizes, samples.classes or ["people or families"], strict=True)
+    return " and ".join(f"{n} {name}" for n, name in pairs)
 
 
-def _natural_order(text: str) -> list[int | str]:
+def natural_order(text: str) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]

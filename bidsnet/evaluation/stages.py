@@ -1,10 +1,13 @@
 """The fitted path from a pipeline's inputs to the features that its model sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, clone
 
 from bidsnet.contracts import Design
@@ -12,11 +15,13 @@ from bidsnet.errors import DataError
 from bidsnet.networks import Network
 from bidsnet.pipeline import Pipeline, View
 from bidsnet.registry import StepInfo
+from bidsnet.statistics.scores import mean_of_defined
+from bidsnet.transforms.adjustment import ComBat, ConfoundRegression, Encoding
 
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """What a view starts from, for every row of the analysis. It holds no labels."""
+    """What a view starts from, for every row of the analysis."""
 
     types: np.ndarray
     values: np.ndarray | None = None
@@ -25,32 +30,44 @@ class Input:
     """Each row's sessions, for features that are fitted in the fold."""
 
 
-Inputs = Mapping[str, Input]
-"""By `Pipeline.view_key`."""
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """It holds no labels."""
 
-
-def mean_of_present(rows: np.ndarray) -> np.ndarray:
-    """Column means without NaN; NaN where a column has nothing else."""
-    is_present = ~np.isnan(rows)
-    with np.errstate(invalid="ignore"):
-        return np.sum(rows, axis=0, where=is_present) / is_present.sum(axis=0)
+    views: Mapping[str, Input]
+    """By `Pipeline.view_key`."""
+    table: pd.DataFrame
+    """The columns that the pipelines read."""
 
 
 class Stage:
     """A fitted step, with its output for the rows that it may see.
 
-    The first `len(labels)` of those rows are the training rows. Only a transductive pipeline
-    sees more, and then only its label-free steps are fitted on them.
+    The first `len(labels)` of those rows are the training rows. Only a transductive or
+    semi-supervised pipeline sees more, and then only its label-free steps are fitted on them.
+    A saved model keeps no attribute that starts with an underscore.
     """
 
-    output: Design
+    _output: Design
     parents: Sequence["Stage"] = ()
     depends_on_labels = False
     name = ""
     step: Any = None
 
+    @property
+    def output(self) -> Design:
+        return self._output
+
     def apply(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """The output for other rows."""
+        return self.given({source: source.read(inputs, rows) for source in self.sources})
+
+    def given(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
+        """The output, had each source given these features."""
+        raise NotImplementedError
+
+    def pulled_back(self, weights: Any) -> dict["Source", Any] | None:
+        """For each source, what gives `output @ weights` up to a constant; None if not linear."""
         raise NotImplementedError
 
     def refitted(self, train: np.ndarray) -> Design:
@@ -60,46 +77,94 @@ class Stage:
     def lineage(self) -> list["Stage"]:
         return [*(stage for parent in self.parents for stage in parent.lineage()), self]
 
+    @property
+    def sources(self) -> list["Source"]:
+        return [stage for stage in self.lineage() if isinstance(stage, Source)]
+
 
 class Source(Stage):
-    """A view's features, with missing values filled by the mean of the visible rows."""
+    """A view's features: missing values filled by the visible rows' mean, then adjusted."""
+
+    adjustments: Sequence[ComBat | ConfoundRegression] = ()
 
     def __init__(
         self, pipeline: Pipeline, view: View, inputs: Inputs, rows: np.ndarray, seed: int
     ) -> None:
-        self.name, self.key = view.features.name, pipeline.view_key(view)
-        source = inputs[self.key]
+        self.name, self._key = view.features.name, pipeline.view_key(view)
+        source = inputs.views[self._key]
         if source.values is None:
             networks = [network for row in rows for network in source.networks[row]]
             self.step = pipeline.make(view.features, seed).fit(networks)
         values = self._features(source, rows)
-        self.means = np.nan_to_num(mean_of_present(values))
-        self.output = Design(self._filled(values), source.types)
+        self.means = np.nan_to_num(mean_of_defined(values))
+        np.copyto(values, self.means, where=np.isnan(values))
+        self.adjustments = []
+        wanted: Any = (ComBat, pipeline.harmonize), (ConfoundRegression, pipeline.confounds)
+        for adjustment, columns in wanted:
+            if columns:
+                self.adjustments.append(adjustment(columns, values, inputs.table.iloc[rows]))
+                values = self.adjustments[-1].adjusted(values, inputs.table.iloc[rows])
+        self._output = Design(values, source.types)
 
-    def apply(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        return self._filled(self._features(inputs[self.key], rows))
+    def bind(self, key: str) -> None:
+        """Name the view of the inputs that a loaded model reads."""
+        self._key = key
+
+    def read(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        values = self._features(inputs.views[self._key], rows)
+        np.copyto(values, self.means, where=np.isnan(values))
+        for adjustment in self.adjustments:
+            values = adjustment.adjusted(values, inputs.table.iloc[rows])
+        return values
+
+    def given(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
+        return features[self]
+
+    def pulled_back(self, weights: Any) -> dict["Source", Any] | None:
+        return {self: weights}
 
     def _features(self, source: Input, rows: np.ndarray) -> np.ndarray:
         if source.values is not None:
             return np.asarray(source.values)[rows]
-        return np.array([mean_of_present(self.step.transform(source.networks[r])) for r in rows])
+        sessions = [source.networks[row] for row in rows]
+        values = np.array(
+            self.step.transform([n for own in sessions for n in own]), float, copy=None
+        )
+        if len(values) == len(rows):
+            return values
+        ends = np.cumsum([len(own) for own in sessions])[:-1]
+        return np.array([mean_of_defined(own) for own in np.split(values, ends)])
 
-    def _filled(self, values: np.ndarray) -> np.ndarray:
-        np.copyto(values, self.means, where=np.isnan(values))
-        return values
+
+class Covariates(Source):
+    """Table columns in place of a view."""
+
+    def __init__(self, columns: Sequence[str], inputs: Inputs, rows: np.ndarray) -> None:
+        self.name, self.encoding = "covariates", Encoding(columns, inputs.table.iloc[rows])
+        values = self.read(inputs, rows)
+        self._output = Design(values, np.zeros(values.shape[1], int))
+
+    def read(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        return self.encoding.centred(inputs.table.iloc[rows])
 
 
 class Transformed(Stage):
     def __init__(self, info: StepInfo, step: Any, parent: Stage, labels: np.ndarray) -> None:
         self.name, self.parents, self._labels = info.name, [parent], labels
-        # A step that does not say otherwise may use labels.
-        self._uses_labels = info.declares("uses_labels", True)
+        self._uses_labels = uses_labels(info)
         self.depends_on_labels = self._uses_labels or parent.depends_on_labels
         self.step, self._unfitted = step, clone(step)
-        self.output = self._fit(self.step, parent.output, np.arange(len(labels)))
+        self._output = self._fit(self.step, parent.output, np.arange(len(labels)))
 
-    def apply(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(self.step.transform(self.parents[0].apply(inputs, rows)))
+    def given(self, features: Mapping[Source, np.ndarray]) -> np.ndarray:
+        return np.asarray(self.step.transform(self.parents[0].given(features)))
+
+    def pulled_back(self, weights: Any) -> dict[Source, Any] | None:
+        matrix = getattr(self.step, "linear_map", None)
+        if hasattr(self.step, "get_support"):
+            is_kept = self.step.get_support()
+            matrix = sparse.eye_array(len(is_kept), format="csc")[:, is_kept]
+        return None if matrix is None else self.parents[0].pulled_back(matrix @ weights)
 
     def refitted(self, train: np.ndarray) -> Design:
         if not self.depends_on_labels:
@@ -127,10 +192,20 @@ class Joined(Stage):
     def __init__(self, parents: Sequence[Stage]) -> None:
         self.parents = parents
         self.depends_on_labels = any(parent.depends_on_labels for parent in parents)
-        self.output = self._join([parent.output for parent in parents])
+        self._output = self._join([parent.output for parent in parents])
 
-    def apply(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        return np.hstack([parent.apply(inputs, rows) for parent in self.parents])
+    def given(self, features: Mapping[Source, np.ndarray]) -> np.ndarray:
+        return np.hstack([parent.given(features) for parent in self.parents])
+
+    def pulled_back(self, weights: Any) -> dict[Source, Any] | None:
+        found: dict[Source, Any] = {}
+        start = 0
+        for parent in self.parents:
+            end = start + len(parent.output.blocks)
+            if (own := parent.pulled_back(weights[start:end])) is None:
+                return None
+            found, start = found | own, end
+        return found
 
     def refitted(self, train: np.ndarray) -> Design:
         return self._join([parent.refitted(train) for parent in self.parents])
@@ -142,18 +217,44 @@ class Joined(Stage):
         return Design(np.hstack([design.values for design in designs]), np.concatenate(blocks))
 
 
+def uses_labels(step: StepInfo) -> bool:
+    """A transform that does not say otherwise may use labels."""
+    return step.kind == "transform" and step.declares("uses_labels", True)
+
+
+LabelFree = dict[tuple[int, int], tuple[Any, Stage]]
+"""The latest label-free stage at each view and depth, with what identifies it."""
+
+
 def fit_stages(
-    pipeline: Pipeline, inputs: Inputs, visible: np.ndarray, labels: np.ndarray, seed: int
+    pipeline: Pipeline,
+    inputs: Inputs,
+    visible: np.ndarray,
+    labels: np.ndarray,
+    seed: int,
+    kept: LabelFree,
 ) -> Stage:
     """Fit all that comes before the model. `labels` are those of the first `visible` rows."""
 
-    def through(transforms: Sequence[StepInfo], stage: Stage) -> Stage:
-        for info in transforms:
-            stage = Transformed(info, pipeline.make(info, seed), stage, labels)
+    def reused(place: tuple[int, int], key: Any, fit: Callable[[], Stage]) -> Stage:
+        if place in kept and kept[place][0] == key:
+            return kept[place][1]
+        stage = fit()
+        if not stage.depends_on_labels:
+            kept[place] = key, stage
         return stage
 
-    views = [
-        through(view.transforms, Source(pipeline, view, inputs, visible, seed))
-        for view in pipeline.views
-    ]
-    return through(pipeline.transforms, views[0] if len(views) == 1 else Joined(views))
+    def through(transforms: Sequence[StepInfo], stage: Stage, number: int) -> Stage:
+        for depth, info in enumerate(transforms, 1):
+            fit = partial(Transformed, info, pipeline.make(info, seed), stage, labels)
+            stage = reused((number, depth), (stage, pipeline.key(info)), fit)
+        return stage
+
+    views = []
+    for number, view in enumerate(pipeline.views):
+        key = pipeline.view_key(view), pipeline.harmonize, pipeline.confounds, visible.tobytes()
+        source = reused((number, 0), key, partial(Source, pipeline, view, inputs, visible, seed))
+        views.append(through(view.transforms, source, number))
+    views = views or [Covariates(pipeline.covariates, inputs, visible)]
+    joined = views[0] if len(views) == 1 else reused((-1, 0), views, partial(Joined, views))
+    return through(pipeline.transforms, joined, -1)

@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
-from bidsnet.contracts import Step
-from bidsnet.evaluation.evaluator import Evaluator
-from bidsnet.evaluation.fitting import FittedPipeline
+from bidsnet.contracts import Columns, Step
+from bidsnet.evaluation.evaluator import Evaluator, Request
+from bidsnet.evaluation.fitted import FittedPipeline
+from bidsnet.evaluation.probes import Probe
 from bidsnet.evaluation.splits import Fold
 from bidsnet.pipeline import Pipeline
 from bidsnet.signals.atlas import Atlas
@@ -40,6 +41,7 @@ class Context:
     """Those that the explainer applies to."""
     atlas: Atlas
     classes: Sequence[str]
+    """Empty for a continuous target."""
     labels: np.ndarray
     covariates: pd.DataFrame
     features: Callable[[Pipeline], np.ndarray]
@@ -49,6 +51,12 @@ class Context:
     evaluator: Evaluator
     relabelled: Callable[[np.ndarray], Evaluator]
     """The evaluator, had each person had the given label."""
+    identities: pd.DataFrame
+    """The columns that name each of the evaluator's rows."""
+    motion: pd.Series | None
+    """Mean framewise displacement, where it is on record."""
+    columns: Callable[[Pipeline], list[Columns]]
+    """Of each of a pipeline's views, with regions as positions in `atlas`."""
 
     def groups(self) -> Iterator[tuple[str, np.ndarray]]:
         """Each class's name, and which people are in it."""
@@ -65,6 +73,12 @@ class Explainer(Step, ABC):
     needs: ClassVar[str] = "any pipeline"
     """In words, for the message when it cannot run."""
     uses_covariates: ClassVar[bool] = False
+    uses_motion: ClassVar[bool] = False
+    targets: ClassVar[Literal["two classes", "any"]] = "two classes"
+    explains_models: ClassVar[bool] = False
+    """Under --fuse it gets the fused pipelines. Others get each task and atlas in turn."""
+    is_default: ClassVar[bool] = False
+    """The group level runs it unless --explain is given."""
 
     def applies_to(self, pipeline: Pipeline) -> bool:
         return True
@@ -73,5 +87,36 @@ class Explainer(Step, ABC):
         """Whether the pipelines that it applies to are enough."""
         return bool(pipelines)
 
+    def requests(self, context: Context) -> Sequence[Request]:
+        """What it will fetch from the evaluator, so that the folds are fitted only once."""
+        return ()
+
+    def features_used(self, pipelines: Sequence[Pipeline]) -> Sequence[Pipeline]:
+        """What else it will give `context.features`, so that the scans are read only once."""
+        return ()
+
     @abstractmethod
     def explain(self, context: Context) -> Sequence[Finding]: ...
+
+
+class ModelExplainer(Explainer):
+    """One that asks each fold's fitted model one thing."""
+
+    targets: ClassVar = "any"
+    explains_models: ClassVar[bool] = True
+    first_fold_only: ClassVar[bool] = False
+
+    @abstractmethod
+    def probe(self, context: Context, pipeline: Pipeline) -> Probe: ...
+
+    def requests(self, context: Context) -> list[Request]:
+        return [request for p in context.pipelines for request in self._requests(context, p)]
+
+    def probed(self, context: Context, pipeline: Pipeline) -> list[tuple[Fold, np.ndarray]]:
+        requests = self._requests(context, pipeline)
+        found = context.evaluator.fetch(requests, type(self).__name__)
+        return [(request.fold, values) for request, values in zip(requests, found, strict=True)]
+
+    def _requests(self, context: Context, pipeline: Pipeline) -> list[Request]:
+        requests = context.evaluator.requests(pipeline, self.probe(context, pipeline))
+        return requests[:1] if self.first_fold_only else requests

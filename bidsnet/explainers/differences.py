@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.evaluation.stages import mean_of_present
 from bidsnet.explainers.contract import Context, Explainer, Finding
 from bidsnet.explainers.methods import COLUMNS, distinct_views
 from bidsnet.figures.regions import MOST_BARS, MOST_ON_BRAIN, differences_figure
 from bidsnet.pipeline import Pipeline
 from bidsnet.statistics.ks import ks_test
 from bidsnet.statistics.multiple import benjamini_hochberg
+from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.transforms.ks import rank_by_evidence
 
 Rate = Annotated[float, Field(gt=0, lt=1)]
@@ -87,8 +87,8 @@ def differences(context: Context, method: Pipeline, q: float) -> pd.DataFrame:
             "feature": columns.names,
             "region": regions[:, 0],
             "other_region": regions[:, -1] if regions.shape[1] > 1 else None,
-            "mean_negative": mean_of_present(values[~is_positive]),
-            "mean_positive": mean_of_present(values[is_positive]),
+            "mean_negative": mean_of_defined(values[~is_positive]),
+            "mean_positive": mean_of_defined(values[is_positive]),
             "statistic": statistics,
             "p": pvalues,
             "p_fdr": corrected,
@@ -106,4 +106,4 @@ def differing_regions(context: Context, method: Pipeline, q: float) -> tuple[lis
 
 
 def filled(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(values), np.nan_to_num(mean_of_present(values)), values)
+    return np.where(np.isnan(values), np.nan_to_num(mean_of_defined(values)), values)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.evaluation.stages import mean_of_present
 from bidsnet.explainers.contract import Context, Finding
 from bidsnet.explainers.methods import COLUMNS, HyperExplainer, coefficients
 from bidsnet.features.hcc import MEASURES
@@ -16,6 +15,7 @@ from bidsnet.figures.hypernetworks import agreement_figure, mean_hcc_figure
 from bidsnet.statistics.linear import adjusted_r2, correlation
 from bidsnet.statistics.multiple import benjamini_hochberg
 from bidsnet.statistics.permutation import sign_flip_test
+from bidsnet.statistics.scores import mean_of_defined
 
 _COLUMNS = COLUMNS | {
     "reference": "The method that the other is regressed on: the lasso, or else the first.",
@@ -110,7 +110,7 @@ class MeanCoefficients(_Comparison):
 
 def _profile(values: np.ndarray) -> np.ndarray:
     """Coefficient × region: the mean over people, standardised over the regions."""
-    means = mean_of_present(values)
+    means = mean_of_defined(values)
     spread = np.nanstd(means, axis=1, keepdims=True)
     return (means - np.nanmean(means, axis=1, keepdims=True)) / np.where(
         spread > 1e-12, spread, np.nan

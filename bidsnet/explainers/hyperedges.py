@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.evaluation.stages import mean_of_present
 from bidsnet.explainers.contract import Context, Finding
 from bidsnet.explainers.differences import TOP, Rate, differing_regions
 from bidsnet.explainers.methods import COLUMNS, HyperExplainer, hyper_methods
 from bidsnet.figures.hypernetworks import degrees_figure
 from bidsnet.figures.regions import hyperedges_figure
 from bidsnet.networks import Hypergraph
+from bidsnet.statistics.scores import mean_of_defined
 
 _COLUMNS = COLUMNS | {
     "degree": "The number of regions in the hyper-edge, its centroid included.",
@@ -62,7 +62,7 @@ class AverageHyperedges(HyperExplainer):
             held = context.map_networks(method, partial(_membership, centroids, self.level))
             for i, centroid in enumerate(centroids):
                 for group, is_member in context.groups():
-                    mean = mean_of_present(held[is_member, i])
+                    mean = mean_of_defined(held[is_member, i])
                     level, members = mean[-1].round(9), average_hyperedge(mean[:-1], centroid)
                     edge = method.name, names[centroid], is_significant, level, group, len(members)
                     rows += [(*edge, names[member], mean[member]) for member in members]

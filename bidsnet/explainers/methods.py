@@ -33,7 +33,7 @@ def distinct_views(pipelines: Sequence[Pipeline], hyper: bool = False) -> list[P
                 features.declares("stateless")
                 and view.builder.declares("gives") == features.cls.takes
             ):
-                single = replace(first, views=(View(view.builder, features, ()),))
+                single = replace(first, views=(View(view.builder, features, (), view.part),))
                 found.setdefault(single.view_key(single.views[0]), single)
 
     def short_name(method: Pipeline) -> str:

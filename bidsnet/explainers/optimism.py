@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.contracts import InnerSplit
+from bidsnet.contracts import Design, InnerSplit
 from bidsnet.evaluation.evaluator import Evaluator
 from bidsnet.evaluation.fitting import FoldTask
-from bidsnet.evaluation.results import point_estimates
+from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.evaluation.splits import Fold
-from bidsnet.evaluation.stages import Inputs, Stage, fit_stages
+from bidsnet.evaluation.stages import Inputs, Stage, fit_stages, uses_labels
 from bidsnet.explainers.contract import Context, Explainer, Finding
 from bidsnet.figures.performance import optimism_figure
 from bidsnet.pipeline import Pipeline
@@ -34,13 +34,13 @@ class Optimism(Explainer):
     """The score when selection sees all subjects, beside the honest one, and both on shuffles."""
 
     needs: ClassVar[str] = "a pipeline with a transform that uses labels, such as ks"
+    explains_models: ClassVar[bool] = True
 
     shuffles: Annotated[int, Field(ge=1, le=1000)] = 10
     random_state: int = 0
 
     def applies_to(self, pipeline: Pipeline) -> bool:
-        steps = pipeline.steps.values()
-        return any(s.kind == "transform" and s.declares("uses_labels", True) for s in steps)
+        return any(map(uses_labels, pipeline.steps.values()))
 
     def explain(self, context: Context) -> list[Finding]:
         generator = np.random.default_rng(self.random_state)
@@ -55,11 +55,10 @@ class Optimism(Explainer):
             for selection, evaluator in (("in fold", honest), ("all subjects", leaky)):
                 label = f"Optimism {number} of {len(evaluators)}, {selection}"
                 # One clustering: all of them, for each shuffle, would take hours.
-                found = point_estimates(evaluator, context.pipelines, label, most_draws=1)
-                for pipeline, estimates in zip(context.pipelines, found, strict=True):
+                for runs in run_pipelines(evaluator, context.pipelines, label, most_draws=1):
                     rows += [
-                        (pipeline.name, selection, labels, metric, estimate.mean)
-                        for metric, estimate in estimates.items()
+                        (runs.pipeline.name, selection, labels, metric, estimate.mean)
+                        for metric, estimate in runs.point_estimates.items()
                     ]
         keys = ["pipeline", "selection", "labels", "metric"]
         grouped = pd.DataFrame(rows, columns=[*keys, "value"]).groupby(keys, sort=False)["value"]
@@ -78,18 +77,22 @@ class Optimism(Explainer):
         return [Finding("optimism", title, caption, table, _COLUMNS, figures, excerpt)]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class _LeakyTask(FoldTask):
     all_labels: np.ndarray
 
-    def _fit_stages(self, pipeline: Pipeline) -> tuple[Stage, list[InnerSplit]]:
-        train, test = self.fold.train, self.fold.test
-        unused = np.setdiff1d(np.arange(len(self.all_labels)), np.concatenate([train, test]))
-        rows = np.concatenate([train, unused, test])
-        stage = fit_stages(pipeline, self.inputs, rows, self.all_labels[rows], self.seed)
+    def _fit_stages(
+        self, pipeline: Pipeline, visible: np.ndarray
+    ) -> tuple[Stage, list[InnerSplit]]:
+        labelled = visible[visible < len(self.all_labels)]
+        rows = np.concatenate([labelled, np.setdiff1d(np.arange(len(self.all_labels)), labelled)])
+        stage = fit_stages(pipeline, self.inputs, rows, self.all_labels[rows], self.seed, {})
+        stage._output = Design(stage.apply(self.inputs, visible), stage.output.blocks)
         return stage, [InnerSplit(*split) for split in self.inner_rows]
 
 
 class _LeakyEvaluator(Evaluator):
     def task(self, fold: Fold, inputs: Inputs) -> FoldTask:
-        return _LeakyTask(**vars(super().task(fold, inputs)), all_labels=self.samples.labels)
+        honest = super().task(fold, inputs)
+        given = {field.name: getattr(honest, field.name) for field in fields(honest)}
+        return _LeakyTask(**given, all_labels=self.samples.labels)

@@ -14,6 +14,9 @@ from bidsnet.networks import MatrixNetwork
 class Edges(Features):
     """The matrix's value for each pair of regions."""
 
+    methods_text = "its value for each pair as a feature"
+    occluded_value = 0.0
+
     def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
         return np.array([upper_triangle(network.matrix) for network in networks])
 

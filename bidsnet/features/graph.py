@@ -20,6 +20,11 @@ MEASURES = ("degree", "betweenness", "efficiency")
 class GraphMeasures(Features):
     """Degree, betweenness and nodal efficiency, each as its area over the graph's densities."""
 
+    methods_text = (
+        "each region's degree, betweenness and nodal efficiency, integrated over the densities "
+        "{densities}"
+    )
+
     densities: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(max_length=100)] = (
         *(0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4),
     )

@@ -27,6 +27,7 @@ MEASURES = ("HCC1", "HCC2", "HCC3")
 class ClusteringCoefficients(Features):
     """Three hyper-network clustering coefficients of each region."""
 
+    methods_text = "each region's three hypergraph clustering coefficients"
     takes = "hypergraph"
 
     def transform(self, networks: Sequence[Hypergraph]) -> np.ndarray:

@@ -14,6 +14,7 @@ from bidsnet.networks import Hypergraph
 class Weights(Features):
     """Signed square root of each pair's two weights, summed and averaged over the levels."""
 
+    methods_text = "the signed square root of each pair's mean regression weight"
     takes = "hypergraph"
 
     def transform(self, networks: Sequence[Hypergraph]) -> np.ndarray:

@@ -1,29 +1,11 @@
-"""Figures of held-out performance."""
+"""Figures of scores under other settings."""
 
 from collections.abc import Sequence
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bidsnet.figures.style import GREY, grouped_bars, heatmap, panels, styled
-
-_AXIS_LABELS = {"auc": "Held-out AUC", "accuracy": "Held-out accuracy"}
-
-
-@styled()
-def roc_figure(roc: pd.DataFrame, metrics: pd.DataFrame) -> Figure:
-    areas = metrics[metrics["metric"] == "auc"].set_index("pipeline")["mean"]
-    figure = Figure(figsize=(4.6, 4.6 + 0.2 * len(areas)))
-    axes = figure.subplots()
-    lines, labels = [], []
-    for pipeline, curve in roc.dropna().groupby("pipeline", sort=False):
-        lines += axes.plot([0, *curve["false_positive_rate"]], [0, *curve["true_positive_rate"]])
-        labels.append(f"{pipeline} (AUC {areas[pipeline]:.3f})")
-    lines += axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
-    axes.set(xlabel="False-positive rate (1 − specificity)", xlim=(-0.01, 1), ylim=(0, 1.01))
-    axes.set(ylabel="True-positive rate (sensitivity)", aspect="equal")
-    figure.legend(lines, [*labels, "chance"], loc="outside lower center")
-    return figure
+from bidsnet.figures.style import GREY, METRIC_NAMES, grouped_bars, heatmap, panels, styled
 
 
 @styled()
@@ -35,7 +17,7 @@ def optimism_figure(table: pd.DataFrame, chance: float) -> Figure:
         grouped_bars(axes, rows, "labels", "selection", "mean", "sd")
         axes.axhline(chance, color="black", linestyle=":", linewidth=1)
         axes.set_title(pipeline, fontsize=8)
-    grid[0].set(ylabel=_AXIS_LABELS[table["metric"].iloc[0]], ylim=(0, 1))
+    grid[0].set(ylabel=f"Held-out {METRIC_NAMES[table['metric'].iloc[0]]}", ylim=(0, 1))
     handles, labels = grid[0].get_legend_handles_labels()
     figure.legend(handles, [f"selected: {x}" for x in labels], loc="outside lower center", ncols=2)
     return figure
@@ -55,14 +37,16 @@ def sweep_figure(
             axes.axhline(chance, color=GREY, linestyle=":")
             axes.set_xticks(range(len(rows)), map(_short, ticks[parameters[0]]))
             axes.tick_params("x", rotation=90 * (len(rows) > 15))
-            axes.set(xlabel=parameters[0], ylabel=_AXIS_LABELS[metric])
+            axes.set(xlabel=parameters[0], ylabel=f"Held-out {METRIC_NAMES[metric]}")
         else:
             across, down = parameters
             surface = rows.pivot(index=down, columns=across, values=metric)
             surface = surface.loc[ticks[down], ticks[across]].rename(index=_short, columns=_short)
             low, high = min(rows[metric].min(), chance), max(rows[metric].max(), chance)
             limits = {"vmin": low - 0.02, "vmax": high + 0.02}
-            scale = heatmap(axes, surface, _AXIS_LABELS[metric], origin="lower", **limits)
+            scale = heatmap(
+                axes, surface, f"Held-out {METRIC_NAMES[metric]}", origin="lower", **limits
+            )
             scale.axhline(chance, color="black", linestyle=":")
             axes.set(xlabel=across, ylabel=down)
         axes.set_title(pipeline)

@@ -71,7 +71,7 @@ def differences_figure(
                     *np.transpose(ends), "o-", color=colour, ms=6 / len(ends), lw=1, alpha=0.8
                 )
     labels = [f"higher in {name}" for name in classes]
-    _legend(figure, [*labels, "not significant"], [*COLOURS[:2], GREY])
+    add_legend(figure, [*labels, "not significant"], [*COLOURS[:2], GREY])
     return figure
 
 
@@ -106,10 +106,10 @@ def hyperedges_figure(
         axes.plot(*place[centroid], "o", color="black", markersize=7)
     caution = "" if table["significant"].any() else " (top regions; not significant)"
     figure.suptitle(table["method"].iloc[0] + caution)
-    _legend(figure, labels, COLOURS[:3])
+    add_legend(figure, labels, COLOURS[:3])
     return figure
 
 
-def _legend(figure: Figure, labels: Sequence[str], colours: Sequence[str]) -> None:
+def add_legend(figure: Figure, labels: Sequence[str], colours: Sequence[str]) -> None:
     dots = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in colours]
-    figure.legend(dots, labels, loc="outside lower center", ncols=len(labels))
+    figure.legend(dots, labels, loc="outside lower center", ncols=min(len(labels), 5))

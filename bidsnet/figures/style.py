@@ -8,11 +8,23 @@ from typing import Any
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#888888"
+DIVERGING = LinearSegmentedColormap.from_list("bidsnet", [COLOURS[0], "white", COLOURS[1]])
+METRIC_NAMES = {
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "r": "correlation (r)",
+    "r2": "R²",
+    "mae": "mean absolute error",
+}
 _STYLE = {
     "axes.prop_cycle": mpl.cycler(linestyle=["-", "--", ":"]) * mpl.cycler(color=COLOURS),
     "axes.spines.top": False,
@@ -37,6 +49,25 @@ def to_svg(figure: Figure) -> bytes:
     with styled():
         figure.savefig(buffer, format="svg", metadata={"Date": None}, bbox_inches="tight")
     return buffer.getvalue()
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def shortened(text: str, most: int = 34) -> str:
+    """Both ends stay, since a region's side is at one of them."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def labels_of(table: pd.DataFrame, side: str = "") -> list[str]:
+    """Each row's pipeline, with its task and atlas where several are compared."""
+    labels = table[f"pipeline{side}"].replace("covariates", "covariates alone")
+    for column in (table[key + side] for key in ("task", "atlas") if key + side in table):
+        labels = labels + (", " + column.astype(object).dropna()).reindex(
+            table.index, fill_value=""
+        )
+    return labels.tolist()
 
 
 def panels(

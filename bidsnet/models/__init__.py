@@ -1,1 +1,1 @@
-"""Classifiers."""
+"""Classifiers and regressors."""

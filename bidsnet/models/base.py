@@ -1,18 +1,29 @@
-"""What the built-in classifiers share."""
+"""What the built-in models share. `statistics.scores` gives the shapes of labels and decisions."""
 
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.model_selection import StratifiedKFold
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.utils import RegressorTags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bidsnet.contracts import InnerSplit
+from bidsnet.contracts import MOST_CLASSES, InnerSplit, TargetType
 from bidsnet.errors import DataError
-from bidsnet.statistics.scores import Scoring, first_best, mean_over_splits, tuning_score
+from bidsnet.statistics.scores import (
+    Scoring,
+    decided,
+    first_best,
+    is_continuous,
+    mean_over_splits,
+    tuning_score,
+)
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Grid = Positive | tuple[Positive, ...]
@@ -20,27 +31,87 @@ ClassWeight = Literal["balanced", "none"]
 Splits = Iterable[Any] | None
 
 
-class TwoClassModel(ClassifierMixin, BaseEstimator):
-    """A classifier whose decision value is positive for the second of its `classes_`."""
+def _classifies(model: "Model") -> bool:
+    return not model.regresses
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "classes_")
-        return self._decide(validate_data(self, X, dtype=np.float64, reset=False))
 
-    def predict(self, X: Any) -> np.ndarray:
-        is_positive = self.decision_function(X) > 0
-        return self.classes_[is_positive.astype(int)]
+def _has_probabilities(model: "Model") -> bool:
+    return not model.regresses and model.log_odds_per_unit_ is not None
+
+
+class Model(ClassifierMixin, BaseEstimator):
+    """A classifier of two or more classes or, if it has `target_type`, a regressor as well."""
+
+    regression: ClassVar[bool] = False
+    log_odds_per_unit_: float | None = 1.0
+    """What turns decisions into log odds, at equal class sizes if the classes are balanced."""
+
+    @property
+    def regresses(self) -> bool:
+        if hasattr(self, "n_outputs_"):
+            return not hasattr(self, "classes_")
+        return getattr(self, "target_type", None) == "continuous"
+
+    def predict(self, X: Any, **side: Any) -> np.ndarray:
+        return self._predicted(self.decisions(X, **side))
+
+    @available_if(_classifies)
+    def decision_function(self, X: Any, **side: Any) -> np.ndarray:
+        decisions = self.decisions(X, **side)
+        return decisions[:, 0] if self.n_outputs_ == 1 else decisions
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any, **side: Any) -> np.ndarray:
+        return self._probabilities(self.decisions(X, **side))
+
+    def decisions(self, X: Any, **side: Any) -> np.ndarray:
+        """Rows × outputs."""
+        check_is_fitted(self, "n_outputs_")
+        return self._decide(validate_data(self, X, dtype=np.float64, reset=False), **side)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        if self.regresses:
+            return r2_score(y, self.predict(X), sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.regresses:
+            tags.estimator_type, tags.classifier_tags = "regressor", None
+            tags.regressor_tags = RegressorTags()
+        return tags
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def _predicted(self, decisions: np.ndarray) -> np.ndarray:
+        return decisions[..., 0] if self.regresses else self.classes_[decided(decisions)]
+
+    def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
+        return softmax(_for_each_class(decisions) * (self.log_odds_per_unit_ or 1.0), axis=1)
+
     def _encoded(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Checked features, and the labels as 0 and 1."""
+        """Checked features, and the labels as class numbers or floats."""
         X, y = validate_data(self, X, y, dtype=np.float64)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise DataError(f"{type(self).__name__} needs two classes; y has {len(self.classes_)}.")
-        return X, labels
+        return X, self._labels(y)
+
+    def _labels(self, y: np.ndarray) -> np.ndarray:
+        name = type(self).__name__
+        classes, labels = np.unique(y, return_inverse=True)
+        kind: TargetType = getattr(self, "target_type", "auto")
+        if kind == "auto" and y.dtype.kind in "iuf":
+            is_scale = len(classes) > MOST_CLASSES or np.any(classes % 1)
+            kind = "continuous" if is_scale else "classes"
+        self.__dict__.pop("classes_", None)
+        if kind == "continuous":
+            if not self.regression:
+                raise DataError(f"{name} tells classes apart, but y is continuous. Use ridge.")
+            self.n_outputs_ = 1
+            return y.astype(np.float64)
+        if len(classes) < 2:
+            raise DataError(f"{name} needs two classes or more; y has {len(classes)}.")
+        self.classes_, self.n_outputs_ = classes, len(classes) if len(classes) > 2 else 1
+        return labels
 
     def _search(
         self,
@@ -48,39 +119,62 @@ class TwoClassModel(ClassifierMixin, BaseEstimator):
         splits: Splits,
         labels: np.ndarray,
         scoring: Scoring,
-    ) -> int:
-        """Score each candidate on the inner splits, and return the flat position of the best.
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """Score each candidate on the inner splits.
 
-        `decide` gives a split's decision values, as candidates (on any axes) × test rows.
+        `decide` gives a split's decisions, as candidates (on any axes) × test rows × outputs.
+        Returns the flat position of the best, its held-out decisions, and their labels.
         """
-        scores = []
-        for split in inner_splits(splits, labels):
-            decisions = decide(split)
-            scores.append(tuning_score(scoring, labels[split.test], decisions, decisions > 0))
+        splits = inner_splits(splits, labels)
+        decisions = [decide(split) for split in splits]
+        best = self._best(decisions, [labels[split.test] for split in splits], scoring)
+        held_out = [found.reshape(-1, *found.shape[-2:])[best] for found in decisions]
+        return best, np.vstack(held_out), labels[np.concatenate([s.test for s in splits])]
+
+    def _best(
+        self, decisions: Sequence[np.ndarray], truths: Sequence[np.ndarray], scoring: Scoring
+    ) -> int:
+        scores = [tuning_score(scoring, *pair) for pair in zip(truths, decisions, strict=True)]
         self.inner_scores_ = mean_over_splits(np.array(scores))
-        best = first_best(self.inner_scores_)
+        best = int(first_best(self.inner_scores_))
         self.best_score_ = self.inner_scores_.flat[best]
         return best
 
 
-class LogOddsModel(TwoClassModel):
-    """One whose decision value is the log odds of the positive class."""
+def calibrated_slope(decisions: np.ndarray, labels: np.ndarray) -> float:
+    """The factor that makes held-out decisions the likeliest log odds, with balanced classes.
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        positive = expit(self.decision_function(X))
-        return np.column_stack([1 - positive, positive])
+    As in Platt's method, the labels are softened by one pseudo-count, so that it is finite.
+    """
+    logits = _for_each_class(decisions)
+    spread, n_classes = decisions.std() or 1.0, logits.shape[1]
+    counts = np.bincount(labels, minlength=n_classes)[labels, None]
+    targets = (np.eye(n_classes)[labels] * counts + 1) / (counts + n_classes) / counts
+
+    def loss(slope: float) -> float:
+        return -np.sum(targets * log_softmax(logits * slope / spread, axis=1))
+
+    return float(minimize_scalar(loss, bounds=(1e-3, 50), method="bounded").x / spread)
 
 
 def inner_splits(splits: Splits, labels: np.ndarray) -> list[InnerSplit]:
     """The given splits or, outside an evaluation, scikit-learn's default five."""
     if splits is None:
-        smallest = np.bincount(labels).min()
+        smallest = len(labels) if is_continuous(labels) else np.bincount(labels).min()
         if smallest < 2:
             raise DataError("Tuning needs two subjects of each class. Give single values instead.")
-        splits = StratifiedKFold(min(5, smallest)).split(labels, labels)
+        splitter = KFold if is_continuous(labels) else StratifiedKFold
+        splits = splitter(min(5, smallest)).split(labels, labels)
     return [s if isinstance(s, InnerSplit) else InnerSplit(s[0], s[1]) for s in splits]
 
 
 def class_weights(labels: np.ndarray, class_weight: ClassWeight) -> np.ndarray:
-    """The weight of class 0 and of class 1."""
-    return len(labels) / (2 * np.bincount(labels)) if class_weight == "balanced" else np.ones(2)
+    """The weight of each class."""
+    counts = np.bincount(labels, minlength=2)
+    if class_weight == "none":
+        return np.ones(len(counts))
+    return len(labels) / (len(counts) * np.maximum(counts, 1))
+
+
+def _for_each_class(decisions: np.ndarray) -> np.ndarray:
+    return np.hstack([0 * decisions, decisions]) if decisions.shape[1] == 1 else decisions

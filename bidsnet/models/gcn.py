@@ -1,87 +1,161 @@
-"""The population graph convolutional network, as an inductive classifier."""
+"""The population graph convolutional network, whose nodes are subjects."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, PositiveInt
 from scipy import sparse
+from sklearn.utils.validation import validate_data
 
-from bidsnet.models.base import LogOddsModel, Positive, Splits, class_weights, inner_splits
-from bidsnet.models.population_graph import PopulationGraph, Similarity
+from bidsnet.contracts import InnerSplit
+from bidsnet.errors import DataError
+from bidsnet.keys import derive_seed
+from bidsnet.models.base import Positive, Splits, inner_splits
+from bidsnet.models.mlp import Candidate, Fitting, NonNegative, OneOrMore, Perceptron
+from bidsnet.models.network_plan import Problem, Trained
+from bidsnet.models.population_graph import SIMILARITIES, Nodes, PopulationGraph, Similarity
+
+_GRAPH = "similarity", "neighbours", "bandwidth"
+_AGREEING_SDS = 0.5
+_NEW_AT_ONCE = 2000
 
 
 @dataclass(eq=False, repr=False)
-class PopulationGCN(LogOddsModel):
+class PopulationGCN(Perceptron):
     """Graph convolutional network over subjects; a new subject joins the training graph alone."""
 
-    regularises: ClassVar = {"laplacian": "high", "l2": "high", "dropout": "high"}
+    methods_text = (
+        "a graph convolutional network over people [@qu2021] (similarity: {similarity}; "
+        "neighbours: {neighbours}; a node's own weight: {self_weight}; filter order: {order}; "
+        "hidden widths: {widths}; skip path: {skip}; Laplacian term: {laplacian}; L2: {l2}; Adam "
+        "at {learning_rate}, stopped early within {max_epochs} epochs)"
+    )
+    semi_supervised: ClassVar = True
+    searches: ClassVar = (*Perceptron.searches, "self_weight", "laplacian", "order", *_GRAPH)
+    regularises: ClassVar = Perceptron.regularises | {"laplacian": "high", "self_weight": "low"}
 
-    widths: tuple[PositiveInt, ...] = (64,)
-    neighbours: PositiveInt = 20
-    similarity: Similarity = "gaussian"
-    bandwidth: Positive = 1.0
-    self_weight: Annotated[float, Field(ge=0, le=1)] = 0.5
-    laplacian: NonNegativeFloat = 0.005
-    l2: NonNegativeFloat = 1e-4
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    learning_rate: Positive = 0.003
-    max_epochs: PositiveInt = 500
-    patience: PositiveInt = 30
-    random_state: int = 0
+    l2: OneOrMore[NonNegative] = 30.0
+    neighbours: OneOrMore[PositiveInt | Literal["all"]] = 20
+    similarity: OneOrMore[Similarity] = "gaussian"
+    bandwidth: OneOrMore[Positive] = 1.0
+    self_weight: OneOrMore[Annotated[float, Field(ge=0, le=1)]] = (0.1, 0.5, 0.9)
+    laplacian: OneOrMore[NonNegative] = 0.005
+    order: OneOrMore[Annotated[int, Field(ge=1, le=10)]] = 1
+    transductive: bool = False
+    phenotypes: tuple[str, ...] = ()
 
-    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
-        """Find when to stop on one inner split, then train that long on all labels."""
-        X, labels = self._encoded(X, y)
-        split = inner_splits(splits, labels)[0]
-        graph = self._graph(X)
-        trial = self._graph(split.design.values) if split.design else graph
-        _, self.n_epochs_ = self._train(trial, labels, split.train, split.test, self.max_epochs)
-        self.layers_, _ = self._train(graph, labels, np.arange(len(X)), None, self.n_epochs_)
-        self.graph_ = graph
-        self.best_params_ = {"epochs": self.n_epochs_}
+    def fit(self, X: Any, y: Any, splits: Splits = None, phenotypes: Any = None) -> Self:
+        """Rows whose `y` is -1, or NaN, join the graph without a label.
+
+        `phenotypes` is a DataFrame with a row for each of X, whose columns weigh the edges.
+        """
+        self.fit_together([(self, X, y, {"splits": splits, "phenotypes": phenotypes})])
         return self
 
-    def _decide(self, X: np.ndarray) -> np.ndarray:
-        loops, edges = self.graph_.attach(X)
-        own = (self.self_weight + (1 - self.self_weight) * loops)[:, None]
-        propagation = self._propagation(self.graph_)
-        old, new = _standardised(self.graph_.nodes, self.graph_), _standardised(X, self.graph_)
-        for depth, (weights, bias) in enumerate(self.layers_):
-            if depth:
-                old, new = np.maximum(old, 0), np.maximum(new, 0)
-            old, new = old @ weights, new @ weights
-            new = own * new + (1 - self.self_weight) * (edges @ old) + bias
-            old = propagation @ old + bias
-        return new[:, 0]
+    def transduce(self, X: np.ndarray, phenotypes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """The decisions and the last hidden layer, on a graph of these rows alone."""
+        graph = replace(self.graph_, nodes=Nodes(X, self._coded(phenotypes, len(X))))
+        return self._forward(X, _operator(self.candidate_, graph), np.float32)
 
-    def _graph(self, X: np.ndarray) -> PopulationGraph:
-        return PopulationGraph(X, self.similarity, self.neighbours, self.bandwidth)
+    def edge_weights(self) -> dict[str, np.ndarray]:
+        """The weight of every pair of nodes, under each similarity."""
+        return {s: replace(self.graph_, similarity=s).pair_weights for s in SIMILARITIES}
 
-    def _propagation(self, graph: PopulationGraph) -> sparse.csr_array:
-        kept = self.self_weight * sparse.eye_array(len(graph.nodes))
-        return sparse.csr_array(kept + (1 - self.self_weight) * graph.adjacency())
+    def _fitting(self, X: Any, y: Any, splits: Splits = None, phenotypes: Any = None) -> Fitting:
+        X, y = validate_data(self, X, dtype=np.float64), np.ravel(y)
+        labelled = np.flatnonzero(~self._is_hidden(y))
+        known = self._labels(y[labelled])
+        labels = np.zeros(len(X), known.dtype)
+        labels[labelled] = known
+        if splits is None:
+            splits = [(labelled[a], labelled[b]) for a, b in inner_splits(None, known)]
+        self.tolerances_ = {} if phenotypes is None else _tolerances(phenotypes)
+        self._phenotypes = self._coded(phenotypes, len(X))
+        yield from self._searching(X, labels, labelled, inner_splits(splits, labels))
 
-    def _train(
+    def _is_hidden(self, y: np.ndarray) -> np.ndarray:
+        if y.dtype.kind == "f":
+            return np.isnan(y)
+        # Without another sign of it, the -1 of the labels -1 and 1 is a class.
+        is_marker = y.dtype.kind == "i" and (self.transductive or len(np.unique(y)) > 2)
+        return y == -1 if is_marker else np.zeros(len(y), bool)
+
+    def _problem(
         self,
-        graph: PopulationGraph,
+        candidate: Candidate,
+        X: np.ndarray,
         labels: np.ndarray,
-        labelled: np.ndarray,
-        validation: np.ndarray | None,
-        epochs: int,
-    ) -> tuple[list[tuple[np.ndarray, np.ndarray]], int]:
-        from bidsnet.models import gcn_training  # torch takes a second to import
+        split: InnerSplit,
+        shared: dict[Any, Any],
+    ) -> Problem:
+        key = _graph_key(candidate, X)
+        if key not in shared:
+            graph = PopulationGraph(Nodes(X, self._phenotypes), *key[1:])
+            shared[key] = graph, graph.laplacian()
+        graph, laplacian = shared[key]
+        mixed = *key, candidate["order"], candidate["self_weight"]
+        if mixed not in shared:
+            shared[mixed] = _operator(candidate, graph)
+        problem = super()._problem(candidate, X, labels, split, shared)
+        smoothing = candidate["laplacian"]
+        return replace(problem, operator=shared[mixed], laplacian=laplacian, smoothing=smoothing)
 
-        problem = gcn_training.Problem(
-            _standardised(graph.nodes, graph),
-            self._propagation(graph),
-            graph.laplacian(),
-            labels,
-            class_weights(labels[labelled], "balanced")[labels],
-        )
-        return gcn_training.train(problem, self, labelled, validation, epochs)
+    def _finish(self, X: np.ndarray, final: Trained, shared: dict[Any, Any]) -> None:
+        super()._finish(X, final, shared)
+        self.graph_ = shared[_graph_key(self.candidate_, X)][0]
+        self.node_decisions_ = self._forward(X, _operator(self.candidate_, self.graph_))[0]
+        self.transduction_ = self._predicted(self.node_decisions_)
+        if not self.regresses:
+            self.label_distributions_ = self._probabilities(self.node_decisions_)
+
+    def _apply(self, X: np.ndarray, phenotypes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        coded, old = self._coded(phenotypes, len(X)), self.graph_.nodes.features
+        parts = []
+        for start in range(0, len(X), _NEW_AT_ONCE):
+            new = Nodes(*(a[start : start + _NEW_AT_ONCE] for a in (X, coded)))
+            operator = _operator(self.candidate_, self.graph_, new)
+            found = self._forward(np.vstack([old, new.features]), operator)
+            parts.append([values[len(old) :] for values in found])
+        decisions, hidden = map(np.vstack, zip(*parts, strict=True))
+        return decisions, hidden
+
+    def _coded(self, phenotypes: Any, n_rows: int) -> np.ndarray:
+        """Numbers that are less than 1 apart where two subjects agree."""
+        if self.tolerances_ and phenotypes is None:
+            raise DataError("This gcn was fitted with phenotypes, so it needs them to predict.")
+        coded = np.empty((n_rows, len(self.tolerances_)))
+        for i, (name, tolerance) in enumerate(self.tolerances_.items()):
+            column = phenotypes[name]
+            if tolerance is None:
+                column = column.map(
+                    lambda text: derive_seed(0, str(text).casefold()), na_action="ignore"
+                )
+            coded[:, i] = column.to_numpy(float) / (tolerance or 1)
+        return coded
 
 
-def _standardised(X: np.ndarray, graph: PopulationGraph) -> np.ndarray:
-    """Centre on the graph's nodes, with one scale for all columns so that their ranks hold."""
-    return (X - graph.nodes.mean(axis=0)) / (np.sqrt(graph.nodes.var(axis=0).mean()) or 1.0)
+def _tolerances(phenotypes: Any) -> dict[str, float | None]:
+    """How near two numbers have to be to agree; None for a column of categories."""
+    return {
+        name: _AGREEING_SDS * float(np.nan_to_num(column.std(ddof=0)) or 1)
+        if column.dtype.kind in "fiu"
+        else None
+        for name, column in phenotypes.items()
+    }
+
+
+def _graph_key(candidate: Candidate, X: np.ndarray) -> tuple[Any, ...]:
+    return id(X), *(candidate[name] for name in _GRAPH)
+
+
+def _operator(
+    candidate: Candidate, graph: PopulationGraph, new: Nodes | None = None
+) -> sparse.csr_array:
+    """The propagation or, for Chebyshev filters, the Laplacian rescaled with λmax = 2."""
+    loop = float(candidate["order"] == 1)
+    adjacency = graph.adjacency(loop) if new is None else graph.attached(new, loop)
+    if not loop:
+        return -adjacency
+    own = candidate["self_weight"]
+    return sparse.csr_array(own * sparse.eye_array(adjacency.shape[0]) + (1 - own) * adjacency)

@@ -1,29 +1,54 @@
 """Support-vector machines on precomputed kernels.
 
 `SVC.fit` spends a millisecond checking its input, and a small problem takes libsvm a twentieth
-of that, so a search calls scikit-learn's libsvm binding directly. Tests hold it to `SVC`.
+of that, so a search calls scikit-learn's libsvm binding directly. Tests hold it to `SVC` and `SVR`.
 """
+
+from typing import Any
 
 import numpy as np
 from sklearn.svm import _libsvm
 
+from bidsnet.models.base import ClassWeight, class_weights
+from bidsnet.statistics.scores import indicators, is_continuous
+
+_REGRESSION = 3
+_TUBE_IN_SDS = 0.1
+
 
 def solve_duals(
-    kernel: np.ndarray, labels: np.ndarray, grid: np.ndarray, class_weights: np.ndarray
+    kernel: np.ndarray, labels: np.ndarray, n_outputs: int, grid: np.ndarray, weight: ClassWeight
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Signed dual weights (C × rows) and intercepts for ascending C; class 1 is positive."""
+    """Signed dual weights (C × rows × outputs) and intercepts (C × 1 × outputs), for ascending C.
+
+    A continuous target is standardised for the fit, so that C does not depend on its unit.
+    """
     _libsvm.set_verbosity_wrap(0)
     kernel = np.ascontiguousarray(kernel)
-    targets = labels.astype(np.float64)
-    duals, intercepts = np.zeros((len(grid), len(labels))), np.empty(len(grid))
+    if is_continuous(labels):
+        centre, spread = labels.mean(), labels.std() or 1.0
+        targets = (labels - centre) / spread
+        duals, intercepts = _path(kernel, targets, grid, svm_type=_REGRESSION, epsilon=_TUBE_IN_SDS)
+        return spread * duals[..., None], centre + spread * intercepts[:, None, None]
+    paths = [
+        _path(kernel, members.astype(float), grid, class_weight=class_weights(members, weight))
+        for members in indicators(labels, n_outputs).T.astype(int)
+    ]
+    duals, intercepts = (np.stack(arrays, axis=-1) for arrays in zip(*paths, strict=True))
+    return -duals, -intercepts[:, None]  # libsvm's positive class is the first
+
+
+def _path(
+    kernel: np.ndarray, targets: np.ndarray, grid: np.ndarray, **options: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    duals, intercepts = np.zeros((len(grid), len(targets))), np.empty(len(grid))
+    lightest = np.min(options.get("class_weight", 1.0))
     for i, C in enumerate(grid):
         support, _, _, weights, intercept, *_ = _libsvm.fit(
-            kernel, targets, kernel="precomputed", C=C, class_weight=class_weights
+            kernel, targets, kernel="precomputed", C=C, **options
         )
-        # libsvm's positive class is the first.
-        duals[i, support] = -weights[0]
-        intercepts[i] = -intercept[0]
-        if np.abs(weights).max(initial=0) < C * class_weights.min() / 3:
+        duals[i, support], intercepts[i] = weights[0], intercept[0]
+        if np.abs(weights).max(initial=0) < C * lightest / 3:
             # No weight came near its bound, so a larger C would repeat the same steps.
             duals[i:], intercepts[i:] = duals[i], intercepts[i]
             break

@@ -3,7 +3,8 @@
     min C·Σ_i s_i·log(1 + exp(−y_i·(x_iᵀw + b))) + ½‖w‖²,   s_i the class weight
 
 The solution lies in the span of the training rows, so it is found on their principal axes:
-at most as many as there are subjects, and nearly independent, which L-BFGS likes.
+at most as many as there are subjects, and nearly independent, which L-BFGS likes. Of more than
+two classes, each is fitted against the rest.
 """
 
 from dataclasses import dataclass
@@ -16,15 +17,17 @@ from scipy.special import expit
 
 from bidsnet.contracts import InnerSplit
 from bidsnet.linalg import principal_scores
-from bidsnet.models.base import ClassWeight, Grid, LogOddsModel, Splits, class_weights
-from bidsnet.statistics.scores import Scoring
+from bidsnet.models.base import ClassWeight, Grid, Model, Splits, class_weights
+from bidsnet.statistics.scores import Scoring, indicators
 
 
 @dataclass(eq=False, repr=False)
-class Logistic(LogOddsModel):
+class Logistic(Model):
     """L2 logistic regression with balanced classes; C is tuned in the fold."""
 
+    methods_text = "L2-penalised logistic regression (C: {C}; class weights: {class_weight})"
     searches: ClassVar = ("C",)
+    linear: ClassVar = True
 
     C: Grid = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
     class_weight: ClassWeight = "balanced"
@@ -39,43 +42,42 @@ class Logistic(LogOddsModel):
         best = 0
         if len(grid) > 1:
             decide = partial(self._decisions, rotated, labels, grid)
-            best = self._search(decide, splits, labels, self.scoring)
+            best, *_ = self._search(decide, splits, labels, self.scoring)
             self.best_params_ = {"C": float(grid[best])}
-        weights, intercepts = self._path(rotated, labels, grid[: best + 1])
-        self.coef_ = (centred.T @ (rotated @ (weights[-1] / squares)))[None]
-        self.intercept_ = intercepts[-1] - self.coef_ @ mean
+        solution = self._paths(rotated, labels, grid[: best + 1])[-1]
+        self.coef_ = (solution[:, :-1] / squares) @ rotated.T @ centred
+        self.intercept_ = solution[:, -1] - self.coef_ @ mean
         return self
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
-        return X @ self.coef_[0] + self.intercept_[0]
+        return X @ self.coef_.T + self.intercept_
 
     def _decisions(
         self, X: np.ndarray, y: np.ndarray, grid: np.ndarray, split: InnerSplit
     ) -> np.ndarray:
-        """Each C's decision values for the test rows."""
+        """C × test rows × outputs."""
         train, test = split
         if split.design:
             X = split.design.values
         mean = X[train].mean(axis=0)
         centred = X[train] - mean
         rotated, squares = principal_scores(centred)
-        weights, intercepts = self._path(rotated, y[train], grid)
-        return (weights / squares) @ rotated.T @ centred @ (X[test] - mean).T + intercepts[:, None]
+        paths = self._paths(rotated, y[train], grid)
+        decisions = (paths[..., :-1] / squares) @ rotated.T @ centred @ (X[test] - mean).T
+        return (decisions + paths[..., -1:]).swapaxes(1, 2)
 
-    def _path(
-        self, rotated: np.ndarray, labels: np.ndarray, grid: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Weights and intercepts for ascending values of C, each started from the last."""
-        signs = 2.0 * labels - 1
-        margins = np.column_stack([rotated, np.ones(len(rotated))]) * signs[:, None]
+    def _paths(self, rotated: np.ndarray, labels: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        """C × outputs × (weights, intercept), for ascending C, each started from the last."""
+        design = np.column_stack([rotated, np.ones(len(rotated))])
         is_penalised = np.append(np.ones(rotated.shape[1]), 0.0)
-        weight = class_weights(labels, self.class_weight)[labels]
-        solution = np.zeros(margins.shape[1])
-        path = []
-        for C in grid:
-            solution = _minimise(margins, weight, is_penalised / C, solution)
-            path.append(solution)
-        return np.array(path)[:, :-1], np.array(path)[:, -1]
+        paths = np.empty((len(grid), self.n_outputs_, design.shape[1]))
+        for output, members in enumerate(indicators(labels, self.n_outputs_).T.astype(int)):
+            margins = design * (2.0 * members[:, None] - 1)
+            weight = class_weights(members, self.class_weight)[members]
+            solution = np.zeros(design.shape[1])
+            for i, C in enumerate(grid):
+                paths[i, output] = solution = _minimise(margins, weight, is_penalised / C, solution)
+        return paths
 
 
 def _minimise(

@@ -1,63 +1,111 @@
 """The graph of the population GCN, whose nodes are subjects."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from scipy import sparse
 
 from bidsnet.linalg import squared_distances, typical_squared_distance
 
-Similarity = Literal["gaussian", "cosine"]
+Similarity = Literal["gaussian", "cosine", "median"]
+SIMILARITIES = get_args(Similarity)
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Subjects' features, and any phenotypes that weigh their edges."""
+
+    features: np.ndarray
+    phenotypes: np.ndarray
+    """Rows × columns, NaN where missing. Two values agree if they are less than 1 apart."""
+
+
+@dataclass(eq=False)
 class PopulationGraph:
     """Joins each subject to its most similar ones, and attaches new subjects one at a time."""
 
-    nodes: np.ndarray
+    nodes: Nodes
     similarity: Similarity
-    neighbours: int
+    neighbours: int | Literal["all"]
     bandwidth: float
     """The Gaussian's β, as a multiple of the median distance."""
 
     def __post_init__(self) -> None:
-        typical = typical_squared_distance(squared_distances(self.nodes, self.nodes))
-        self._variance = self.bandwidth**2 * typical
-        self.affinity = self._similarities(self.nodes)
-        np.fill_diagonal(self.affinity, 0)
-        strongest = self._strongest(self.affinity)
-        self._edges = strongest.maximum(strongest.T) + sparse.eye_array(len(self.nodes))
-        self._degree_scale = sparse.diags_array(self._edges.sum(axis=1) ** -0.5)
+        X = self.nodes.features
+        distances = squared_distances(X, X)
+        self.variance = self.bandwidth**2 * typical_squared_distance(distances)
+        np.fill_diagonal(distances, np.inf)
+        self.widths = self._local_widths(distances) if self.similarity == "median" else None
+        self._affinity = self._similarities(self.nodes, distances)
+        np.fill_diagonal(self._affinity, 0)
+        strongest = self._strongest(self._affinity)
+        self.edges = strongest.maximum(strongest.T)
 
-    def adjacency(self) -> sparse.csr_array:
-        """D^-½ (A + I) D^-½ of the graph cut to each node's strongest edges."""
-        return self._degree_scale @ self._edges @ self._degree_scale
+    def adjacency(self, loop: float = 1.0) -> sparse.csr_array:
+        """D^-½ (A + loop·I) D^-½ of the graph cut to each node's strongest edges."""
+        scale = _inverse_root_degrees(self.edges, loop)
+        return sparse.csr_array(scale @ (self.edges + loop * sparse.eye_array(len(self))) @ scale)
 
     def laplacian(self) -> np.ndarray:
         """I − D^-½ A D^-½ of the uncut graph."""
-        degrees = self.affinity.sum(axis=1)
-        scale = np.divide(1, np.sqrt(degrees), out=np.zeros_like(degrees), where=degrees > 0)
-        return np.diag(degrees > 0) - scale[:, None] * self.affinity * scale
+        scale = _inverse_root_degrees(self._affinity, 0).diagonal()
+        return np.diag(scale > 0) - scale[:, None] * self._affinity * scale
 
-    def attach(self, X: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
-        """Each new subject's row of `adjacency`, had it alone joined a graph that stays as it is.
+    def attached(self, new: Nodes, loop: float = 1.0) -> sparse.csr_array:
+        """`adjacency` with a further row and column for each new subject.
 
-        Returns the weight of its self-loop, and those of its edges to the nodes.
+        A new subject hears its neighbours, and nobody hears it. So it is as if it alone had
+        joined a graph that stays as it is.
         """
-        edges = self._strongest(self._similarities(X))
-        degrees = edges.sum(axis=1) + 1
-        return 1 / degrees, sparse.diags_array(degrees**-0.5) @ edges @ self._degree_scale
+        edges = self._strongest(self.similarities(new))
+        scale = _inverse_root_degrees(edges, loop)
+        heard = scale @ edges @ _inverse_root_degrees(self.edges, loop)
+        blocks = [[self.adjacency(loop), None], [heard, loop * scale @ scale]]
+        return sparse.block_array(blocks, format="csr")
 
-    def _similarities(self, X: np.ndarray) -> np.ndarray:
+    def similarities(self, new: Nodes) -> np.ndarray:
+        return self._similarities(new, squared_distances(new.features, self.nodes.features))
+
+    @property
+    def pair_weights(self) -> np.ndarray:
+        """The similarity of every pair of nodes, before the cut."""
+        return self._affinity[np.triu_indices(len(self), 1)]
+
+    def __len__(self) -> int:
+        return len(self.nodes.features)
+
+    @property
+    def _count(self) -> int:
+        return len(self) - 1 if self.neighbours == "all" else min(self.neighbours, len(self) - 1)
+
+    def _local_widths(self, distances: np.ndarray) -> np.ndarray:
+        nearest = np.partition(distances, self._count - 1, axis=1)[:, : self._count]
+        return np.maximum(np.median(np.sqrt(nearest), axis=1), 1e-150)
+
+    def _similarities(self, rows: Nodes, distances: np.ndarray) -> np.ndarray:
+        X, own = rows.features, self.nodes.features
         if self.similarity == "gaussian":
-            return np.exp(squared_distances(X, self.nodes) / (-2 * self._variance))
-        lengths = np.outer(np.linalg.norm(X, axis=1), np.linalg.norm(self.nodes, axis=1))
-        return np.abs(X @ self.nodes.T) / np.maximum(lengths, 1e-300)
+            weights = np.exp(distances / (-2 * self.variance))
+        elif self.widths is not None:
+            with np.errstate(over="ignore"):
+                weights = np.exp(-distances / np.outer(self._local_widths(distances), self.widths))
+        else:
+            lengths = np.outer(np.linalg.norm(X, axis=1), np.linalg.norm(own, axis=1))
+            weights = np.abs(X @ own.T) / np.maximum(lengths, 1e-300)
+        pairs = list(zip(rows.phenotypes.T, self.nodes.phenotypes.T, strict=True))
+        if pairs:
+            weights *= (1 + sum(np.abs(a[:, None] - b) < 1 for a, b in pairs)) / (1 + len(pairs))
+        return weights
 
     def _strongest(self, similarities: np.ndarray) -> sparse.csr_array:
-        count = min(self.neighbours, len(self.nodes) - 1)
+        count = similarities.shape[1] if self.neighbours == "all" else self._count
         columns = np.argpartition(-similarities, count - 1, axis=1)[:, :count]
         values = np.take_along_axis(similarities, columns, axis=1)
         starts = count * np.arange(len(similarities) + 1)
         return sparse.csr_array((values.ravel(), columns.ravel(), starts), similarities.shape)
+
+
+def _inverse_root_degrees(edges: sparse.csr_array | np.ndarray, loop: float) -> sparse.dia_array:
+    roots = np.sqrt(edges.sum(axis=1) + loop)
+    return sparse.diags_array(np.divide(1, roots, out=np.zeros_like(roots), where=roots > 1e-150))

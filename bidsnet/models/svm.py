@@ -1,112 +1,147 @@
-"""Support-vector machines with Gaussian kernels, and their search over C and the kernel."""
+"""Support-vector machines, and their search over C and the kernel.
+
+Of more than two classes, each is fitted against the rest.
+"""
 
 import itertools
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from bidsnet.contracts import Design, InnerSplit
-from bidsnet.linalg import squared_distances, typical_squared_distance
-from bidsnet.models.base import ClassWeight, Grid, Splits, TwoClassModel, class_weights
+from bidsnet.contracts import InnerSplit, TargetType
+from bidsnet.linalg import typical_squared_distance
+from bidsnet.models.base import ClassWeight, Grid, Model, Splits, calibrated_slope
+from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.models.libsvm import solve_duals
-from bidsnet.statistics.scores import Scoring
+from bidsnet.statistics.scores import Scoring, class_midpoints, decided, indicators
 
 _AROUND_MEDIAN = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
 _MOST_MIXTURES = 40
-
-
-class Kernel(NamedTuple):
-    """Σ_b weights[b]·exp(−gammas[b]·‖x_b − x'_b‖²), over blocks b of the columns."""
-
-    weights: tuple[float, ...]
-    gammas: tuple[float, ...]
-
-    def of(self, distances: list[np.ndarray]) -> np.ndarray:
-        terms = zip(self.weights, self.gammas, distances, strict=True)
-        return np.asarray(sum(w * np.exp(-gamma * block) for w, gamma, block in terms if w))
+_UNEQUAL_SIZES, _UNEQUAL_RECALLS = 1.2, 0.2
 
 
 @dataclass(eq=False, repr=False)
-class _KernelSVM(TwoClassModel):
+class _SVM(Model):
+    version: ClassVar = 2
+    regression: ClassVar = True
+
     C: Grid = (0.25, 1.0, 4.0, 16.0, 64.0)
     class_weight: ClassWeight = "balanced"
     scoring: Scoring = "roc_auc"
+    target_type: TargetType = "auto"
 
-    def _kernels(self, distances: list[np.ndarray]) -> list[Kernel]:
+    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
+        return self._fit(*self._encoded(X, y), splits, None)
+
+    def _pairs(self, A: np.ndarray, B: np.ndarray, blocks: Any) -> list[np.ndarray]:
+        """What the kernels are functions of."""
+        return block_distances(A, B, None)
+
+    def _kernels(self, pairs: list[np.ndarray]) -> list[Kernel]:
         """The candidates, in the order in which they win ties."""
         raise NotImplementedError
 
     def _describe(self, kernel: Kernel) -> dict[str, Any]:
-        raise NotImplementedError
+        return {}
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, splits: Splits, blocks: Any) -> Self:
-        self.blocks_ = blocks
-        distances = self._distances(Design(X, blocks), X)
-        Cs, kernels = np.unique(self.C), self._kernels(distances)
+        self.blocks_, self.log_odds_per_unit_ = blocks, None
+        pairs = self._pairs(X, X, blocks)
+        Cs, kernels = np.unique(self.C), self._kernels(pairs)
         best_C = best_kernel = 0
-        if len(Cs) * len(kernels) > 1:
-            decide = partial(self._decisions, distances, labels, Cs, kernels)
-            best = self._search(decide, splits, labels, self.scoring)
+        offsets = np.zeros(self.n_outputs_)
+        balances = not self.regresses and self.class_weight == "balanced"
+        if len(Cs) * len(kernels) > 1 or (balances and splits is not None):
+            decide = partial(self._decisions, pairs, labels, Cs, kernels)
+            best, held_out, truth = self._search(decide, splits, labels, self.scoring)
             best_C, best_kernel = divmod(best, len(kernels))
-            self.best_params_ = {"C": float(Cs[best_C]), **self._describe(kernels[best_kernel])}
+            if len(Cs) * len(kernels) > 1:
+                self.best_params_ = {"C": float(Cs[best_C])} | self._describe(kernels[best_kernel])
+            if balances:
+                offsets = _balancing_offsets(held_out, truth, np.bincount(labels))
+                self.log_odds_per_unit_ = calibrated_slope(held_out - offsets, truth)
 
         self.kernel_ = kernels[best_kernel]
-        weights = class_weights(labels, self.class_weight)
-        solution = solve_duals(self.kernel_.of(distances), labels, Cs[[best_C]], weights)
-        (duals,), (self.intercept_,) = solution
-        self.support_vectors_, self.dual_coef_ = X[duals != 0], duals[duals != 0]
+        (duals,), ((intercept,),) = self._solve(self.kernel_.of(pairs), labels, Cs[[best_C]])
+        self.intercept_ = intercept - offsets
+        self._keep(X[duals.any(axis=1)], duals[duals.any(axis=1)])
         return self
 
-    def _decide(self, X: np.ndarray) -> np.ndarray:
-        distances = self._distances(Design(X, self.blocks_), self.support_vectors_)
-        return self.kernel_.of(distances) @ self.dual_coef_ + self.intercept_
+    def _solve(
+        self, kernel: np.ndarray, labels: np.ndarray, Cs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return solve_duals(kernel, labels, self.n_outputs_, Cs, self.class_weight)
 
-    def _distances(self, design: Design, others: np.ndarray) -> list[np.ndarray]:
-        if self.blocks_ is None:
-            return [squared_distances(design.values, others)]
-        columns = [design.blocks == block for block in np.unique(self.blocks_)]
-        return [squared_distances(design.values[:, kept], others[:, kept]) for kept in columns]
+    def _keep(self, vectors: np.ndarray, duals: np.ndarray) -> None:
+        self.support_vectors_, self.dual_coef_ = vectors, duals
+
+    def _decide(self, X: np.ndarray) -> np.ndarray:
+        pairs = self._pairs(X, self.support_vectors_, self.blocks_)
+        return self.kernel_.of(pairs) @ self.dual_coef_ + self.intercept_
 
     def _decisions(
         self,
-        distances: list[np.ndarray],
+        pairs: list[np.ndarray],
         labels: np.ndarray,
         Cs: np.ndarray,
         kernels: list[Kernel],
         split: InnerSplit,
     ) -> np.ndarray:
-        """C × kernel × test rows."""
+        """C × kernel × test rows × outputs."""
         train, test = split
         if split.design:
-            distances = self._distances(split.design, split.design.values)
-            kernels = self._kernels(distances)
-        within = [block[np.ix_(train, train)] for block in distances]
-        across = [block[np.ix_(train, test)] for block in distances]
-        weights = class_weights(labels[train], self.class_weight)
-        decisions = np.empty((len(Cs), len(kernels), len(test)))
+            pairs = self._pairs(split.design.values, *split.design)
+            kernels = self._kernels(pairs)
+        within = [block[np.ix_(train, train)] for block in pairs]
+        across = [block[np.ix_(test, train)] for block in pairs]
+        decisions = np.empty((len(Cs), len(kernels), len(test), self.n_outputs_))
         for i, kernel in enumerate(kernels):
-            duals, intercepts = solve_duals(kernel.of(within), labels[train], Cs, weights)
-            decisions[:, i] = duals @ kernel.of(across) + intercepts[:, None]
+            duals, intercepts = self._solve(kernel.of(within), labels[train], Cs)
+            decisions[:, i] = kernel.of(across) @ duals + intercepts
         return decisions
 
 
 @dataclass(eq=False, repr=False)
-class RadialSVM(_KernelSVM):
+class LinearSVM(_SVM):
+    """Linear SVM; C is tuned in the fold."""
+
+    methods_text = "a linear support-vector machine (C: {C}; class weights: {class_weight})"
+    searches: ClassVar = ("C",)
+    linear: ClassVar = True
+
+    C: Grid = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
+
+    def _pairs(self, A: np.ndarray, B: np.ndarray, blocks: Any) -> list[np.ndarray]:
+        return [A @ B.T]
+
+    def _kernels(self, pairs: list[np.ndarray]) -> list[Kernel]:
+        return [Kernel()]
+
+    def _keep(self, vectors: np.ndarray, duals: np.ndarray) -> None:
+        self.coef_ = duals.T @ vectors
+
+    def _decide(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.coef_.T + self.intercept_
+
+
+@dataclass(eq=False, repr=False)
+class RadialSVM(_SVM):
     """SVM with a Gaussian kernel; C and gamma are tuned in the fold."""
 
+    methods_text = (
+        "a support-vector machine with a Gaussian kernel (C: {C}; gamma: {gamma}; class weights: "
+        "{class_weight})"
+    )
     searches: ClassVar = ("C", "gamma")
 
     gamma: Grid | Literal["median"] = "median"
 
-    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
-        return self._fit(*self._encoded(X, y), splits, None)
-
-    def _kernels(self, distances: list[np.ndarray]) -> list[Kernel]:
+    def _kernels(self, pairs: list[np.ndarray]) -> list[Kernel]:
         if isinstance(self.gamma, str):
-            gammas = _AROUND_MEDIAN / typical_squared_distance(distances[0])
+            gammas = _AROUND_MEDIAN / typical_squared_distance(pairs[0])
         else:
             gammas = np.unique(self.gamma)
         return [Kernel((1.0,), (gamma,)) for gamma in gammas.tolist()]
@@ -116,9 +151,13 @@ class RadialSVM(_KernelSVM):
 
 
 @dataclass(eq=False, repr=False)
-class MultiKernelSVM(_KernelSVM):
+class MultiKernelSVM(_SVM):
     """SVM with a Gaussian kernel for each view or HCC type; their weights are tuned in the fold."""
 
+    methods_text = (
+        "a support-vector machine with a tuned mixture of Gaussian kernels, one for each view "
+        "and type of feature (C: {C})"
+    )
     searches: ClassVar = ("C",)
     takes_views: ClassVar = True
 
@@ -129,13 +168,29 @@ class MultiKernelSVM(_KernelSVM):
             X, labels, splits, np.zeros(X.shape[1]) if blocks is None else np.array(blocks)
         )
 
-    def _kernels(self, distances: list[np.ndarray]) -> list[Kernel]:
-        gammas = tuple(1 / typical_squared_distance(block) for block in distances)
-        return [Kernel(weights, gammas) for weights in _mixtures(len(distances))]
+    def _pairs(self, A: np.ndarray, B: np.ndarray, blocks: Any) -> list[np.ndarray]:
+        """A block that selection empties in an inner split keeps its place."""
+        columns = [blocks == block for block in np.unique(self.blocks_)]
+        return [block_distances(A[:, kept], B[:, kept], None)[0] for kept in columns]
+
+    def _kernels(self, pairs: list[np.ndarray]) -> list[Kernel]:
+        gammas = median_gammas(pairs)
+        return [Kernel(weights, gammas) for weights in _mixtures(len(pairs))]
 
     def _describe(self, kernel: Kernel) -> dict[str, Any]:
         pairs = zip(np.unique(self.blocks_).tolist(), kernel.weights, strict=True)
         return {"weights": {str(block): weight for block, weight in pairs}}
+
+
+def _balancing_offsets(decisions: np.ndarray, truth: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Class weights act only on dual weights at their bound, and on wide data few are.
+
+    So where the held-out decisions still favour a class, the threshold moves between the means.
+    """
+    recalls = [np.mean(decided(decisions[truth == label]) == label) for label in np.unique(truth)]
+    if sizes.max() < _UNEQUAL_SIZES * sizes.min() or np.ptp(recalls) < _UNEQUAL_RECALLS:
+        return np.zeros(decisions.shape[1])
+    return class_midpoints(decisions, indicators(truth, decisions.shape[1]))
 
 
 def _mixtures(blocks: int) -> list[tuple[float, ...]]:

@@ -1,38 +1,26 @@
 """The group report: one HTML file that needs nothing else."""
 
 import base64
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
 import pandas as pd
 import tomli_w
 
-from bidsnet import __version__
-from bidsnet.evaluation.splits import Scheme
-from bidsnet.explainers.contract import Finding
-
-
-@dataclass(frozen=True)
-class Overview:
-    target: str
-    classes: Sequence[str]
-    class_sizes: Sequence[int]
-    atlas: str
-    n_regions: int
-    scheme: Scheme
-    n_folds: int
-    is_simulated: bool
-    settings: dict[str, Any]
+from bidsnet.evaluation.results import Results
+from bidsnet.figures.style import METRIC_NAMES, labels_of
+from bidsnet.report.methods import plain
+from bidsnet.report.overview import Overview
+from bidsnet.report.wording import cautions, verdict
 
 
 def render_report(
     overview: Overview,
-    tables: Mapping[str, pd.DataFrame],
-    findings: Sequence[Finding],
+    results: Results,
+    cohort: pd.DataFrame,
     figures: Mapping[str, bytes],
+    methods: str = "",
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bidsnet.report", "."),
@@ -42,33 +30,58 @@ def render_report(
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "number": _number,
-        "p_value": _p_value,
+        "shown": _shown,
         "embedded": _embedded,
-        "cell": _cell,
+        "heading": _heading,
+        "labelled": _labelled,
     }
+    environment.tests["missing"] = pd.isna
     return environment.get_template("report.html").render(
         overview=overview,
-        tables={name: table.to_dict("records") for name, table in tables.items()},
-        findings=[finding for finding in findings if finding.title],
+        results=results,
+        cohort=cohort,
+        verdict=verdict(overview, results),
+        cautions=cautions(overview, results),
+        findings=[finding for finding in results.findings.values() if finding.title],
         figures=figures,
+        methods=plain(methods),
         settings=tomli_w.dumps(overview.settings),
-        version=__version__,
     )
 
 
-def _number(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{value:.3f}"
+def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+    """With each pipeline's task and atlas in its name."""
+    sides = [side for side in ("", "_a", "_b") if f"pipeline{side}" in table]
+    names = {f"pipeline{side}": labels_of(table, side) for side in sides}
+    merged = [key + side for key in ("task", "atlas") for side in sides]
+    return table.assign(**names).drop(columns=merged, errors="ignore")
 
 
-def _p_value(value: float) -> str:
-    return "< 0.001" if value < 0.001 else _number(value)
+def _heading(column: str) -> str:
+    text = {
+        "p": "p",
+        "p_fdr": "p, FDR-corrected",
+        "sd": "SD",
+        "r": "r",
+        "median_abs_r": "Median |r|",
+        "median_abs_r_by_chance": "By chance",
+        "n": "n",
+    }.get(column)
+    words = METRIC_NAMES.get(column) or column.replace("_", " ")
+    return text or words[:1].upper() + words[1:]
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return "n/a" if math.isnan(value) else f"{value:.3g}"
-    return value
+def _shown(value: Any, column: str = "") -> Any:
+    if pd.isna(value):
+        return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return value
+    if column in ("p", "p_fdr") and value < 0.001:
+        return "< 0.001"
+    is_small = 0 < abs(value) < 0.01 and column not in ("p", "p_fdr", "score", *METRIC_NAMES)
+    return f"{value:.2g}" if is_small else f"{value:.3f}" if abs(value) < 100 else f"{value:.0f}"
 
 
 def _embedded(svg: bytes) -> str:

@@ -13,6 +13,20 @@ def correlation(x: np.ndarray, y: np.ndarray) -> tuple[float, int]:
     return np.corrcoef(x[has], y[has])[0, 1] if is_defined else np.nan, int(has.sum())
 
 
+def column_correlations(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pearson's r of each column with y, over its rows without NaN, and the two-sided p."""
+    has, filled, y = (~np.isnan(X)).astype(np.float64), np.nan_to_num(X), y - y.mean()
+    n, sums, y_sums = has.sum(axis=0), filled.sum(axis=0), y @ has
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spreads = (np.einsum("ij,ij->j", filled, filled) - sums**2 / n) * (
+            y**2 @ has - y_sums**2 / n
+        )
+        r = np.where(
+            (n > 2) & (spreads > 0), (y @ filled - sums * y_sums / n) / np.sqrt(spreads), np.nan
+        ).clip(-1, 1)
+        return r, 2 * stats.t.sf(np.abs(r) * np.sqrt((n - 2) / (1 - r**2)), n - 2)
+
+
 def adjusted_r2(r: float, n: int) -> float:
     """Of a regression on one predictor."""
     return 1 - (1 - r**2) * (n - 1) / (n - 2) if n > 2 else np.nan

@@ -8,25 +8,34 @@ from pydantic import Field, PositiveInt
 
 from bidsnet.statistics.ks import ks_test
 from bidsnet.statistics.multiple import benjamini_hochberg
-from bidsnet.transforms.selector import TwoClassSelector
+from bidsnet.transforms.selector import ClassSelector
 
 
 @dataclass(eq=False, repr=False)
-class KolmogorovSmirnov(TwoClassSelector):
+class KolmogorovSmirnov(ClassSelector):
     """Keep features whose distributions differ between classes, at false-discovery rate q."""
 
+    methods_text = (
+        "selection by exact Kolmogorov-Smirnov tests (false-discovery rate: {q}; if none "
+        "survived, the {fallback} with the smallest p)"
+    )
     regularises: ClassVar = {"q": "low", "fallback": "low"}
 
     q: Annotated[float, Field(gt=0, le=1)] = 0.05
     fallback: PositiveInt = 15
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, is_positive = self._two_classes(X, y)
-        self.statistics_, self.pvalues_ = ks_test(X, is_positive)
+        """Of more than two classes, each is tested against the rest, with Bonferroni's factor."""
+        X, labels = self._classes(X, y)
+        members = [labels == label for label in range(int(labels.max() == 1), labels.max() + 1)]
+        statistics, pvalues = np.stack([ks_test(X, is_member) for is_member in members], axis=1)
+        self.statistics_ = statistics.max(axis=0)
+        self.pvalues_ = np.minimum(len(members) * pvalues.min(axis=0), 1)
         self.support_ = benjamini_hochberg(self.pvalues_) <= self.q
         self.notes_ = []
         if not self.support_.any():
-            self.support_[rank_by_evidence(X, is_positive, self.pvalues_)[: self.fallback]] = True
+            ranking = rank_by_evidence(X, members[-1], pvalues.min(axis=0))
+            self.support_[ranking[: self.fallback]] = True
             self.notes_.append(
                 f"no feature survived at q = {self.q:g}, so the {self.support_.sum()} with the "
                 "smallest p were used"

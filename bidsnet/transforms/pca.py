@@ -15,6 +15,7 @@ from bidsnet.linalg import principal_scores
 class PrincipalComponents(TransformerMixin, BaseEstimator):
     """Principal components, not whitened: a share of the variance (below 1) or a number."""
 
+    methods_text = "principal components (share of the variance, or number: {n_components})"
     uses_labels: ClassVar = False
     regularises: ClassVar = {"n_components": "low"}
 
@@ -37,6 +38,10 @@ class PrincipalComponents(TransformerMixin, BaseEstimator):
         self.components_ = axes * np.sign(largest)[:, None]
         self.explained_variance_ratio_ = shares[:count]
         return self
+
+    @property
+    def linear_map(self) -> np.ndarray:
+        return self.components_.T
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         X = validate_data(self, X, dtype=np.float64, reset=False)

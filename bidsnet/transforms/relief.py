@@ -7,21 +7,22 @@ import numpy as np
 from pydantic import PositiveInt
 
 from bidsnet.statistics.relief import relief_weights
-from bidsnet.transforms.selector import TwoClassSelector
+from bidsnet.transforms.selector import ClassSelector
 
 
 @dataclass(eq=False, repr=False)
-class Relief(TwoClassSelector):
-    """Keep the features that best tell a subject from its nearest ones in the other class."""
+class Relief(ClassSelector):
+    """Keep the features that best tell a subject from its nearest ones in other classes."""
 
+    methods_text = "selection by Relief weights (features: {n_features})"
     regularises: ClassVar = {"n_features": "low"}
 
     n_features: PositiveInt = 15
     neighbours: PositiveInt = 10
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, is_positive = self._two_classes(X, y)
-        self.weights_ = relief_weights(X, is_positive, self.neighbours)
+        X, labels = self._classes(X, y)
+        self.weights_ = relief_weights(X, labels, self.neighbours)
         self.support_ = np.zeros(X.shape[1], bool)
         self.support_[np.argsort(-self.weights_, kind="stable")[: self.n_features]] = True
         return self

@@ -1,6 +1,6 @@
-"""What the two-class feature selectors share."""
+"""What the feature selectors share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,15 +10,17 @@ from sklearn.utils.validation import validate_data
 from bidsnet.errors import DataError
 
 
-class TwoClassSelector(SelectorMixin, BaseEstimator):
+class ClassSelector(SelectorMixin, BaseEstimator):
+    regression: ClassVar = False
     support_: np.ndarray
 
-    def _two_classes(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _classes(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Checked features, and each row's class as a number."""
         X, y = validate_data(self, X, y, dtype=np.float64)
-        classes = np.unique(y)
-        if len(classes) != 2:
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
             raise DataError(f"{type(self).__name__} needs two classes, but y has {len(classes)}.")
-        return X, y == classes[1]
+        return X, labels
 
     def _get_support_mask(self) -> np.ndarray:
         return self.support_

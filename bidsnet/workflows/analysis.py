@@ -1,72 +1,116 @@
-"""An analysis: a cohort and pipelines, checked against each other and then evaluated."""
+"""An analysis: a cohort and pipelines, checked against each other and ready to evaluate."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from bidsnet.errors import DataError
+from bidsnet.errors import DataError, UsageError
+from bidsnet.evaluation.baselines import BASELINES, covariates_pipeline
 from bidsnet.evaluation.evaluator import Evaluator
-from bidsnet.evaluation.results import Results, run_pipelines, summarise
+from bidsnet.evaluation.permutations import PermutationTest
 from bidsnet.evaluation.splits import Fold, Samples, Scheme, outer_folds
 from bidsnet.keys import digest
-from bidsnet.overrides import explainer_parameters
 from bidsnet.parallel import Workers
 from bidsnet.pipeline import Pipeline
-from bidsnet.registry import StepInfo
-from bidsnet.settings import FORMAT_VERSION, Settings
+from bidsnet.registry import registry
+from bidsnet.settings import Settings
 from bidsnet.storage import Cache
 from bidsnet.workflows.cohort import Cohort
-from bidsnet.workflows.features import load_inputs
+from bidsnet.workflows.eligibility import requiring
+from bidsnet.workflows.features import FeatureStore
 from bidsnet.workflows.scans import Builders
+from bidsnet.workflows.variables import Variables
 
 logger = logging.getLogger(__name__)
 MAX_ROWS = 50_000
-# Where and how fast a run happens is no part of its result.
-_UNRECORDED = {
-    "name",
-    "n_cpus",
-    "scheduler",
-    "no_scan_reports",
-    "work_dir",
-    "dry_run",
-    "connectivity",
-    "outputs",
-    "set",
-}
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     cohort: Cohort
-    pipelines: list[Pipeline]
+    specified: list[Pipeline]
+    """The pipelines as they were given, before tasks and atlases multiply them."""
     settings: Settings
     workers: Workers
 
     def checked(self) -> Self:
         """Refuse what cannot work, before any work; exclude those whom the scheme cannot place."""
-        analysis = replace(self, cohort=self.cohort.requiring(self.scheme.column))
-        if len(analysis.cohort.rows) > MAX_ROWS:
-            raise DataError(f"The limit is {MAX_ROWS} rows. Choose fewer with --participant-label.")
-        analysis.check_builders(self.pipelines)
-        logger.info("%s: %r; %d folds.", self.cohort.target, analysis.cohort, len(analysis.folds))
+        cohort = replace(self.cohort, settings=self.settings)
+        analysis = replace(self, cohort=requiring(cohort, self.scheme.column))
+        if len(analysis.cohort.units) > MAX_ROWS:
+            raise DataError(f"The limit is {MAX_ROWS} rows. Choose fewer with --where.")
+        for pipeline in analysis.pipelines:
+            analysis._check_steps(pipeline)
+        analysis.check_builders(self.specified)
+        analysis.named_covariates  # noqa: B018
+        logger.info("%s: %r; %d folds.", cohort.target, analysis.cohort, len(analysis.folds))
         return analysis
 
     def check_builders(self, pipelines: Iterable[Pipeline]) -> None:
         candidates = [candidate for pipeline in pipelines for candidate in pipeline.candidates()]
-        self.cohort.store.check(_builders_of(candidates), self.cohort.scans)
+        for part in self.cohort.parts:
+            part.store.check(builders_of(candidates), part.scans)
+
+    @cached_property
+    def adjusted(self) -> list[Pipeline]:
+        """`specified`, with the confounds and sites to take out of their features."""
+        confounds = [self.variables.predictor(n, "--confounds") for n in self.settings.confounds]
+        if self.settings.harmonize and not self.site:
+            raise UsageError("--harmonize needs two sites or more. Name their column with --site.")
+        harmonize = self.site if self.settings.harmonize else None
+        return [replace(p, confounds=tuple(confounds), harmonize=harmonize) for p in self.specified]
+
+    @cached_property
+    def pipelines(self) -> list[Pipeline]:
+        """For each task and atlas or, under --fuse, on all of them."""
+        parts, adjusted = self.cohort.parts, self.adjusted
+        if self.settings.fuse:
+            return [pipeline.on_parts(range(len(parts)), {}) for pipeline in adjusted]
+        conditions = map(self.cohort.conditions, parts)
+        return [p.on_parts([i], own) for i, own in enumerate(conditions) for p in adjusted]
 
     @property
     def builders(self) -> Builders:
         """The networks to write for each scan. Variants that are being tuned are only cached."""
         return [
             (builder, parameters)
-            for builder, parameters in _builders_of(self.pipelines)
+            for builder, parameters in builders_of(self.specified)
             if not any(isinstance(value, list) for value in parameters.values())
         ]
+
+    @cached_property
+    def variables(self) -> Variables:
+        return Variables(self.cohort)
+
+    @cached_property
+    def usual(self) -> dict[str, str]:
+        return self.variables.usual(is_strict=False, is_quiet=not self.cohort.statuses)
+
+    @cached_property
+    def site(self) -> str | None:
+        if self.settings.site:
+            self.variables.predictor(self.settings.site, "--site")
+        return self.usual.get("site")
+
+    @cached_property
+    def named_covariates(self) -> list[str]:
+        names = [name for name in self.settings.covariates if name != "none"]
+        return [self.variables.predictor(name, "--covariates") for name in names]
+
+    @cached_property
+    def covariates(self) -> list[str]:
+        """Of the covariates-only model."""
+        usual = [name for role, name in self.usual.items() if role != "education"]
+        return self.named_covariates if self.settings.covariates else usual
+
+    @cached_property
+    def covariates_only(self) -> list[Pipeline]:
+        is_continuous = not self.cohort.classes.names
+        return [covariates_pipeline(self.covariates, is_continuous)] if self.covariates else []
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -74,88 +118,98 @@ class Analysis:
 
     @cached_property
     def samples(self) -> Samples:
-        return self.cohort.samples(self.scheme, self.settings.keep_together)
+        groups, count = [person for person, _ in self.cohort.units], len(self.cohort.labels)
+        if family := self.settings.keep_together:  # someone without a family is a family of one
+            pairs = zip(groups, self.variables.texts(family), strict=True)
+            named = {person: name for person, name in pairs if name}
+            groups = [f"{family} {named[p]}" if p in named else p for p in groups]
+        column = self.scheme.column
+        return Samples(
+            self.cohort.labels,
+            np.array(groups[:count]),
+            self.cohort.classes.names,
+            np.array(self.variables.texts(column)[:count], str) if column else None,
+            tuple(groups[count:]),
+        )
 
     @cached_property
     def folds(self) -> list[Fold]:
-        return self._folds_of(self.samples)
+        return self.folds_for(self.samples, self.scheme)
+
+    def folds_for(self, samples: Samples, scheme: Scheme) -> list[Fold]:
+        return outer_folds(scheme, samples, self.settings.repeats, self.settings.seed)
+
+    @cached_property
+    def sites(self) -> list[str] | None:
+        """Of the rows with a label."""
+        if not self.site:
+            return None
+        return self.variables.texts(self.site).fillna("n/a").tolist()[: len(self.cohort.labels)]
+
+    @cached_property
+    def features(self) -> FeatureStore:
+        cache = Cache(self.settings.work_dir or self.cohort.store.derivatives.root / ".cache")
+        return FeatureStore(self.cohort, self.workers, cache)
 
     @cached_property
     def evaluator(self) -> Evaluator:
         cohort, settings = self.cohort, self.settings
-        cache = Cache(settings.work_dir or cohort.store.derivatives.root / ".cache")
+        columns = [name for p in (*self.pipelines, *self.covariates_only) for name in p.columns]
+        rows = zip(cohort.parts, cohort.rows_by_part, strict=True)
         return Evaluator(
             self.samples,
             self.scheme,
             self.folds,
-            partial(load_inputs, cohort, self.workers, cache),
-            digest([cohort.key_of(row) for row in cohort.rows]),
             settings.seed,
             "roc_auc" if settings.tune_by == "auc" else "accuracy",
+            self.features.load,
+            self.variables.table(list(dict.fromkeys(columns))),
+            digest([[part.key_of(row) for row in own] for part, own in rows]),
             settings.refit_inner,
             self.workers,
-            cache,
+            self.features.cache,
+            settings.device,
         )
 
-    def evaluator_for(self, labels: np.ndarray) -> Evaluator:
-        """The same evaluation under other labels, with folds that are stratified by those."""
-        samples = replace(self.samples, labels=labels)
-        return replace(self.evaluator, samples=samples, folds=self._folds_of(samples))
+    @cached_property
+    def permutation_test(self) -> PermutationTest:
+        people = [person for person, _ in self.cohort.units[: len(self.cohort.labels)]]
+        sites = self.sites or [""] * len(people)
+        return PermutationTest(self.evaluator, people, sites, self.settings.permutations)
 
-    def _folds_of(self, samples: Samples) -> list[Fold]:
-        return outer_folds(self.scheme, samples, self.settings.repeats, self.settings.seed)
+    def evaluator_for(
+        self, labels: np.ndarray | None = None, scheme: Scheme | None = None
+    ) -> Evaluator:
+        """The same evaluation under other labels or another scheme, with folds drawn for those."""
+        samples = self.samples if labels is None else replace(self.samples, labels=labels)
+        scheme = scheme or self.scheme
+        folds = self.folds_for(samples, scheme)
+        return replace(self.evaluator, samples=samples, scheme=scheme, folds=folds)
 
-    def evaluate(self) -> Results:
-        runs = run_pipelines(self.evaluator, self.pipelines, "Folds")
-        named = {pipeline.name: fits for pipeline, fits in zip(self.pipelines, runs, strict=True)}
-        return summarise(self.evaluator, named, self.cohort.identities)
-
-    def resolved_settings(self) -> dict[str, Any]:
-        """Every choice and default, so that the run repeats even if later defaults differ."""
-        extraction = self.cohort.store.extraction
-        values = self.settings.model_dump(mode="json", exclude=_UNRECORDED) | {
-            "atlas": [extraction.atlas_option],
-            "denoise": extraction.denoise,
-            "space": extraction.space,
-            "target": self.cohort.target,
-            "classes": self.cohort.classes.as_option(),
-            "sweeps": {k: v for k, v in self.settings.sweeps.items() if k in self.settings.sweep},
-            "parameters": self.settings.parameters | _recorded(explainer_parameters(self.settings)),
-            "pipeline": [
-                {
-                    "name": pipeline.name,
-                    "spec": pipeline.spec,
-                    "balance_loo": pipeline.balance_loo,
-                    "parameters": _recorded(
-                        (s, pipeline.parameters_of(s)) for s in pipeline.steps.values()
-                    ),
-                }
-                for pipeline in self.pipelines
-            ],
-        }
-        given = {key: value for key, value in values.items() if value not in (None, [], {})}
-        return {"format_version": FORMAT_VERSION, **given}
+    def _check_steps(self, pipeline: Pipeline) -> None:
+        if pipeline.name in BASELINES:
+            raise UsageError(f"{pipeline.name} is the name of a baseline. Rename that pipeline.")
+        is_continuous = not self.cohort.classes.names
+        for step in pipeline.steps.values():
+            if not step.takes_target(is_continuous):
+                able = [
+                    s.name for s in registry().steps(step.kind) if s.takes_target(is_continuous)
+                ]
+                raise UsageError(
+                    f"{step.name} does not work with {self.cohort.target}, which "
+                    f"{'is continuous' if is_continuous else 'has classes'}. Use one of "
+                    f"{', '.join(able)}; or change the target with --extremes or --target-type."
+                )
+        for name in (name for candidate in pipeline.candidates() for name in candidate.phenotypes):
+            self.variables.predictor(name, f"{pipeline.model.name}.phenotypes")
+        if self.settings.device == "cuda" and hasattr(pipeline.model.cls, "uses_gpu"):
+            pipeline.model.make({}, 0, device="cuda").uses_gpu()
 
 
-def _builders_of(pipelines: Iterable[Pipeline]) -> Builders:
+def builders_of(pipelines: Iterable[Pipeline]) -> Builders:
     found = {
         pipeline.key(view.builder): (view.builder, pipeline.parameters_of(view.builder))
         for pipeline in pipelines
         for view in pipeline.views
     }
     return list(found.values())
-
-
-def _recorded(steps: Iterable[tuple[StepInfo, Mapping[str, Any]]]) -> dict[str, dict[str, Any]]:
-    recorded = {}
-    for step, parameters in steps:
-        # `scoring` follows `tune_by` unless it is set.
-        defaults = {k: v for k, v in step.defaults.items() if _is_plain(v) and k != "scoring"}
-        recorded[step.name] = defaults | dict(parameters)
-    return {name: values for name, values in recorded.items() if values}
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return bool(value) and all(map(_is_plain, value))
-    return isinstance(value, str | int | float)

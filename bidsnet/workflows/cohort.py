@@ -1,8 +1,7 @@
-"""Who is analysed, with what label, and why everyone else is not."""
+"""Who is analysed, with what label and scans, and why everyone else is not."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,24 +10,22 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bidsnet.bids.columns import Subject
 from bidsnet.bids.discovery import SIMULATOR, Scan, generated_by
-from bidsnet.bids.participants import Participants, read_participants, value_key
-from bidsnet.errors import DataError, UsageError, listing
-from bidsnet.evaluation.splits import Samples, Scheme
-from bidsnet.evaluation.targets import Classes, resolve_classes
+from bidsnet.bids.phenotypes import Phenotypes
+from bidsnet.errors import DataError, listing
+from bidsnet.evaluation.targets import Classes
 from bidsnet.keys import digest
-from bidsnet.parallel import Workers
 from bidsnet.settings import Settings
-from bidsnet.workflows.scans import Builders, ScanStatus, ScanStore
-from bidsnet.workflows.sources import Sources, describe_input
+from bidsnet.workflows.scans import ScanStatus, ScanStore
 
-logger = logging.getLogger(__name__)
-MAX_MISSING_SHARE = 0.2
+Unit = tuple[str, str | None]
+"""What one prediction is about: a person and, under --sessions separate, a session."""
 
 
 @dataclass(frozen=True)
 class Row:
-    """What one prediction is about: a person, or one of their sessions."""
+    """One unit's scans of one task and atlas."""
 
     participant: str
     session: str | None
@@ -36,175 +33,162 @@ class Row:
     """The runs of each session. Runs are joined, and the sessions' features are averaged."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Cohort:
-    settings: Settings
-    store: ScanStore
-    participants: Participants
-    classes: Classes
-    everyone: list[str]
-    scans: list[Scan]
-    """Of those who are included."""
-    remarks: dict[str, str]
-    """Why a person is excluded, or which of an included person's scans are not used."""
-    statuses: dict[Path, ScanStatus] = field(default_factory=dict)
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The scans of one task and atlas, of those who are included."""
 
-    def __repr__(self) -> str:
-        sizes = zip(np.bincount(self.labels, minlength=2), self.classes.names, strict=True)
-        excluded = len(self.everyone) - len({row.participant for row in self.rows})
-        unit = " (counted in sessions)" if self.settings.sessions == "separate" else ""
-        return f"{listing(f'{n} {name}' for n, name in sizes)}{unit}; {excluded} excluded"
+    store: ScanStore
+    task: str
+    scans: list[Scan]
+    statuses: Mapping[Path, ScanStatus] = field(default_factory=dict)
 
     @property
-    def target(self) -> str:
-        return self.participants.name_of(self.settings.target or "")
+    def absent_regions(self) -> frozenset[str]:
+        """Those that no usable scan has."""
+        missing = [status.missing for status in self.statuses.values() if status.is_usable]
+        return frozenset.intersection(*missing) if missing else frozenset()
+
+    def key_of(self, row: Row) -> str:
+        scans = [[(s.source, self.statuses[s.path].key) for s in runs] for runs in row.visits]
+        return digest(scans, self.store.subset)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """`rows`, `scans` and `store` are those of the first part; most cohorts have no other."""
+
+    settings: Settings
+    parts: Sequence[Part]
+    phenotypes: Phenotypes
+    everyone: list[str]
+    remarks: Mapping[str, str] = field(default_factory=dict)
+    """Why a person is excluded, or which of an included person's scans are not used."""
+    target: str = ""
+    classes: Classes = field(default_factory=Classes)
+    label_of: Mapping[Unit, float] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        people = {person for person, _ in self.units}
+        sizes = [f"{n} {name}" for name, n in self.class_sizes.items()]
+        unit = " (counted in sessions)" if self.settings.sessions == "separate" else ""
+        others = len(self.units) - len(self.labels)
+        unlabelled = f"; {others} without a label" if others else ""
+        analysed = listing(sizes) or f"{len(self.labels)} values of {self.target}"
+        return f"{analysed}{unit}{unlabelled}; {len(self.everyone) - len(people)} excluded"
+
+    @property
+    def store(self) -> ScanStore:
+        return self.parts[0].store
+
+    @property
+    def scans(self) -> list[Scan]:
+        return self.parts[0].scans
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.rows_by_part[0]
+
+    @property
+    def statuses(self) -> list[ScanStatus]:
+        return [status for part in self.parts for status in part.statuses.values()]
 
     @property
     def is_simulated(self) -> bool:
         return generated_by(self.store.derivatives.source_root) == SIMULATOR
 
     @cached_property
-    def rows(self) -> list[Row]:
-        visits: dict[str, dict[str | None, list[Scan]]] = defaultdict(lambda: defaultdict(list))
-        for scan in self.scans:
-            visits[scan.participant][scan.session].append(scan)
-        if self.settings.sessions == "separate":
-            return [Row(p, s, [runs]) for p, by in visits.items() for s, runs in by.items()]
-        return [Row(person, None, list(by.values())) for person, by in visits.items()]
+    def units(self) -> list[Unit]:
+        """Those with a label, then the others."""
+        found = {self.unit_of(scan): None for part in self.parts for scan in part.scans}
+        return sorted(found, key=lambda unit: unit not in self.label_of)
+
+    @cached_property
+    def rows_by_part(self) -> list[list[Row]]:
+        return [self._rows(part) for part in self.parts]
+
+    @cached_property
+    def subjects(self) -> list[Subject]:
+        sessions: dict[Unit, dict[str | None, None]] = defaultdict(dict)
+        for scan in (scan for part in self.parts for scan in part.scans):
+            sessions[self.unit_of(scan)][scan.session] = None
+        return [Subject(unit[0], list(sessions[unit])) for unit in self.units]
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """0 or 1 for each row."""
-        return np.array([self.classes.values.index(v) for v in self.column(self.target)], int)
+        """For each row that has one: the number of its class, or its score."""
+        labels = [self.label_of[unit] for unit in self.units if unit in self.label_of]
+        return np.array(labels, int if self.classes.names else float)
+
+    @property
+    def class_sizes(self) -> dict[str, int]:
+        return {name: int(np.sum(self.labels == i)) for i, name in enumerate(self.classes.names)}
 
     @property
     def table(self) -> pd.DataFrame:
-        """`cohort.tsv`: everyone in the participants table or on disk."""
-        included = {row.participant for row in self.rows}
+        """`cohort.tsv`: everyone in the tables or on disk."""
+        included = {person for person, _ in self.units}
         rows = [(person, person in included, self.remarks.get(person)) for person in self.everyone]
         return pd.DataFrame(rows, columns=["participant_id", "included", "reason"])
 
     @property
     def identities(self) -> pd.DataFrame:
         """The columns that name each row."""
-        table = pd.DataFrame({"participant_id": [row.participant for row in self.rows]})
-        if any(row.session for row in self.rows):
-            table["session"] = [row.session for row in self.rows]
-        return table
+        table = pd.DataFrame(self.units, columns=["participant_id", "session"])
+        return table if table["session"].notna().any() else table[["participant_id"]]
 
-    def column(self, name: str) -> list[str]:
-        """Each row's text in a column of the participants table; empty where it is missing."""
-        values = self.participants.values(name)
-        return [values.get(row.participant, "") for row in self.rows]
+    def conditions(self, part: Part) -> dict[str, str]:
+        """What tells a part from the others."""
+        facts = [{"task": p.task, "atlas": p.store.atlas.label} for p in (part, *self.parts)]
+        return {k: v for k, v in facts[0].items() if any(other[k] != v for other in facts)}
 
-    def key_of(self, row: Row) -> str:
-        scans = [[(s.source, self.statuses[s.path].key) for s in runs] for runs in row.visits]
-        return digest(scans, self.store.subset)
+    def unit_of(self, scan: Scan) -> Unit:
+        return scan.participant, scan.session if self.settings.sessions == "separate" else None
 
-    def samples(self, scheme: Scheme, keep_together: str | None) -> Samples:
-        groups = [row.participant for row in self.rows]
-        if keep_together:  # someone without a family is a family of one
-            families = zip(self.column(keep_together), groups, strict=True)
-            groups = [f"{keep_together} {name}" if name else alone for name, alone in families]
-        column = np.array(self.column(scheme.column)) if scheme.column else None
-        return Samples(self.labels, np.array(groups), self.classes.names, column)
+    def by_person(self) -> Self:
+        """A row for each person with a label, unless labels differ between sessions."""
+        labelled = {(person, None): label for (person, _), label in self.label_of.items()}
+        cohort = self.without(dict.fromkeys(self.units[len(self.labels) :], "no label"))
+        if any(labelled[person, None] != label for (person, _), label in self.label_of.items()):
+            return cohort
+        settings = self.settings.model_copy(update={"sessions": "average"})
+        return replace(cohort, settings=settings, label_of=labelled)  # type: ignore[arg-type]
 
-    def requiring(self, column: str | None) -> Self:
-        """Exclude those without a value in a column."""
-        if column is None:
-            return self
-        lacking = {scan.participant for scan in self.scans} - self.participants.values(
-            column
-        ).keys()
-        return self.without(dict.fromkeys(lacking, f"no value in the column {column}"))
+    def without(self, reasons: Mapping[Unit, str]) -> Self:
+        faults = [
+            {s.path: reasons[u] for s in part.scans if (u := self.unit_of(s)) in reasons}
+            for part in self.parts
+        ]
+        return self.without_scans(faults) if reasons else self
 
-    def without(self, reasons: dict[str, str]) -> Self:
-        scans = [scan for scan in self.scans if scan.participant not in reasons]
-        if not scans:
-            example = min(reasons.items(), default=("everyone", "no row or no scan"))
+    def without_scans(self, faults: Sequence[Mapping[Path, str]]) -> Self:
+        """`faults` are by part. A unit that is left without a scan in any part goes from all."""
+        said: dict[str, dict[str, None]] = defaultdict(dict)
+        usable = []
+        for part, own in zip(self.parts, faults, strict=True):
+            usable.append([scan for scan in part.scans if scan.path not in own])
+            for scan in (scan for scan in part.scans if scan.path in own):
+                session = self.unit_of(scan)[1]
+                said[scan.participant][f"{session}: " * bool(session) + own[scan.path]] = None
+        whole = set.intersection(*({self.unit_of(scan) for scan in scans} for scans in usable))
+        people = {person for person, _ in whole}
+        remarks = dict(self.remarks)
+        for person, texts in said.items():
+            earlier = remarks.get(person, "").removeprefix(_PARTLY)
+            remarks[person] = _PARTLY * (person in people) + " ".join([earlier, *texts]).strip()
+        if not whole:
+            example = min(((p, remarks[p]) for p in said), default=("everyone", "no scan"))
             raise DataError(f"Nobody is left to analyse. For example, {': '.join(example)}")
-        return replace(self, scans=scans, remarks=self.remarks | reasons)
+        parts = [
+            replace(part, scans=[scan for scan in scans if self.unit_of(scan) in whole])
+            for part, scans in zip(self.parts, usable, strict=True)
+        ]
+        return replace(self, parts=parts, remarks=remarks)
 
-    def prepared(self, builders: Builders, workers: Workers) -> Self:
-        """Compute the participant results that are missing, and exclude what is unusable."""
-        found = self.store.prepare_all(self.scans, builders, self.settings.outputs, workers)
-        statuses = {scan.path: status for scan, status in zip(self.scans, found, strict=True)}
-        faults: dict[Path, str] = {p: s.reason for p, s in statuses.items() if not s.is_usable}
-        readable = [scan for scan in self.scans if scan.path not in faults]
-        faults |= _lacking_regions(readable, statuses, len(self.store.atlas.names))
-
-        said = defaultdict(list)
-        for scan in self.scans:
-            if scan.path in faults:
-                said[scan.participant].append(faults[scan.path])
-        reasons = {person: " ".join(dict.fromkeys(texts)) for person, texts in said.items()}
-        scans = [scan for scan in self.scans if scan.path not in faults]
-        partly = {scan.participant for scan in scans} & reasons.keys()
-        remarks = self.remarks | {p: f"some scans are not used: {reasons.pop(p)}" for p in partly}
-        return replace(self, scans=scans, remarks=remarks, statuses=statuses).without(reasons)
+    def _rows(self, part: Part) -> list[Row]:
+        visits: dict[Unit, dict[str | None, list[Scan]]] = defaultdict(lambda: defaultdict(list))
+        for scan in part.scans:
+            visits[self.unit_of(scan)][scan.session].append(scan)
+        return [Row(*unit, list(visits[unit].values())) for unit in self.units]
 
 
-def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Cohort:
-    """All that can be decided from file names and the participants table. Nothing is written."""
-    if settings.target is None:
-        raise UsageError("The group level needs --target COLUMN, a column of participants.tsv.")
-    sources = Sources.find(bids_dir, output_dir, settings)
-    participants = read_participants(sources.dataset, settings.missing)
-    target = participants.name_of(settings.target)
-    if len(settings.atlas) > 1:
-        raise UsageError("The group level takes one --atlas. Run it once for each.")
-    ((store, scans),) = sources.group_atlases()
-    tasks = sorted({scan.entities.get("task", "") for scan in scans})
-    if len(tasks) > 1:
-        raise UsageError(f"The group level takes one task. Pick from {listing(tasks)} with --task.")
-    logger.info("%s.", describe_input(store, scans))
-
-    values, in_table = participants.values(target), set(participants.ids)
-    scanned = {scan.participant for scan in scans}
-    requested = set(sources.requested) if settings.participant_label else None
-    everyone = sorted(in_table.union(sources.dataset.subjects))
-    reasons = {}
-    for person in everyone:
-        if requested and person not in requested:
-            reasons[person] = "not in --participant-label"
-        elif person not in in_table:
-            reasons[person] = f"no row in {participants.table.path.name}"
-        elif person not in scanned:
-            reasons[person] = "no scan with this task, session, space and atlas"
-        elif person not in values:
-            reasons[person] = f"no value in the column {target}"
-    eligible = {person: values[person] for person in everyone if person not in reasons}
-    if not eligible:
-        raise DataError(
-            f"Nobody has both a scan and a value of {target} in {participants.table.path}. Its "
-            f"rows are {listing(participants.ids, 3)}; the scans are of "
-            f"{listing(sorted(scanned), 3)}."
-        )
-    classes = resolve_classes(target, eligible.values(), settings.classes, value_key)
-    for person, value in eligible.items():
-        if value not in classes.values:
-            reasons[person] = f"{target} is {value}, which is not in --classes"
-    return Cohort(settings, store, participants, classes, everyone, scans, {}).without(reasons)
-
-
-def _lacking_regions(
-    scans: Sequence[Scan], statuses: dict[Path, ScanStatus], n_regions: int
-) -> dict[Path, str]:
-    """The scans that lack too many of the regions that anyone has: alone, or when joined."""
-    missing = {scan.path: statuses[scan.path].missing for scan in scans}
-    nowhere = frozenset.intersection(*missing.values()) if missing else frozenset()
-    available = n_regions - len(nowhere)
-    faults: dict[Path, str] = {}
-    visits = defaultdict(list)
-    for scan in scans:
-        visits[scan.participant, scan.session].append(scan.path)
-    for together in (*([path] for path in missing), *visits.values()):
-        paths = [path for path in together if path not in faults]
-        count = len(frozenset().union(*(missing[path] for path in paths)) - nowhere)
-        if count > MAX_MISSING_SHARE * available:
-            reason = (
-                f"{count} of the cohort's {available} regions are missing, which is over "
-                f"{MAX_MISSING_SHARE:.0%}, in {listing(path.name for path in paths)}."
-            )
-            faults |= dict.fromkeys(paths, reason)
-    return faults
+_PARTLY = "some scans are not used: "

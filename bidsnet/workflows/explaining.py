@@ -1,96 +1,222 @@
 """Choosing the explainers of an analysis, and giving them its data."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bidsnet.bids.covariates import read_covariates
+from bidsnet.contracts import Columns
 from bidsnet.errors import UsageError
-from bidsnet.evaluation.evaluator import Evaluator
-from bidsnet.evaluation.stages import Input, mean_of_present
+from bidsnet.evaluation.evaluator import Evaluator, Request
 from bidsnet.explainers.contract import Context, Explainer, Finding
 from bidsnet.keys import derive_seed
 from bidsnet.overrides import explainer_parameters
 from bidsnet.pipeline import Pipeline
+from bidsnet.registry import registry
+from bidsnet.signals.atlas import Atlas
+from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.workflows.analysis import Analysis
 from bidsnet.workflows.cohort import Cohort, Row
-from bidsnet.workflows.features import load_inputs
 from bidsnet.workflows.scans import ScanStore
+from bidsnet.workflows.variables import Variables
 
 logger = logging.getLogger(__name__)
+Conditions = Mapping[str, str]
 
 
-def resolve_explainers(analysis: Analysis) -> dict[str, Explainer]:
+def resolve_explainers(analysis: Analysis, with_defaults: bool) -> dict[str, Explainer]:
     """Those asked for that can run. The others are named, and it is an error if none is left."""
+    asked = explainer_parameters(analysis.settings)
+    if with_defaults and not analysis.settings.explain:
+        asked = [
+            (step, {}) for step in registry().steps("explainer") if step.declares("is_default")
+        ]
     explainers, refusals = {}, []
-    for step, parameters in explainer_parameters(analysis.settings):
+    for step, parameters in asked:
         explainer = step.make(parameters, derive_seed(analysis.settings.seed, step.name))
-        if explainer.can_run(list(filter(explainer.applies_to, analysis.pipelines))):
-            explainers[step.name] = explainer
-        else:
+        if explainer.targets != "any" and len(analysis.cohort.classes.names) != 2:
+            refusals.append(f"{step.name} needs a target with two classes.")
+        elif not explainer.can_run(list(filter(explainer.applies_to, analysis.specified))):
             refusals.append(f"{step.name} needs {explainer.needs}.")
-    if refusals and not explainers:
-        raise UsageError(f"{' '.join(refusals)} Add one with --pipeline, or change --explain.")
-    for refusal in refusals:
-        logger.warning("Left out: %s", refusal)
+        else:
+            explainers[step.name] = explainer
+    if refusals and analysis.settings.explain:
+        if not explainers:
+            raise UsageError(f"{' '.join(refusals)} Change --pipeline, or --explain.")
+        for refusal in refusals:
+            logger.warning("Left out: %s", refusal)
+    if any(explainer.uses_covariates for explainer in explainers.values()):
+        _covariates(
+            analysis, analysis.cohort.by_person()
+        )  # a bad column is refused before any work
     return explainers
 
 
-def table_covariates(analysis: Analysis, explainers: dict[str, Explainer]) -> pd.DataFrame:
-    """By participant. Read before any work, so that a bad column is refused at once."""
-    cohort, named = analysis.cohort, analysis.settings.covariates
-    people = sorted({row.participant for row in cohort.rows})
-    if not named and not any(explainer.uses_covariates for explainer in explainers.values()):
-        return pd.DataFrame(index=people)
-    return read_covariates(cohort.participants, people, named, cohort.target)
+@dataclass(frozen=True, eq=False)
+class Explaining:
+    analysis: Analysis
+    explainers: Mapping[str, Explainer]
 
+    def features_used(self) -> list[Pipeline]:
+        return [p for e, _, context in self._contexts for p in e.features_used(context.pipelines)]
 
-def run_explainers(
-    analysis: Analysis, explainers: dict[str, Explainer], covariates: pd.DataFrame
-) -> list[Finding]:
-    # A person's sessions are not independent, so descriptions have one row for each person.
-    by_person = analysis.cohort.settings.model_copy(update={"sessions": "average"})
-    people = replace(analysis.cohort, settings=by_person)
-    names = [row.participant for row in people.rows]
-    covariates = _with_scan_length(covariates.loc[names], people)
-    loaded: dict[str, Input] = {}
+    def requests(self) -> list[Request]:
+        return [r for explainer, _, context in self._contexts for r in explainer.requests(context)]
 
-    def features(method: Pipeline) -> np.ndarray:
-        key = method.view_key(method.views[0])
-        if key not in loaded:
-            loaded.update(load_inputs(people, analysis.workers, analysis.evaluator.cache, [method]))
-        return np.asarray(loaded[key].values)
+    def findings(self) -> list[Finding]:
+        return merged([(own, f) for e, own, context in self._contexts for f in e.explain(context)])
 
-    def map_networks(method: Pipeline, function: Callable[[Any], np.ndarray]) -> np.ndarray:
-        job = partial(_of_networks, people.store, method, function)
-        return np.array(analysis.workers.map(job, people.rows, f"Networks of {method.name}"))
+    @cached_property
+    def _people(self) -> Cohort:
+        """A person's sessions are not independent, so descriptions have a row for each person."""
+        return self.analysis.cohort.by_person()
 
-    def relabelled(labels: np.ndarray) -> Evaluator:
-        label_of = dict(zip(names, labels, strict=True))
-        return analysis.evaluator_for(
-            np.array([label_of[r.participant] for r in analysis.cohort.rows])
+    @cached_property
+    def _contexts(self) -> list[tuple[Explainer, Conditions, Context]]:
+        contexts = []
+        for explainer in self.explainers.values():
+            if explainer.uses_motion and "motion" not in self.analysis.usual:
+                if self.analysis.settings.explain:
+                    logger.warning("Left out: an explainer of motion, since none is on record.")
+                continue
+            for conditions, pipelines in groups_of(self.analysis, explainer.explains_models):
+                context = self._context(explainer, list(filter(explainer.applies_to, pipelines)))
+                contexts.append((explainer, conditions, context))
+        return contexts
+
+    def _context(self, explainer: Explainer, pipelines: list[Pipeline]) -> Context:
+        analysis, people = self.analysis, self._people
+        numbers = sorted({view.part for view in pipelines[0].views})
+        atlases = {people.parts[n].store.atlas.label: people.parts[n].store.atlas for n in numbers}
+        firsts = dict(
+            zip(atlases, np.cumsum([0, *(len(a.names) for a in atlases.values())]), strict=False)
         )
 
-    findings: list[Finding] = []
-    for explainer in explainers.values():
-        context = Context(
-            list(filter(explainer.applies_to, analysis.pipelines)),
-            people.store.atlas,
+        def columns(pipeline: Pipeline) -> list[Columns]:
+            first, found = pipeline.candidates()[0], []
+            for view in pipeline.views:
+                atlas = people.parts[view.part].store.atlas
+                own = first.make(view.features, 0).columns(atlas.names)
+                found.append(replace(own, regions=own.regions + firsts[atlas.label]))
+            return found
+
+        covariates = pd.DataFrame(index=[person for person, _ in people.units])
+        if explainer.uses_covariates or analysis.settings.covariates:
+            covariates = _with_scan_length(_covariates(analysis, people), people, numbers[0])
+        motion = analysis.usual.get("motion") if explainer.uses_motion else None
+        own_scans = replace(people, parts=[people.parts[number] for number in numbers])
+        return Context(
+            pipelines,
+            _side_by_side(list(atlases.values())),
             people.classes.names,
             people.labels,
             covariates,
-            features,
-            map_networks,
+            self._features,
+            self._map_networks,
             analysis.evaluator,
-            relabelled,
+            self._relabelled,
+            analysis.cohort.identities,
+            Variables(own_scans).numbers(motion) if motion else None,
+            columns,
         )
-        findings += explainer.explain(context)
-    return findings
+
+    @cached_property
+    def _loaded(self) -> dict[str, Any]:
+        return {}
+
+    def _features(self, method: Pipeline) -> np.ndarray:
+        key = method.view_key(method.views[0])
+        if key not in self._loaded:
+            self._loaded.update(
+                replace(self.analysis.features, cohort=self._people, alongside=[]).load([method])
+            )
+        return np.asarray(self._loaded[key].values)
+
+    def _map_networks(self, method: Pipeline, function: Callable[[Any], np.ndarray]) -> np.ndarray:
+        part = method.views[0].part
+        job = partial(_of_networks, self._people.parts[part].store, method, function)
+        rows = self._people.rows_by_part[part]
+        return np.array(self.analysis.workers.map(job, rows, f"Networks of {method.name}"))
+
+    def _relabelled(self, labels: np.ndarray) -> Evaluator:
+        label_of, cohort = dict(zip(self._people.units, labels, strict=True)), self.analysis.cohort
+        units = cohort.units[: len(cohort.labels)]
+        return self.analysis.evaluator_for(
+            np.array([label_of.get(u, label_of.get((u[0], None))) for u in units])
+        )
+
+
+def groups_of(
+    analysis: Analysis, may_be_fused: bool
+) -> Iterator[tuple[Conditions, list[Pipeline]]]:
+    """The pipelines of each task and atlas."""
+    if analysis.settings.fuse and may_be_fused:
+        yield {}, analysis.pipelines
+        return
+    for number, part in enumerate(analysis.cohort.parts):
+        conditions = analysis.cohort.conditions(part)
+        yield (
+            conditions,
+            [pipeline.on_parts([number], conditions) for pipeline in analysis.adjusted],
+        )
+
+
+def merged(findings: Sequence[tuple[Conditions, Finding]]) -> list[Finding]:
+    """One finding for each name, with a column for each condition and a figure for each value."""
+    by_name: dict[str, list[Finding]] = {}
+    for conditions, finding in findings:
+        suffix = "".join(f"-{re.sub(r'[^A-Za-z0-9+]', '', value)}" for value in conditions.values())
+        for figure in finding.figures.values() if conditions else ():
+            told = "; ".join(f"{key}: {value}" for key, value in conditions.items())
+            figure.suptitle(
+                f"{figure.get_suptitle()} {told}".strip(), parse_math=False, fontsize=11
+            )
+        tables = [
+            None if t is None else t.assign(**conditions) for t in (finding.table, finding.excerpt)
+        ]
+        figures = {name + suffix: figure for name, figure in finding.figures.items()}
+        by_name.setdefault(finding.name, []).append(
+            replace(finding, table=tables[0], excerpt=tables[1], figures=figures)
+        )
+    return [
+        replace(
+            own[0],
+            table=pd.concat([f.table for f in own], ignore_index=True),
+            excerpt=None if own[0].excerpt is None else pd.concat([f.excerpt for f in own]),
+            figures={name: figure for f in own for name, figure in f.figures.items()},
+        )
+        for own in by_name.values()
+    ]
+
+
+def _covariates(analysis: Analysis, people: Cohort) -> pd.DataFrame:
+    variables = Variables(people)
+    names = (
+        analysis.named_covariates
+        if analysis.settings.covariates
+        else variables.usual(is_strict=True).values()
+    )
+    return variables.table(list(names)).set_axis([person for person, _ in people.units])
+
+
+def _side_by_side(atlases: Sequence[Atlas]) -> Atlas:
+    """The regions of fused atlases, as one. Networks of one name count as one."""
+    if len(atlases) == 1:
+        return atlases[0]
+    names = tuple(f"{atlas.label} {name}" for atlas in atlases for name in atlas.names)
+    shared: dict[str, Any] = {
+        key: tuple(value for atlas in atlases for value in getattr(atlas, key))
+        for key in ("coordinates", "networks")
+        if all(getattr(atlas, key) for atlas in atlases)
+    }
+    return Atlas(
+        "+".join(a.label for a in atlases), names, tuple(range(1, len(names) + 1)), **shared
+    )
 
 
 def _of_networks(
@@ -99,16 +225,15 @@ def _of_networks(
     builder = method.views[0].builder
     parameters = method.parameters_of(builder)
     networks = [store.build(builder, parameters, runs, store.signals(runs)) for runs in row.visits]
-    return mean_of_present(np.array([function(network) for network in networks], float))
+    return mean_of_defined(np.array([function(network) for network in networks], float))
 
 
-def _with_scan_length(covariates: pd.DataFrame, people: Cohort) -> pd.DataFrame:
+def _with_scan_length(covariates: pd.DataFrame, people: Cohort, part: int) -> pd.DataFrame:
     """Add the volumes that each network was built from, unless only matrices were stored."""
+    statuses = people.parts[part].statuses
     volumes = [
-        np.mean(
-            [sum(people.statuses[scan.path].volumes or 0 for scan in runs) for runs in row.visits]
-        )
-        for row in people.rows
+        np.mean([sum(statuses[scan.path].volumes or 0 for scan in runs) for runs in row.visits])
+        for row in people.rows_by_part[part]
     ]
     if "volumes" in covariates or not all(volumes):
         return covariates

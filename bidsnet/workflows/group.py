@@ -1,24 +1,40 @@
 """The group level: cohort → features → folds → tables → report."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
-from bidsnet.bids.group_outputs import AnalysisFolder
-from bidsnet.evaluation.results import Results
+import numpy as np
+import pandas as pd
+
+from bidsnet.evaluation.baselines import guessing
+from bidsnet.evaluation.evaluator import Request
+from bidsnet.evaluation.results import Results, answer_columns, summarise
+from bidsnet.evaluation.runs import run_pipelines
+from bidsnet.explainers.contract import Explainer
 from bidsnet.overrides import resolve_pipelines
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
 from bidsnet.workflows.analysis import Analysis
-from bidsnet.workflows.cohort import Cohort, select_cohort
-from bidsnet.workflows.explaining import resolve_explainers, run_explainers, table_covariates
+from bidsnet.workflows.checks import covariate_checks
+from bidsnet.workflows.cohort import Cohort
+from bidsnet.workflows.eligibility import prepared, select_cohort
+from bidsnet.workflows.explaining import Explaining, groups_of, merged, resolve_explainers
+from bidsnet.workflows.forecast import announce_duration
+from bidsnet.workflows.saving import model_requests, saved_models
 from bidsnet.workflows.sweeps import resolve_sweeps, run_sweeps
+from bidsnet.workflows.variables import describe_usual
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class GroupRun:
     cohort: Cohort
     results: Results
+    verdict: Sequence[str]
     report: Path
 
 
@@ -30,54 +46,76 @@ def run_group(
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
     cohort = select_cohort(bids_dir, output_dir, settings)
     analysis = Analysis(cohort, pipelines, settings, workers).checked()
-    complete = plan(analysis)
+    plan = Plan.of(analysis, with_defaults=True)
     if settings.dry_run:
         return None
-    analysis = replace(analysis, cohort=analysis.cohort.prepared(analysis.builders, workers))
-    results = complete(analysis)
-    return GroupRun(analysis.cohort, results, _write(analysis, results))
+    analysis = replace(analysis, cohort=prepared(analysis.cohort, analysis.builders, workers))
+    results = plan.results(analysis, model_requests(analysis))
+    from bidsnet.workflows.publishing import write_analysis  # matplotlib is slow to import
+
+    verdict, report = write_analysis(analysis, results, plan.explainers, saved_models(analysis))
+    return GroupRun(analysis.cohort, results, verdict, report)
 
 
-def plan(analysis: Analysis) -> Callable[[Analysis], Results]:
-    """Check the explainers and sweeps now; return what runs everything on the prepared cohort."""
-    explainers = resolve_explainers(analysis)
-    covariates = table_covariates(analysis, explainers)
-    sweeps = resolve_sweeps(analysis.settings, analysis.pipelines)
-    analysis.check_builders(cell for sweep in sweeps for cell in sweep.cells)
+@dataclass(frozen=True)
+class Plan:
+    """Explainers and sweeps that have been checked, to be run once the cohort is prepared."""
 
-    def complete(prepared: Analysis) -> Results:
-        results = prepared.evaluate()
-        findings = run_explainers(prepared, explainers, covariates) if explainers else []
-        findings += run_sweeps(sweeps, prepared.evaluator) if sweeps else []
-        return replace(results, findings={finding.name: finding for finding in findings})
+    explainers: dict[str, Explainer]
 
-    return complete
+    @classmethod
+    def of(cls, analysis: Analysis, with_defaults: bool) -> Self:
+        explainers = resolve_explainers(analysis, with_defaults)
+        sweeps = resolve_sweeps(analysis, analysis.adjusted)
+        analysis.check_builders(cell for sweep in sweeps for cell in sweep.cells)
+        announce_duration(analysis, sweeps)
+        return cls(explainers)
+
+    def results(self, analysis: Analysis, also: Sequence[Request] = ()) -> Results:
+        """`also` is asked in the same pass over the folds."""
+        evaluator, pipelines, test = (
+            analysis.evaluator,
+            analysis.pipelines,
+            analysis.permutation_test,
+        )
+        if not analysis.settings.covariates:
+            logger.info(describe_usual(analysis.usual))
+        explaining = Explaining(analysis, self.explainers)
+        analysis.features.alongside.extend(explaining.features_used())
+        scored = [*pipelines, *analysis.covariates_only]
+        requests = [r for p in scored for draw in p.draws() for r in evaluator.requests(draw)]
+        requests += [request for pipeline in pipelines for request in test.requests(pipeline)]
+        final = [Request(p, evaluator.everyone) for p in pipelines if evaluator.everyone.unlabelled]
+        evaluator.fetch([*also, *requests, *final, *explaining.requests()], "Folds")
+
+        runs = run_pipelines(evaluator, scored, "Folds")
+        baselines = [*runs[len(pipelines) :], guessing(evaluator)]
+        nulls = [test.null(pipeline) for pipeline in pipelines]
+        identities = analysis.cohort.identities
+        results = summarise(runs[: len(pipelines)], baselines, nulls, identities, analysis.sites)
+        swept = [
+            (conditions, run_sweeps(sweeps, analysis))
+            for conditions, own in groups_of(analysis, may_be_fused=True)
+            if (sweeps := resolve_sweeps(analysis, own))
+        ]
+        return replace(
+            results,
+            checks=covariate_checks(analysis),
+            unlabelled=_unlabelled(analysis, final),
+            findings={finding.name: finding for finding in explaining.findings() + merged(swept)},
+        )
 
 
-def _write(analysis: Analysis, results: Results) -> Path:
-    from bidsnet.figures.performance import roc_figure  # matplotlib is slow to import
-    from bidsnet.figures.style import to_svg
-    from bidsnet.report.page import Overview, render_report
-
-    cohort, resolved = analysis.cohort, analysis.resolved_settings()
-    tables = results.tables | {"cohort": cohort.table}
-    overview = Overview(
-        target=cohort.target,
-        classes=cohort.classes.names,
-        class_sizes=[int((cohort.labels == label).sum()) for label in (0, 1)],
-        atlas=cohort.store.atlas.label,
-        n_regions=len(cohort.store.atlas.names),
-        scheme=analysis.scheme,
-        n_folds=len(analysis.folds),
-        is_simulated=cohort.is_simulated,
-        settings=resolved,
-    )
-    findings = list(results.findings.values())
-    drawn = {"roc": roc_figure(results.roc, results.metrics)}
-    drawn |= {name: figure for finding in findings for name, figure in finding.figures.items()}
-    figures = {name: to_svg(figure) for name, figure in drawn.items()}
-    page = render_report(overview, tables, findings, figures)
-    folder = AnalysisFolder.claim(cohort.store.derivatives, analysis.settings.name, resolved)
-    steps = {name: step for p in analysis.pipelines for name, step in p.steps.items()}
-    packages = {step.package: step.package_version for step in steps.values()}
-    return folder.write(tables, findings, figures, page, cohort.participants.table.path, packages)
+def _unlabelled(analysis: Analysis, requests: Sequence[Request]) -> pd.DataFrame:
+    people = analysis.cohort.identities[len(analysis.cohort.labels) :]
+    tables = [
+        people.assign(
+            pipeline=request.pipeline.name,
+            **request.pipeline.conditions,
+            **answer_columns(np.array(outcome["answers"]), analysis.samples.classes),
+        )
+        for request, outcome in zip(
+            requests, analysis.evaluator.fetch(requests, "Folds"), strict=True
+        )
+    ]
+    return pd.concat(tables or [pd.DataFrame()], ignore_index=True)

@@ -13,12 +13,14 @@ from bidsnet.overrides import resolve_pipelines
 from bidsnet.parallel import Workers
 from bidsnet.settings import Settings, load_settings
 from bidsnet.workflows.analysis import Analysis
-from bidsnet.workflows.cohort import Cohort, select_cohort
-from bidsnet.workflows.group import plan
+from bidsnet.workflows.cohort import Cohort
+from bidsnet.workflows.eligibility import prepared, select_cohort
+from bidsnet.workflows.group import Plan
 
 _EVALUATION_OPTIONS = (
     *("pipeline", "parameters", "set", "cv", "repeats", "keep_together", "tune_by"),
     *("balance_loo", "refit_inner", "covariates", "explain", "sweep", "seed", "n_cpus", "work_dir"),
+    *("fuse", "site", "confounds", "harmonize", "permutations", "device", "scheduler"),
 )
 
 
@@ -40,7 +42,7 @@ def load_cohort(
         output_dir = tempfile.mkdtemp(prefix="bidsnet-")
         atexit.register(shutil.rmtree, output_dir, ignore_errors=True)
     cohort = select_cohort(Path(bids_dir).absolute(), Path(output_dir).absolute(), settings)
-    return cohort.prepared([], Workers(settings.n_cpus))
+    return prepared(cohort, [], Workers(settings.n_cpus, None, settings.scheduler))
 
 
 def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
@@ -55,7 +57,10 @@ def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
             hint = f"Give it to load_cohort; evaluate takes {listing(_EVALUATION_OPTIONS)}."
         raise UsageError(f"{name} is not an option of evaluate. {hint}")
     settings = cohort.settings.overridden({"pipeline": pipeline, **options})
-    cohort = replace(cohort, store=replace(cohort.store, seed=settings.seed))
-    analysis = Analysis(cohort, resolve_pipelines(settings), settings, Workers(settings.n_cpus))
+    parts = [replace(part, store=replace(part.store, seed=settings.seed)) for part in cohort.parts]
+    workers = Workers(settings.n_cpus, None, settings.scheduler)
+    analysis = Analysis(
+        replace(cohort, parts=parts), resolve_pipelines(settings), settings, workers
+    )
     analysis = analysis.checked()
-    return plan(analysis)(analysis)
+    return Plan.of(analysis, with_defaults=False).results(analysis)

@@ -28,6 +28,7 @@ _NEGLIGIBLE = 1e-10
 _SMALLEST_PIVOT = 1e-12
 _EVENTS_PER_REGION = 200
 _INDEX_MASK = (1 << 13) - 1
+MOST_PREDICTORS = 8000
 
 
 def solve_paths(
@@ -39,6 +40,34 @@ def solve_paths(
     centroid and level in turn. A region whose row of `correlation` is zero takes no part.
     """
     return _solve_paths(padded_rows(correlation), levels, float(l2))
+
+
+def solve_lasso(gram: np.ndarray, products: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """min ½ wᵀ·gram·w − rᵀw + penalty·‖w‖₁ for each row r of `products`, at ascending penalties.
+
+    Returns penalties × rows × predictors.
+    """
+    bordered = padded_rows(np.pad(gram, (0, 1)))
+    return _solve_lasso(bordered, np.ascontiguousarray(products), penalties.astype(np.float64))
+
+
+@kernel
+def _solve_lasso(gram: np.ndarray, products: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Each target in turn is written into the last row, and is the centroid."""
+    n, width = gram.shape
+    factor = np.empty((n + 4, width))
+    members = np.empty((len(penalties), n), np.int32)
+    values = np.empty((len(penalties), n))
+    sizes = np.empty(len(penalties), np.int64)
+    weights = np.zeros((len(penalties), len(products), n - 1))
+    for target in range(len(products)):
+        gram[n - 1, : n - 1] = products[target]
+        levels = penalties / max(np.abs(products[target]).max(), _SMALLEST_PIVOT)
+        _follow_path(gram, n - 1, levels, 0.0, factor, members, values, sizes)
+        for level in range(len(penalties)):
+            for i in range(sizes[level]):
+                weights[level, target, members[level, i]] = values[level, i]
+    return weights
 
 
 @kernel

@@ -1,0 +1,113 @@
+"""A column about people: its values by person and session, as text or as numbers."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bidsnet.bids.participants import value_key
+from bidsnet.bids.tables import Table
+from bidsnet.errors import DataError, listing
+
+_MISSING_CODES = (-99999, -9999, -999, -99, 999, 9999, 99999)
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class Cell(NamedTuple):
+    person: str
+    session: str | None
+    """None for a value that holds in every session."""
+    text: str
+    path: Path
+    line: int
+
+
+class Subject(NamedTuple):
+    """A person, and the sessions whose scans make up one row of an analysis."""
+
+    person: str
+    sessions: Sequence[str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    cells: Sequence[Cell]
+    """Those that are not missing."""
+
+    @cached_property
+    def looks_numeric(self) -> bool:
+        return 2 * sum(bool(_NUMBER.fullmatch(cell.text)) for cell in self.cells) > len(self.cells)
+
+    def texts(self, subjects: Iterable[Subject]) -> list[str | None]:
+        """Each value in its commonest spelling; None where there is none."""
+        return [self._spelling[value_key(c.text)] if c else None for c in map(self._only, subjects)]
+
+    def numbers(self, subjects: Iterable[Subject], averaged: bool = False) -> np.ndarray:
+        """NaN where there is none. With `averaged`, a person's sessions may differ."""
+        own = [self._of(s) if averaged else list(filter(None, [self._only(s)])) for s in subjects]
+        by_file: dict[Path, dict[Cell, None]] = defaultdict(dict)
+        for cell in (cell for cells in own for cell in cells):
+            by_file[cell.path][cell] = None
+        number: dict[Cell, float] = {}
+        for path, cells in by_file.items():
+            table = Table(path, [self.name], [[c.text] for c in cells], [c.line for c in cells])
+            number |= zip(cells, table.numbers()[:, 0], strict=True)
+        self._check(number)
+        return np.array([np.mean([number[c] for c in cells]) if cells else np.nan for cells in own])
+
+    def _of(self, subject: Subject) -> list[Cell]:
+        """Scans without a session take the values of every session."""
+        cells = self._by_person.get(subject.person, [])
+        if None in subject.sessions:
+            return cells
+        wanted = {None, *(session_key(session or "") for session in subject.sessions)}
+        return [cell for cell in cells if cell.session in wanted]
+
+    def _only(self, subject: Subject) -> Cell | None:
+        cells = self._of(subject)
+        if len(cells) > 1 and len({value_key(cell.text) for cell in cells}) > 1:
+            raise DataError(
+                f"{cells[0].path}: {subject.person} has another {self.name} in each session: "
+                f"{listing(cell.text for cell in cells)}. Name one, as in "
+                f"{self.name}@{cells[0].session}, or use --sessions separate."
+            )
+        return cells[0] if cells else None
+
+    def _check(self, number: dict[Cell, float]) -> None:
+        others = np.array([value for value in number.values() if value not in _MISSING_CODES])
+        for cell, value in number.items():
+            place = f"{cell.path}, line {cell.line} has {value:g} in the column {self.name}"
+            if not np.isfinite(value):
+                raise DataError(f"{place}. Write a number, or n/a.")
+            if value in _MISSING_CODES and (
+                abs(value) > 3 * np.abs(others).max(initial=0) or value < 0 <= others.min(initial=0)
+            ):
+                raise DataError(
+                    f"{place}, which looks like a code for a missing value. Declare it with "
+                    f"--missing {value:g}, or write n/a."
+                )
+
+    @cached_property
+    def _by_person(self) -> dict[str, list[Cell]]:
+        found = defaultdict(list)
+        for cell in self.cells:
+            found[cell.person].append(cell)
+        return dict(found)
+
+    @cached_property
+    def _spelling(self) -> dict[str, str]:
+        counts = Counter(cell.text for cell in self.cells)
+        return {
+            value_key(t): t for t in sorted(counts, key=lambda t: (-counts[t], t), reverse=True)
+        }
+
+
+def session_key(label: str) -> str:
+    """Equal for `ses-01`, `01` and the `1` that a spreadsheet makes of it."""
+    return value_key(label.casefold().removeprefix("ses-"))

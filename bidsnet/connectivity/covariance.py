@@ -1,0 +1,68 @@
+"""Shrunk covariances of z-scored series, and the partial correlations that follow from them."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from bidsnet.contracts import Builder
+from bidsnet.networks import MatrixNetwork, Signals
+
+SHRINKAGE_OF_STORED_MATRICES = 0.2
+_LEAST_SHRINKAGE = 1e-6
+
+
+@dataclass
+class Covariance(Builder):
+    """Covariance of the z-scored series, shrunk towards the identity."""
+
+    methods_text = (
+        "the covariance of the z-scored series, shrunk towards the identity (weight: {shrinkage})"
+    )
+    needs = "correlation"
+    regularises: ClassVar = {"shrinkage": "high"}
+
+    shrinkage: Annotated[float, Field(gt=0, le=1)] | Literal["ledoit-wolf"] = "ledoit-wolf"
+
+    def build(self, signals: Signals) -> MatrixNetwork:
+        present = np.ix_(~signals.missing, ~signals.missing)
+        correlation = signals.correlation[present]
+        if not isinstance(self.shrinkage, str):
+            shrinkage = self.shrinkage
+        elif signals.runs:
+            shrinkage = _ledoit_wolf(signals.series[:, ~signals.missing], correlation)
+        else:
+            shrinkage = SHRINKAGE_OF_STORED_MATRICES
+        shrunk = (1 - shrinkage) * correlation
+        np.fill_diagonal(shrunk, 1)
+        matrix = np.full(signals.correlation.shape, np.nan)
+        matrix[present] = self._finished(shrunk)
+        return MatrixNetwork(signals.regions, signals.missing, matrix)
+
+    def _finished(self, covariance: np.ndarray) -> np.ndarray:
+        return covariance
+
+
+@dataclass
+class Partial(Covariance):
+    """Correlation of each pair of regions given all the others, from the shrunk covariance."""
+
+    methods_text = (
+        "partial correlations, from a covariance shrunk towards the identity (weight: {shrinkage})"
+    )
+    label = "partialcorrelation"
+
+    def _finished(self, covariance: np.ndarray) -> np.ndarray:
+        precision = np.linalg.inv(covariance)
+        roots = np.sqrt(precision.diagonal())
+        partial = (precision + precision.T) / (-2 * np.outer(roots, roots))
+        np.fill_diagonal(partial, 1)
+        return partial
+
+
+def _ledoit_wolf(series: np.ndarray, correlation: np.ndarray) -> float:
+    """Ledoit and Wolf's (2004) shrinkage. With the correlations at hand it needs no product."""
+    size = np.sum(correlation**2)
+    noise = (np.mean(np.einsum("ij,ij->i", series, series) ** 2) - size) / len(series)
+    return float(np.clip(noise / max(size - len(correlation), 1e-300), _LEAST_SHRINKAGE, 1))

@@ -1,0 +1,161 @@
+"""The permutation test: labels are exchanged within site, and the folds stay as they were drawn."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bidsnet.evaluation.evaluator import Evaluator, Request
+from bidsnet.evaluation.fitted import from_decisions
+from bidsnet.evaluation.fitting import FoldTask
+from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
+from bidsnet.evaluation.probes import Probe
+from bidsnet.evaluation.splits import TooFewError, surplus
+from bidsnet.evaluation.stages import uses_labels
+from bidsnet.keys import derive_seed, digest
+from bidsnet.pipeline import Pipeline
+from bidsnet.statistics.scores import is_continuous
+
+DEFAULT_COUNT, DEFAULT_BELOW_PEOPLE = 1000, 100
+_QUICK_AT_ONCE, _SLOW_AT_ONCE = 1000, 50
+
+
+def is_quick(pipeline: Pipeline) -> bool:
+    """Whether one factorisation serves every permutation."""
+    is_label_free = not pipeline.tuned and not any(map(uses_labels, pipeline.steps.values()))
+    return is_label_free and hasattr(pipeline.model.cls, "decide_for_labellings")
+
+
+def exchanged(
+    labels: np.ndarray,
+    people: Sequence[str],
+    groups: Sequence[str],
+    sites: Sequence[str],
+    seeds: Sequence[int],
+) -> np.ndarray:
+    """For each seed, the labels moved between like groups and shuffled within each.
+
+    A group is a family or a lone person. Groups are alike if they have as many members, at the
+    same sites. A member is a person or, if anyone's label differs between sessions, a session.
+    """
+    by_person = len(set(zip(people, labels.tolist(), strict=True))) == len(set(people))
+    names = np.array(people) if by_person else np.arange(len(labels))
+    _, first_rows, member_of = np.unique(names, return_index=True, return_inverse=True)
+    members = defaultdict(list)
+    for member, row in enumerate(first_rows):
+        members[groups[row]].append((sites[row], member))
+    alike = defaultdict(list)
+    for own in map(sorted, members.values()):
+        alike[tuple(site for site, _ in own)].append([member for _, member in own])
+    blocks = [
+        (np.array(rows), np.unique(key, return_inverse=True)[1]) for key, rows in alike.items()
+    ]
+    sources = np.empty((len(seeds), len(first_rows)), int)
+    for source, generator in zip(sources, map(np.random.default_rng, seeds), strict=True):
+        for block, site_of in blocks:
+            within = np.argsort(site_of + generator.random(block.shape), axis=1)
+            source[block] = np.take_along_axis(generator.permutation(block), within, axis=1)
+    return labels[first_rows][sources][:, member_of]
+
+
+@dataclass(frozen=True, eq=False)
+class _Relabelled(Probe):
+    """Permutations × held-out rows × answers."""
+
+    name: str
+    number: int
+    labels: np.ndarray = field(compare=False)
+    """Of the training rows and those that leave-one-out omits, in their order."""
+    groups: np.ndarray = field(compare=False)
+
+    @property
+    def job(self) -> int:
+        return self.number
+
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        if not is_quick(pipeline):
+            return np.array([self._refitted(task, pipeline, labels) for labels in self.labels])
+        fitted, (stage, splits, _) = task.fit(pipeline), task.prepare(pipeline)
+        labels = self.labels[:, np.isin(task.fold.unbalanced().train, task.fold.train)]
+        (X, blocks), new = stage.output, stage.apply(task.inputs, task.fold.test)
+        decisions = fitted.model.decide_for_labellings(X, labels, new, splits, blocks)
+        return from_decisions(fitted.model, decisions)
+
+    def _refitted(self, task: FoldTask, pipeline: Pipeline, labels: np.ndarray) -> np.ndarray:
+        fold, groups = task.fold.unbalanced(), self.groups
+        if task.fold.omitted:  # thin this labelling as the true one was thinned
+            spare = surplus(labels, np.bincount(task.labels), task.seed)
+            fold = replace(fold, train=np.delete(fold.train, spare))
+            labels, groups = np.delete(labels, spare), np.delete(groups, spare)
+        n_classes = 0 if is_continuous(labels) else task.labels.max() + 1
+        uninformed = np.zeros((len(fold.test), n_classes + 1 if n_classes > 2 else 2))
+        if n_classes and np.bincount(labels, minlength=n_classes).min() < 2:
+            return uninformed
+        other = replace(task, fold=fold, labels=labels, groups=groups, slow_models=None)
+        try:
+            return other.fit(pipeline).answers(task.inputs, fold.test)
+        except TooFewError:  # a class has ended up in one family
+            return uninformed
+
+
+@dataclass(frozen=True, eq=False)
+class PermutationTest:
+    evaluator: Evaluator
+    people: Sequence[str]
+    sites: Sequence[str]
+    asked: int | None
+    """None gives quick pipelines a test in a small cohort."""
+
+    def count(self, pipeline: Pipeline) -> int:
+        if self.asked is not None:
+            return self.asked
+        return DEFAULT_COUNT * (is_quick(pipeline) and len(set(self.people)) < DEFAULT_BELOW_PEOPLE)
+
+    def requests(self, pipeline: Pipeline) -> list[Request]:
+        """By fold, then by batch of permutations. Of random clusterings, the first is used."""
+        count, size = self.count(pipeline), _QUICK_AT_ONCE if is_quick(pipeline) else _SLOW_AT_ONCE
+        requests = []
+        for fold in self.evaluator.folds_of(pipeline) if count else ():
+            rows = fold.unbalanced().train
+            for start in range(0, count, size):
+                labels = self._labellings[start : start + size, rows]
+                name = digest(self._key, start, len(labels))
+                number = 0 if is_quick(pipeline) else 1 + start
+                probe = _Relabelled(name, number, labels, self.evaluator.samples.groups[rows])
+                requests.append(Request(pipeline, fold, probe))
+        return requests
+
+    def null(self, pipeline: Pipeline) -> np.ndarray | None:
+        """Permutations × metrics."""
+        requests = self.requests(pipeline)
+        if not requests:
+            return None
+        by_fold = defaultdict(list)
+        for request, batch in zip(
+            requests, self.evaluator.fetch(requests, "Permutations"), strict=True
+        ):
+            by_fold[request.fold].append(batch)
+        runs = ((fold.repeat, fold, np.concatenate(batches)) for fold, batches in by_fold.items())
+        sets = held_out_sets(self.evaluator.scheme, runs)
+        return mean_metrics(sets, self._labellings[: self.count(pipeline)])
+
+    @cached_property
+    def _key(self) -> str:
+        return digest(list(self.people), list(self.sites))
+
+    @cached_property
+    def _labellings(self) -> np.ndarray:
+        samples, count = self.evaluator.samples, self.asked or DEFAULT_COUNT
+        seeds = [derive_seed(self.evaluator.seed, "permutation", number) for number in range(count)]
+        labels = exchanged(samples.labels, self.people, samples.groups.tolist(), self.sites, seeds)
+        return labels if is_continuous(labels) else labels.astype(np.int8)
+
+
+def permutation_p(observed: float, null: np.ndarray, higher_is_better: bool) -> float:
+    null = null[~np.isnan(null)]
+    if np.isnan(observed) or not len(null):
+        return np.nan
+    gains = null - observed if higher_is_better else observed - null
+    return (1 + np.sum(gains >= -1e-12)) / (1 + len(null))

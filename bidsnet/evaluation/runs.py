@@ -1,0 +1,64 @@
+"""Every fit of a pipeline, and the metrics that follow from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bidsnet.evaluation.evaluator import Evaluation, Evaluator
+from bidsnet.evaluation.metrics import Estimate, HeldOut, estimates, held_out_sets
+from bidsnet.evaluation.probes import Outcome
+from bidsnet.evaluation.splits import Fold
+from bidsnet.pipeline import Pipeline
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    evaluation: Evaluation
+    pipeline: Pipeline
+    fits: Sequence[tuple[int, Fold, Outcome]]
+    """The repeat, the fold and the outcome of each."""
+
+    @property
+    def named(self) -> dict[str, str]:
+        """The columns that name it in a table."""
+        return {"pipeline": self.pipeline.name, **self.pipeline.conditions}
+
+    @cached_property
+    def sets(self) -> list[HeldOut]:
+        answers = ((repeat, fold, np.array(o.answers)) for repeat, fold, o in self.fits)
+        return held_out_sets(self.evaluation.scheme, answers)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        return self._estimates(self.evaluation.seed)
+
+    @cached_property
+    def point_estimates(self) -> dict[str, Estimate]:
+        """Without the bootstrap."""
+        return self._estimates(None)
+
+    def _estimates(self, seed: int | None) -> dict[str, Estimate]:
+        return estimates(self.sets, self.evaluation.samples, self.evaluation.scheme, seed)
+
+
+def run_pipelines(
+    evaluator: Evaluator, pipelines: Sequence[Pipeline], label: str, most_draws: int | None = None
+) -> list[Runs]:
+    """Each draw of a random builder counts as further repeats."""
+    draws = [pipeline.draws()[:most_draws] for pipeline in pipelines]
+    outcomes = iter(evaluator.run([draw for several in draws for draw in several], label))
+    repeats = evaluator.folds[-1].repeat
+    return [
+        Runs(
+            evaluator,
+            pipeline,
+            [
+                (draw.draw * repeats + fold.repeat, fold, outcome)
+                for draw in several
+                for fold, outcome in zip(evaluator.folds_of(draw), next(outcomes), strict=True)
+            ],
+        )
+        for pipeline, several in zip(pipelines, draws, strict=True)
+    ]

@@ -1,0 +1,85 @@
+"""QC-FC: how far head motion still shapes each correlation, by distance too."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet.figures.cohort import motion_figure
+from bidsnet.pipeline import Pipeline, parse_pipeline
+from bidsnet.statistics.linear import column_correlations, correlation
+from bidsnet.statistics.multiple import benjamini_hochberg
+
+logger = logging.getLogger(__name__)
+_FEWEST_PEOPLE = 5
+_COLUMNS = {
+    "feature": "The pair of regions.",
+    "distance": "Between their centres, in mm; n/a without coordinates.",
+    "r": "The correlation across people of their Pearson correlation with mean motion.",
+    "p": "Its two-sided p-value.",
+    "p_fdr": "That p-value after Benjamini-Hochberg correction over the pairs.",
+    "people": "Those whose motion is on record.",
+    "median_abs_r": "The median of |r| over the pairs.",
+    "median_abs_r_by_chance": "What that median would be if motion had no effect.",
+    "share_significant": "The share of pairs with an uncorrected p under 0.05.",
+    "distance_dependence": "Spearman's correlation of r with distance.",
+}
+
+
+@dataclass
+class MotionAndEdges(Explainer):
+    """QC-FC: each Pearson edge's correlation with mean motion, and its dependence on distance."""
+
+    targets: ClassVar = "any"
+    is_default = True
+    uses_motion = True
+
+    def features_used(self, pipelines: Sequence[Pipeline]) -> list[Pipeline]:
+        return [parse_pipeline("pearson+edges+ridge").on_parts([pipelines[0].views[0].part], {})]
+
+    def explain(self, context: Context) -> list[Finding]:
+        if context.motion is None or context.motion.count() < _FEWEST_PEOPLE:
+            logger.info("qc-fc is left out: too little motion is on record.")
+            return []
+        (pearson,) = self.features_used(context.pipelines)
+        (columns,), has = context.columns(pearson), context.motion.notna().to_numpy()
+        r, p = column_correlations(
+            context.features(pearson)[has], context.motion.to_numpy(float)[has]
+        )
+        distance = r * np.nan
+        if context.atlas.coordinates:
+            ends = np.array(context.atlas.coordinates)[columns.regions]
+            distance = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1).round(1)
+        table = pd.DataFrame({"feature": columns.names, "distance": distance, "r": r, "p": p})
+        table["p_fdr"] = benjamini_hochberg(p)
+        tested, t = table.dropna(subset="r"), stats.t.ppf(0.75, has.sum() - 2)
+        summary = {
+            "people": has.sum(),
+            "median_abs_r": tested["r"].abs().median(),
+            "median_abs_r_by_chance": t / np.sqrt(t**2 + has.sum() - 2),
+            "share_significant": (tested["p"] < 0.05).mean(),
+            "distance_dependence": correlation(*tested[["r", "distance"]].rank().to_numpy().T)[0],
+        }
+        caption = (
+            "Each connection's correlation, across people, with mean head motion (QC-FC). After "
+            "good denoising these centre on zero, about 5% are significant, and they do not depend "
+            "on the distance between the regions."
+        )
+        figures, overall = {"qc-fc": motion_figure(tested)}, pd.DataFrame([summary])
+        return [
+            Finding(
+                "qc-fc",
+                "Does motion shape the connections?",
+                caption,
+                table,
+                _COLUMNS,
+                figures,
+                overall,
+            ),
+            Finding("qc-fc-summary", "", "QC-FC over all pairs of regions.", overall, _COLUMNS),
+        ]

@@ -1,0 +1,175 @@
+"""Inside `gcn` and `mlp`: what they learn, how they train, and what graph they see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bidsnet.evaluation.fitted import side_inputs
+from bidsnet.evaluation.fitting import FoldTask
+from bidsnet.evaluation.probes import Probe
+from bidsnet.explainers.contract import Context, Finding, ModelExplainer
+from bidsnet.figures.neural import curves_figure, edge_weights_figure, embedding_figure
+from bidsnet.models.population_graph import SIMILARITIES
+from bidsnet.pipeline import Pipeline
+
+_MOST_EPOCHS_SHOWN, _BINS = 250, 50
+_LAYERS = ("input", "last hidden layer")
+_CURVES = ["training_loss", "training_accuracy", "validation_loss", "validation_accuracy"]
+_COLUMNS = {
+    "layer": "The model's input, or its last hidden layer.",
+    "role": "Whether the person's label was trained on.",
+    "truth": "The observed class or value.",
+    "x": "The first t-SNE coordinate.",
+    "y": "The second.",
+    "epoch": "The number of training steps taken.",
+    "training_loss": "The mean cross-entropy, or half squared error, of the training nodes.",
+    "training_accuracy": "Their accuracy, under the model's class weights.",
+    "validation_loss": "The same loss of the validation nodes, on which training stops.",
+    "validation_accuracy": "Their accuracy.",
+    "similarity": "The similarity that weighs the edges.",
+    "weight": f"The middle of one of {_BINS} equal bins between 0 and 1.",
+    "share": "The share of all pairs of nodes in that bin, before the graph is cut.",
+}
+
+
+class _Embedded(Probe):
+    """Layers × the training rows, then the held-out ones × 2."""
+
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        from sklearn.manifold import TSNE
+
+        fitted, rows = task.fit(pipeline), np.r_[task.fold.train, task.fold.test]
+        X = fitted.stage.apply(task.inputs, rows)
+        if fitted.has_seen(rows):
+            side = side_inputs(fitted.pipeline, task.inputs, fitted.visible)
+            hidden = fitted.model.transduce(fitted.stage.output.values, **side)[1][
+                fitted.positions(rows)
+            ]
+        else:
+            hidden = fitted.model.embed(X, **side_inputs(fitted.pipeline, task.inputs, rows))
+        tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), random_state=task.seed)
+        layers = [np.pad(v / (v.std() or 1), ((0, 0), (0, 1))) for v in (X, hidden.astype(float))]
+        return np.array(
+            [tsne.fit_transform(v) if np.ptp(v, axis=0).any() else 0 * v[:, :2] for v in layers]
+        )
+
+
+class _History(Probe):
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        return task.fit(pipeline).model.history_.reshape(-1, len(_CURVES))
+
+
+class _WeightShares(Probe):
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        weights = task.fit(pipeline).model.edge_weights().values()
+        return np.array([np.histogram(w.clip(max=1), _BINS, (0, 1))[0] / len(w) for w in weights])
+
+
+@dataclass
+class Embedding(ModelExplainer):
+    """t-SNE of a neural model's input and of its last hidden layer."""
+
+    needs = "a pipeline with a neural model"
+    first_fold_only = True
+    methods_text = "The input and the last hidden layer were drawn by t-SNE [@maaten2008]."
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        return hasattr(pipeline.model.cls, "embed")
+
+    def probe(self, context: Context, pipeline: Pipeline) -> Probe:
+        return _Embedded()
+
+    def explain(self, context: Context) -> list[Finding]:
+        tables, samples = [], context.evaluator.samples
+        for pipeline in context.pipelines:
+            ((fold, layers),) = self.probed(context, pipeline)
+            rows = np.r_[fold.train, fold.test]
+            truth = (
+                np.array(samples.classes)[samples.labels[rows]]
+                if samples.classes
+                else samples.labels[rows]
+            )
+            roles = np.repeat(["training", "held out"], [len(fold.train), len(fold.test)])
+            people = context.identities.iloc[rows].assign(
+                pipeline=pipeline.name, role=roles, truth=truth
+            )
+            tables += [
+                people.assign(layer=name, x=x, y=y)
+                for name, (x, y) in zip(_LAYERS, layers.swapaxes(1, 2), strict=True)
+            ]
+        table = pd.concat(tables, ignore_index=True)
+        caption = (
+            "People of the first split, placed by t-SNE so that similar ones lie close. The "
+            "network was trained to separate the pale points, so judge it by the solid ones, "
+            "which were held out. The axes have no unit."
+        )
+        figures = {"embedding": embedding_figure(table, context.classes)}
+        return [Finding("embedding", "What the network learns", caption, table, _COLUMNS, figures)]
+
+
+@dataclass
+class Curves(Embedding):
+    """A neural model's training and validation loss and accuracy, by epoch."""
+
+    first_fold_only = False
+    methods_text = ""
+
+    def probe(self, context: Context, pipeline: Pipeline) -> Probe:
+        return _History()
+
+    def explain(self, context: Context) -> list[Finding]:
+        tables = []
+        for pipeline in context.pipelines:
+            for fold, history in self.probed(context, pipeline):
+                epochs = np.unique(np.linspace(0, len(history) - 1, _MOST_EPOCHS_SHOWN).astype(int))
+                named = {"pipeline": pipeline.name, "repeat": fold.repeat, "fold": fold.name}
+                tables.append(
+                    pd.DataFrame(
+                        named
+                        | {"epoch": epochs}
+                        | dict(zip(_CURVES, history[epochs].T, strict=True))
+                    )
+                )
+        table = pd.concat(tables, ignore_index=True)
+        table = table if context.classes else table.drop(columns=_CURVES[1::2])
+        caption = (
+            "A line for each split: the chosen settings on its first validation set, which is a "
+            "part of the training fold. A gap between the colours is overfitting. The model keeps "
+            "the epoch with the lowest validation loss; tuning.tsv has it."
+        )
+        return [
+            Finding(
+                "curves", "Training", caption, table, _COLUMNS, {"curves": curves_figure(table)}
+            )
+        ]
+
+
+@dataclass
+class EdgeWeights(ModelExplainer):
+    """The distribution of the population graph's edge weights, under each similarity."""
+
+    needs = "a pipeline with gcn"
+    first_fold_only = True
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        return hasattr(pipeline.model.cls, "edge_weights")
+
+    def probe(self, context: Context, pipeline: Pipeline) -> Probe:
+        return _WeightShares()
+
+    def explain(self, context: Context) -> list[Finding]:
+        middles = ((np.arange(_BINS) + 0.5) / _BINS).round(6)
+        table = pd.concat(
+            pd.DataFrame(
+                {"pipeline": pipeline.name, "similarity": name, "weight": middles, "share": shares}
+            )
+            for pipeline in context.pipelines
+            for name, shares in zip(SIMILARITIES, self.probed(context, pipeline)[0][1], strict=True)
+        ).reset_index(drop=True)
+        caption = (
+            "The similarity of every pair of people in the first split's graph, before each keeps "
+            "only the strongest edges. A narrow peak means that all pairs look about equally alike."
+        )
+        figures = {"edge-weights": edge_weights_figure(table)}
+        return [Finding("edge-weights", "The population graph", caption, table, _COLUMNS, figures)]

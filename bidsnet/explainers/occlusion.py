@@ -1,0 +1,139 @@
+"""How much of a pipeline's held-out score depends on each network, and on each region."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from bidsnet.evaluation.metrics import held_out_sets, mean_metrics, metric_names
+from bidsnet.evaluation.occluding import Occluded
+from bidsnet.evaluation.permutations import permutation_p
+from bidsnet.explainers.contract import Context, Finding, ModelExplainer
+from bidsnet.figures.importance import occlusion_figure
+from bidsnet.figures.style import METRIC_NAMES
+from bidsnet.pipeline import Pipeline
+from bidsnet.signals.atlas import Atlas
+from bidsnet.statistics.multiple import benjamini_hochberg
+
+_COLUMNS = {
+    "network": "The network that is blanked out; a single region, if the atlas has no networks.",
+    "region": "The one region that is blanked out.",
+    "regions": "How many regions that is.",
+    "drop": "The held-out score that is lost: the metric that tuning goes by, or r.",
+    "drop_per_region": "The drop divided by the number of regions.",
+    "p": "(1 + b) / (1 + m): b of m random region sets of this size lose as much. For a single "
+    "region the sets are all the other regions.",
+    "p_fdr": "The p-value after Benjamini-Hochberg correction over a pipeline's rows.",
+}
+
+
+@dataclass
+class Occlusion(ModelExplainer):
+    """The held-out score that is lost without each network, against random region sets."""
+
+    needs = "one of the pipelines in occlusion.pipelines"
+    methods_text = (
+        "Each network was occluded in turn without refitting, and its loss of held-out score was "
+        "compared with that of {random_sets} random region sets of its size."
+    )
+
+    random_sets: Annotated[int, Field(ge=1, le=10_000)] = 200
+    pipelines: tuple[str, ...] = ()
+    random_state: int = 0
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        return not self.pipelines or pipeline.name in self.pipelines
+
+    def probe(self, context: Context, pipeline: Pipeline) -> Occluded:
+        """No region; each region; each network; then the random sets of each size."""
+        networks, count = _networks(context.atlas), len(context.atlas.names)
+        generator = np.random.default_rng(self.random_state)
+        ranks = generator.permuted(np.tile(np.arange(count), (self.random_sets, 1)), axis=1)
+        sets = [np.zeros(count, bool), np.eye(count, dtype=bool), *networks.values()]
+        sets += [ranks < size for size in _sizes(networks)]
+        return Occluded(np.vstack(sets), [own.regions for own in context.columns(pipeline)])
+
+    def explain(self, context: Context) -> list[Finding]:
+        atlas, metric = context.atlas, context.evaluator.main_metric
+        found = [self._tables(context, pipeline) for pipeline in context.pipelines]
+        table, by_region = (
+            pd.concat(tables, ignore_index=True) for tables in zip(*found, strict=True)
+        )
+        unit = "network" if _networks(atlas) else "region"
+        caption = (
+            f"The held-out {METRIC_NAMES[metric]} that is lost when a {unit} is blanked out and "
+            "nothing is "
+            "refitted. Edges are set to zero, and other features to their training mean. A star "
+            f"marks a {unit} that loses more than 95% of random region sets of its size, before "
+            "correction. Where other regions carry the same information, a region can matter "
+            "and still lose nothing."
+        )
+        figures = {"occlusion": occlusion_figure(found, atlas, metric)}
+        top = table.groupby("pipeline", sort=False).head(15)
+        return [
+            Finding(
+                "occlusion",
+                f"Which {unit}s does the score depend on?",
+                caption,
+                table,
+                _COLUMNS,
+                figures,
+                top,
+            ),
+            Finding(
+                "occlusion-regions",
+                "",
+                "The score lost without each single region.",
+                by_region,
+                _COLUMNS,
+            ),
+        ]
+
+    def _tables(self, context: Context, pipeline: Pipeline) -> tuple[pd.DataFrame, pd.DataFrame]:
+        evaluator, names, networks = (
+            context.evaluator,
+            context.atlas.names,
+            _networks(context.atlas),
+        )
+        runs = ((fold.repeat, fold, answers) for fold, answers in self.probed(context, pipeline))
+        scores = mean_metrics(held_out_sets(evaluator.scheme, runs), evaluator.samples.labels)
+        scores = scores[:, metric_names(evaluator.samples).index(evaluator.main_metric)]
+        single, own, random = np.split(
+            scores[0] - scores[1:], [len(names), len(names) + len(networks)]
+        )
+        null = dict(zip(_sizes(networks), random.reshape(-1, self.random_sets), strict=True))
+        of_regions = [
+            (name, 1, drop, permutation_p(drop, np.delete(single, i), True))
+            for i, (name, drop) in enumerate(zip(names, single, strict=True))
+        ]
+        of_networks = [
+            (name, members.sum(), drop, permutation_p(drop, null[members.sum()], True))
+            for (name, members), drop in zip(networks.items(), own, strict=True)
+        ]
+        by_region = _table(pipeline, of_regions).rename(columns={"network": "region"})
+        return _table(pipeline, of_networks or of_regions), by_region.drop(
+            columns=["regions", "drop_per_region"]
+        )
+
+
+def _table(pipeline: Pipeline, rows: list[tuple[str, int, float, float]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=["network", "regions", "drop", "p"])
+    table.insert(0, "pipeline", pipeline.name)
+    table.insert(4, "drop_per_region", table["drop"] / table["regions"])
+    table["p_fdr"] = benjamini_hochberg(table["p"].to_numpy(float))
+    return table.sort_values("drop", ascending=False, kind="stable")
+
+
+def _networks(atlas: Atlas) -> dict[str, np.ndarray]:
+    """Which regions are in each; none unless there are several."""
+    labels = np.array(atlas.networks or ())
+    found = {
+        name: labels == name for name in dict.fromkeys(labels.tolist()) if name not in ("", "n/a")
+    }
+    return found if len(found) > 1 else {}
+
+
+def _sizes(networks: dict[str, np.ndarray]) -> list[int]:
+    return sorted({int(members.sum()) for members in networks.values()})

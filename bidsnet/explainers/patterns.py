@@ -1,0 +1,163 @@
+"""The activation patterns of linear models (Haufe et al. 2014).
+
+A weight can be large only to cancel noise. The pattern, cov(feature, score), is large only where
+a feature carries what the score does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bidsnet.evaluation.fitting import FoldTask
+from bidsnet.evaluation.probes import Probe
+from bidsnet.explainers.contract import Context, Finding, ModelExplainer
+from bidsnet.figures.importance import patterns_figure
+from bidsnet.pipeline import Pipeline
+
+_COLUMNS = {
+    "class": "Of more than two classes, the one whose score it is.",
+    "view": "The view's number in the pipeline, with its builder and features.",
+    "feature": "The feature's name.",
+    "region": "The region, or the first that the feature involves.",
+    "other_region": "The last region, where it involves several.",
+    "network": "The network of a feature's first region.",
+    "other_network": "The network of its last region.",
+    "features": "How many features are averaged.",
+    "pattern": "The covariance of the feature with the standardised score in the training fold, as "
+    "a mean over the folds. Positive: higher with the positive class, or with the target.",
+    "sd": "Its standard deviation over the folds.",
+    "stability": "The share of folds in which it has the mean's sign. Folds share most of their "
+    "people, so even noise is fairly stable.",
+    "strength": "The root mean square of the features' patterns.",
+}
+
+
+class _Pattern(Probe):
+    """Outputs × the columns of all views."""
+
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        fitted = task.fit(pipeline)
+        scores = fitted.stage.output.values @ np.atleast_2d(fitted.model.coef_).T
+        scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
+        return np.hstack([scores.T @ s.output.values for s in fitted.stage.sources]) / len(scores)
+
+
+@dataclass
+class Patterns(ModelExplainer):
+    """Haufe patterns of linear models by edge, region and network pair, with their stability."""
+
+    needs = "a pipeline with a linear model, such as ridge or logistic"
+    is_default = True
+    methods_text = "Linear models were interpreted through their activation patterns [@haufe2014]."
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        return pipeline.model.is_linear
+
+    def probe(self, context: Context, pipeline: Pipeline) -> Probe:
+        return _Pattern()
+
+    def explain(self, context: Context) -> list[Finding]:
+        found = [own for pipeline in context.pipelines for own in self._tables(context, pipeline)]
+        edges, regions, networks = (
+            pd.concat(t, ignore_index=True) for t in zip(*found, strict=True)
+        )
+        positive = context.classes[1] if len(context.classes) == 2 else ""
+        higher = f"in {positive}" if positive else "with the score"
+        caption = (
+            "Each feature's covariance with the model's score (its activation pattern), averaged "
+            f"over the training folds. Orange is higher {higher}, and blue is lower. A pattern "
+            "says what the model responds to, and is worth reading only if the model beats chance "
+            "and the covariates. Stability is the share of folds that agree on the sign. A "
+            "region paired with itself is the diagonal of tangent features: how much of its "
+            "signal the other regions do not share."
+        )
+        top = pd.concat([own[:10] for own, _, _ in found]).drop(
+            columns=["region", "other_region", "sd"]
+        )
+        top = top.drop(columns="view") if top["view"].nunique() == 1 else top
+        figures = {"patterns": patterns_figure(found, context.atlas, higher)}
+        findings = [
+            Finding("patterns", "Where in the brain?", caption, edges, _COLUMNS, figures, top),
+            Finding(
+                "patterns-regions", "", "The patterns of each region's features.", regions, _COLUMNS
+            ),
+            Finding(
+                "patterns-networks",
+                "",
+                "The patterns of each pair of networks.",
+                networks,
+                _COLUMNS,
+            ),
+        ]
+        return [finding for finding in findings if len(finding.table)]
+
+    def _tables(self, context: Context, pipeline: Pipeline) -> list[list[pd.DataFrame]]:
+        """Features, regions and network pairs, for each output and view."""
+        patterns = np.array([values for _, values in self.probed(context, pipeline)])
+        views, tables = context.columns(pipeline), []
+        ends = np.cumsum([len(columns.names) for columns in views])[:-1]
+        for output, of_output in enumerate(patterns.swapaxes(0, 1)):
+            by_view = zip(pipeline.views, views, np.split(of_output, ends, axis=1), strict=True)
+            for number, (view, columns, by_fold) in enumerate(by_view, 1):
+                named = {"pipeline": pipeline.name}
+                named |= {"class": context.classes[output]} if patterns.shape[1] > 1 else {}
+                named["view"] = f"{number}: {view.builder.name}+{view.features.name}"
+                first, last = columns.regions[:, 0], columns.regions[:, -1]
+                names = np.array(context.atlas.names, object)
+                features = {"feature": columns.names, "region": names[first]}
+                features["other_region"] = np.where(first == last, None, names[last])
+                each = [
+                    pd.DataFrame(features | _summary(by_fold)).sort_values(
+                        "pattern", key=lambda v: -v.abs(), kind="stable"
+                    ),
+                    _by_region(by_fold, first, last, names),
+                    _by_network(by_fold, first, last, context.atlas.networks),
+                ]
+                tables.append([t.assign(**named)[[*named, *t.columns]] for t in each])
+        return tables
+
+
+def _summary(by_fold: np.ndarray) -> dict[str, np.ndarray]:
+    mean = by_fold.mean(axis=0)
+    spread = by_fold.std(axis=0, ddof=1) if len(by_fold) > 1 else mean * np.nan
+    agreeing = np.mean(by_fold * mean > 0, axis=0) if len(by_fold) > 1 else spread
+    return {"pattern": mean, "sd": spread, "stability": agreeing}
+
+
+def _grouped(
+    by_fold: np.ndarray, groups: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """The groups that have columns, and a row for each."""
+    present, group_of, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    means = sparse.csr_array(
+        (1 / counts[group_of], (group_of, columns)), (len(present), by_fold.shape[1])
+    )
+    strength = np.sqrt(means @ by_fold.mean(axis=0) ** 2)
+    summary = {"features": counts, **_summary((means @ by_fold.T).T), "strength": strength}
+    return present, pd.DataFrame(summary)
+
+
+def _by_region(
+    by_fold: np.ndarray, first: np.ndarray, last: np.ndarray, names: np.ndarray
+) -> pd.DataFrame:
+    pairs = np.flatnonzero(first != last)
+    regions, table = _grouped(
+        by_fold, np.r_[first, last[pairs]], np.r_[np.arange(len(first)), pairs]
+    )
+    table.insert(0, "region", names[regions])
+    return table.sort_values("strength", ascending=False, kind="stable")
+
+
+def _by_network(
+    by_fold: np.ndarray, first: np.ndarray, last: np.ndarray, networks: tuple[str, ...] | None
+) -> pd.DataFrame:
+    if not networks:
+        return pd.DataFrame()
+    codes, names = pd.factorize(np.array(networks, object))
+    low, high = np.sort([codes[first], codes[last]], axis=0)
+    pairs, table = _grouped(by_fold, low * len(names) + high, np.arange(len(first)))
+    table.insert(0, "network", names[pairs // len(names)])
+    table.insert(1, "other_network", names[pairs % len(names)])
+    return table

@@ -1,0 +1,93 @@
+"""Covariances in the tangent space at the training fold's mean (Varoquaux et al. 2010).
+
+    features of C = the upper triangle of log(R^-½ · C · R^-½), with the diagonal over √2
+
+Their Euclidean length is then proportional to the geodesic distance from the reference R.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bidsnet.contracts import Columns, Features
+from bidsnet.features.edges import pair_columns, upper_triangle
+from bidsnet.networks import MatrixNetwork
+
+_SINGULAR, _RAISED_TO = 1e-6, 0.05
+_TOLERANCE, _MOST_STEPS = 1e-4, 50
+
+
+@dataclass
+class Tangent(Features):
+    """Each covariance's departure from the training fold's mean, in the tangent space."""
+
+    methods_text = (
+        "its embedding in the tangent space at the training set's {reference} mean [@varoquaux2010]"
+    )
+    stateless = False
+
+    reference: Literal["geometric", "arithmetic"] = "geometric"
+
+    def fit(self, networks: Sequence[MatrixNetwork]) -> Self:
+        self.notes_: list[str] = []
+        mean = sum(map(self._definite, networks)) / len(networks)
+        self.whitening_ = _function(np.asarray(mean), lambda values: values**-0.5)
+        if self.reference == "geometric":
+            self._move_to_geometric_mean(networks)
+        return self
+
+    def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
+        size = len(self.whitening_)
+        rows = np.empty((len(networks), size * (size + 1) // 2))
+        for row, logarithm in zip(rows, self._logarithms(networks, self.whitening_), strict=True):
+            row[:-size], row[-size:] = upper_triangle(logarithm), logarithm.diagonal() / np.sqrt(2)
+        return rows
+
+    def columns(self, regions: Sequence[str]) -> Columns:
+        pairs, own = pair_columns(tuple(regions)), np.arange(len(regions))
+        names = [*pairs.names, *(f"{name}--{name}" for name in regions)]
+        return Columns(names, np.vstack([pairs.regions, np.column_stack([own, own])]))
+
+    def _move_to_geometric_mean(self, networks: Sequence[MatrixNetwork]) -> None:
+        """Gradient descent with Barzilai-Borwein steps, in a frame that moves with the mean."""
+        frame, step, earlier = self.whitening_, 1.0, None
+        for _ in range(_MOST_STEPS):
+            gradient = sum(self._logarithms(networks, frame), np.zeros(frame.shape)) / len(networks)
+            if earlier is not None:
+                step *= np.sum(earlier**2) / max(np.sum(earlier * (earlier - gradient)), 1e-300)
+            step, earlier = min(step, 1.0), gradient
+            frame = _function(-step / 2 * gradient, np.exp) @ frame
+            if np.linalg.norm(gradient) < _TOLERANCE * np.sqrt(len(frame)):
+                break
+        self.whitening_ = _function(frame.T @ frame, np.sqrt)
+
+    def _logarithms(
+        self, networks: Sequence[MatrixNetwork], frame: np.ndarray
+    ) -> Iterable[np.ndarray]:
+        """In single precision, which halves the time and leaves errors near 1e-5."""
+        frame = frame.astype(np.float32)
+        for network in networks:
+            whitened = frame @ self._definite(network).astype(np.float32) @ frame.T
+            values, vectors, _ = lapack.ssyevd(whitened.T, overwrite_a=True)
+            yield (vectors * np.log(np.maximum(values, 1e-7 * values[-1]))) @ vectors.T
+
+    def _definite(self, network: MatrixNetwork) -> np.ndarray:
+        """A missing region enters as uncorrelated, with unit variance."""
+        matrix = network.matrix
+        if network.missing.any():
+            matrix = np.nan_to_num(matrix) + np.diag(network.missing)
+        identity = np.eye(len(matrix)) * (matrix.diagonal().mean() or 1.0)
+        if not lapack.dpotrf((matrix - _SINGULAR / 2 * identity).T, overwrite_a=True, clean=0)[1]:
+            return matrix
+        self.notes_ = ["some matrices had no logarithm, and were shrunk first; use covariance"]
+        lowest = np.linalg.eigvalsh(matrix)[0] / identity[0, 0]
+        share = (_RAISED_TO - lowest) / (1 - lowest)
+        return (1 - share) * matrix + share * identity
+
+
+def _function(matrix: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * function(values)) @ vectors.T

@@ -1,0 +1,117 @@
+"""Which networks, regions and connections a model relies on."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bidsnet.figures.regions import add_legend, glass_brain
+from bidsnet.figures.style import COLOURS, DIVERGING, METRIC_NAMES, heatmap, shortened, styled
+from bidsnet.signals.atlas import Atlas
+
+_MOST_BARS, _MOST_EDGES, _MOST_ROWS = 15, 40, 12
+
+
+@styled()
+def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, metric: str) -> Figure:
+    """For each pipeline, its networks' table and its regions'."""
+    figure, rows = _rows([own[0] for own in tables], 3.1)
+    loss = f"{METRIC_NAMES[metric]} lost"
+    for row, (networks, regions) in zip(rows, tables, strict=False):
+        has_networks = networks["regions"].max() > 1
+        widths = [1.0] + [0.7] * has_networks + [1.2, 1] * bool(atlas.coordinates)
+        bars, *others = row.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
+        top = networks[:_MOST_BARS]
+        labels = [
+            shortened(n) + " *" * (p < 0.05) for n, p in zip(top["network"], top["p"], strict=True)
+        ]
+        _bars(bars, labels, top["drop"], loss)
+        if has_networks:
+            _bars(others.pop(0), [""] * len(top), top["drop_per_region"], f"{loss} per region")
+        lost = regions.set_index("region")["drop"].clip(lower=0)
+        for axes, direction in zip(others, "xz", strict=False):
+            place = glass_brain(axes, atlas, direction)
+            x, y = np.transpose([place[name] for name in lost.index])
+            axes.scatter(x, y, 90 * lost / (lost.max() or 1), COLOURS[1], alpha=0.7, linewidths=0)
+        if others:
+            others[0].set_title(
+                f"Single regions; the largest dot loses {lost.max():.2g}", fontsize=8
+            )
+    return figure
+
+
+@styled()
+def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, higher: str) -> Figure:
+    """For each pipeline, output and view: its features, regions and network pairs."""
+    has_networks = bool(atlas.networks)
+    figure, rows = _rows(
+        [own[0] for own in tables], 2.8 + 3.2 * has_networks * bool(atlas.coordinates)
+    )
+    for row, (features, regions, networks) in zip(rows, tables, strict=False):
+        strip = ["regions", *["networks"] * has_networks]
+        brains = ["x", "z"] if atlas.coordinates else []
+        grid = [strip] if not brains else [brains + strip]
+        if brains and has_networks:
+            upper, lower = row.subfigures(2, 1, height_ratios=[2.6, 3.2])
+            axes = upper.subplot_mosaic([brains]) | lower.subplot_mosaic([strip])
+        else:
+            axes = row.subplot_mosaic(grid)
+        top = regions[:_MOST_BARS]
+        colours = [COLOURS[int(value > 0)] for value in top["pattern"]]
+        _bars(
+            axes["regions"],
+            list(map(shortened, top["region"])),
+            top["strength"],
+            "Pattern strength (root mean square)",
+            colours,
+        )
+        for direction in brains:
+            place = glass_brain(axes[direction], atlas, direction)
+            for edge in features[:_MOST_EDGES].itertuples():
+                ends = [place[name] for name in (edge.region, edge.other_region) if name in place]
+                colour = COLOURS[int(edge.pattern > 0)]
+                axes[direction].plot(
+                    *np.transpose(ends), "o-", color=colour, ms=6 / len(ends), lw=1, alpha=0.8
+                )
+            axes[direction].set_title(
+                f"The {min(_MOST_EDGES, len(features))} strongest features", fontsize=8
+            )
+        if has_networks:
+            names = list(dict.fromkeys(atlas.networks or ()))
+            half = networks.pivot(index="other_network", columns="network", values="pattern")
+            half = half.reindex(index=names, columns=names).rename(
+                index=shortened, columns=shortened
+            )
+            limit = networks["pattern"].abs().max() or 1
+            heatmap(axes["networks"], half, "Mean pattern", cmap=DIVERGING, vmin=-limit, vmax=limit)
+            axes["networks"].tick_params(labelsize=7)
+            axes["networks"].tick_params("x", rotation=90)
+    add_legend(figure, [f"lower {higher}", f"higher {higher}"], COLOURS[:2])
+    return figure
+
+
+def _rows(tables: Sequence[pd.DataFrame], height: float) -> tuple[Figure, list[Figure]]:
+    """A titled strip for each of the first tables."""
+    shown = tables[:_MOST_ROWS]
+    figure = Figure(figsize=(9.5, height * len(shown) + 0.3))
+    rows = list(figure.subfigures(len(shown), 1, squeeze=False)[:, 0])
+    has_views = any(table["view"].iloc[0][0] != "1" for table in tables if "view" in table)
+    for row, table in zip(rows, shown, strict=True):
+        keys = [key for key in ("pipeline", "class", "view" * has_views) if key in table]
+        title = "; ".join(table[keys].iloc[0])
+        row.suptitle(textwrap.fill(title, 100), x=0.01, ha="left", fontsize=10, weight="bold")
+    return figure, rows
+
+
+def _bars(
+    axes: Axes, names: Sequence[str], values: pd.Series, label: str, colours: object = COLOURS[0]
+) -> None:
+    axes.barh(range(len(names)), values, color=colours)
+    axes.set_yticks(range(len(names)), names, fontsize=7)
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=label)
+    axes.tick_params("y", length=0)
+    axes.locator_params("x", nbins=3)
+    axes.axvline(0, color="black", linewidth=0.6)

@@ -1,0 +1,70 @@
+"""Figures of the neural models."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bidsnet.figures.regions import add_legend
+from bidsnet.figures.style import COLOURS, colour, panels, shortened, styled
+
+
+@styled()
+def embedding_figure(table: pd.DataFrame, classes: Sequence[str]) -> Figure:
+    layers = table.groupby(["pipeline", "layer"], sort=False)
+    figure, grid = panels(len(layers), 2, 3.8, 3.0)
+    for axes, ((pipeline, layer), rows) in zip(grid, layers, strict=True):
+        opacity = (rows["role"] == "held out") * 0.75 + 0.2
+        colours = (
+            [colour(classes.index(name)) for name in rows["truth"]] if classes else rows["truth"]
+        )
+        dots = axes.scatter(rows["x"], rows["y"], 12, colours, alpha=opacity, linewidths=0)
+        axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
+        axes.set_title(f"{shortened(pipeline, 50)}\n{layer}", fontsize=9)
+    if classes:
+        add_legend(figure, classes, [colour(i) for i in range(len(classes))])
+    else:
+        figure.colorbar(
+            figure.axes[0].scatter([], [], c=[], norm=dots.norm), ax=grid, label="Observed value"
+        )
+    return figure
+
+
+@styled()
+def curves_figure(table: pd.DataFrame) -> Figure:
+    pipelines = table.groupby("pipeline", sort=False)
+    measures = [name for name in ("loss", "accuracy") if f"training_{name}" in table]
+    figure, grid = panels(len(pipelines) * len(measures), 2, 4.2, 2.3)
+    remaining = iter(grid)
+    for pipeline, rows in pipelines:
+        for measure, axes in zip(measures, remaining, strict=False):
+            for _, split in list(rows.groupby(["repeat", "fold"], sort=False))[:20]:
+                for nodes, shade in zip(("training", "validation"), COLOURS, strict=False):
+                    axes.plot(
+                        split["epoch"],
+                        split[f"{nodes}_{measure}"],
+                        "-",
+                        color=shade,
+                        lw=0.8,
+                        alpha=0.6,
+                    )
+            axes.set(xlabel="Epoch", ylabel=measure.title(), title=shortened(pipeline, 50))
+    add_legend(figure, ["training nodes", "validation nodes"], COLOURS[:2])
+    return figure
+
+
+@styled()
+def edge_weights_figure(table: pd.DataFrame) -> Figure:
+    pipelines = table.groupby("pipeline", sort=False)
+    figure, grid = panels(len(pipelines), 2, 4.2, 2.6)
+    for axes, (pipeline, rows) in zip(grid, pipelines, strict=True):
+        for name, own in rows.groupby("similarity", sort=False):
+            axes.step(own["weight"], own["share"], where="mid", label=name)
+        axes.set(
+            xlabel="Edge weight",
+            ylabel="Share of pairs",
+            title=shortened(pipeline, 50),
+            xlim=(0, 1),
+        )
+        axes.legend()
+    return figure

@@ -1,0 +1,186 @@
+"""The figures of an evaluation's own tables."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bidsnet.figures.style import (
+    COLOURS,
+    GREY,
+    METRIC_NAMES,
+    colour,
+    labels_of,
+    panels,
+    shortened,
+    styled,
+)
+
+_MOST_POINTS = 3000
+
+
+def draw(results: Any) -> dict[str, Figure]:
+    """Every figure of the report, by the name of its SVG file."""
+    metric, chance = results.main_metric, results.chance
+    figures = {"metrics": scores_figure(results.metrics, metric, chance)}
+    if len(results.confusion):
+        figures |= {
+            "roc": roc_figure(results.roc),
+            "confusion": confusion_figure(results.confusion),
+        }
+    else:
+        figures["predictions"] = predictions_figure(results.predictions)
+    if len(results.sites):
+        figures["sites"] = sites_figure(results.sites, metric, chance)
+    if len(results.permutations):
+        figures["permutations"] = null_figure(results.permutations, results.metrics, metric)
+    return figures | {n: f for own in results.findings.values() for n, f in own.figures.items()}
+
+
+@styled()
+def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
+    rows = metrics[(metrics["metric"] == metric) & (metrics["pipeline"] != "chance")]
+    labels = [textwrap.fill(label, 44) for label in labels_of(rows)]
+    lines = sum(label.count("\n") + 1 for label in labels)
+    figure = Figure(figsize=(7.5, 0.9 + 0.12 * len(rows) + 0.17 * lines))
+    axes = figure.subplots()
+    for y, row in enumerate(rows.itertuples()):
+        shade = GREY if row.pipeline == "covariates" else COLOURS[0]
+        axes.plot([row.ci_low, row.ci_high], [y, y], "-", color=shade, linewidth=2)
+        axes.plot(row.mean, y, "o", color=shade, markersize=7, clip_on=False)
+        value = "n/a" if np.isnan(row.mean) else f"{row.mean:.3f}"
+        axes.text(1.03, y, value, transform=axes.get_yaxis_transform(), va="center")
+    axes.axvline(chance, color="black", linestyle=":", linewidth=1)
+    axes.text(chance, 1.02, "chance", transform=axes.get_xaxis_transform(), ha="center")
+    axes.set_yticks(range(len(rows)), labels)
+    lowest = np.nanmin([chance - 0.08, *(rows["ci_low"] - 0.02)])
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(lowest, 1))
+    axes.set_xlabel(f"Held-out {METRIC_NAMES[metric]}, with its 95% interval")
+    axes.tick_params("y", length=0)
+    axes.spines["left"].set_visible(False)
+    return figure
+
+
+@styled()
+def roc_figure(roc: pd.DataFrame) -> Figure:
+    curves = list(_by_pipeline(roc.dropna(subset="true_positive_rate")))
+    figure = Figure(figsize=(7.5, max(3.8, 0.24 * len(curves))))
+    axes = figure.subplots()
+    lines = []
+    for _, curve in curves:
+        style = (
+            {"color": GREY, "linestyle": "--"} if curve["pipeline"].iloc[0] == "covariates" else {}
+        )
+        lines += axes.plot(
+            [0, *curve["false_positive_rate"]], [0, *curve["true_positive_rate"]], **style
+        )
+    lines += axes.plot([0, 1], [0, 1], color="black", linestyle=":", linewidth=1)
+    axes.set(xlabel="False-positive rate (1 − specificity)", xlim=(-0.01, 1), ylim=(0, 1.01))
+    axes.set(ylabel="True-positive rate (sensitivity)", aspect="equal")
+    labels = [*(textwrap.fill(label, 46) for label, _ in curves), "chance"]
+    axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1.03, 1), fontsize=8)
+    return figure
+
+
+@styled()
+def confusion_figure(confusion: pd.DataFrame) -> Figure:
+    matrices, classes = list(_by_pipeline(confusion)), confusion["truth"].unique()
+    side, names = 1.7 + 0.45 * len(classes), [shortened(name, 14) for name in classes]
+    figure, grid = panels(len(matrices), max(int(9.5 / side), 1), side + 0.3, side)
+    for axes, (label, rows) in zip(grid, matrices, strict=True):
+        shares, counts = (
+            rows[name].to_numpy().reshape(len(classes), -1) for name in ("share", "count")
+        )
+        axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+        for (y, x), share in np.ndenumerate(shares):
+            text = "n/a" if np.isnan(share) else f"{share:.0%}\n({round(counts[y, x], 1):g})"
+            shade = "white" if share > 0.6 else "black"
+            axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=shade, fontsize=8)
+        axes.set_xticks(
+            np.arange(len(names)) + 0.5, names, rotation=90 * (len(names) > 2), fontsize=8
+        )
+        axes.set_yticks(np.arange(len(names)) + 0.5, names, fontsize=8)
+        axes.set(xlabel="Predicted", ylabel="Observed", ylim=(len(names), 0))
+        axes.set_title(textwrap.fill(label, 30), fontsize=8)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    return figure
+
+
+@styled()
+def predictions_figure(predictions: pd.DataFrame) -> Figure:
+    first = predictions["repeat"] == 1 if "repeat" in predictions else ~predictions["in_training"]
+    clouds = list(_by_pipeline(predictions[first].dropna(subset="truth")))
+    figure, grid = panels(len(clouds), 3, 3.3, 3.3, sharex=True, sharey=True)
+    for axes, (label, rows) in zip(grid, clouds, strict=True):
+        is_many = len(rows) > _MOST_POINTS / len(clouds)
+        axes.plot(rows["truth"], rows["predicted"], "o", ms=3, mew=0, alpha=0.6, rasterized=is_many)
+        axes.plot(
+            *[[rows["truth"].min(), rows["truth"].max()]] * 2, ":", color="black", linewidth=1
+        )
+        axes.set(xlabel="Observed", ylabel="Predicted, while held out")
+        axes.set_title(textwrap.fill(label, 36), fontsize=9)
+    return figure
+
+
+@styled()
+def sites_figure(sites: pd.DataFrame, metric: str, chance: float) -> Figure:
+    sizes = sites.groupby("site", sort=False)["n"].first()
+    figure = Figure(figsize=(7.5, 1.2 + 0.24 * len(sizes)))
+    axes = figure.subplots()
+    series, dots = list(_by_pipeline(sites)), []
+    for i, (_, rows) in enumerate(series):
+        y = sizes.index.get_indexer(rows["site"]) + 0.5 * ((i + 0.5) / len(series) - 0.5)
+        shade = GREY if rows["pipeline"].iloc[0] == "covariates" else colour(i)
+        marker = "os^"[i // len(COLOURS) % 3]
+        dots += axes.plot(
+            rows[metric], y, marker, linestyle="", color=shade, markersize=4, clip_on=False
+        )
+    dots.append(axes.axvline(chance, color="black", linestyle=":", linewidth=1))
+    axes.set_yticks(
+        range(len(sizes)), [f"{shortened(site)} ({n})" for site, n in sizes.items()], fontsize=8
+    )
+    axes.set(
+        ylim=(len(sizes) - 0.4, -0.6),
+        xlabel=f"Held-out {METRIC_NAMES[metric]}",
+        ylabel="Site (people)",
+    )
+    axes.grid(axis="y", color="0.92")
+    labels = [*(textwrap.fill(label, 36) for label, _ in series), "chance"]
+    axes.legend(dots, labels, loc="upper left", bbox_to_anchor=(1.03, 1), fontsize=8)
+    return figure
+
+
+@styled()
+def null_figure(permutations: pd.DataFrame, metrics: pd.DataFrame, metric: str) -> Figure:
+    nulls, observed = (
+        list(_by_pipeline(permutations)),
+        dict(_by_pipeline(metrics[metrics["metric"] == metric])),
+    )
+    figure, grid = panels(len(nulls), 3, 3.3, 2.4, sharex=True)
+    for axes, (label, rows) in zip(grid, nulls, strict=True):
+        own = observed[label].iloc[0]
+        axes.hist(rows[metric].dropna(), 25, color=GREY)
+        axes.axvline(own["mean"], color=COLOURS[1], linewidth=2)
+        axes.set(xlabel=f"Held-out {METRIC_NAMES[metric]}", ylabel="Permutations")
+        axes.set_title(f"{textwrap.fill(label, 36)}\np = {own['p']:.3g}", fontsize=9)
+    return figure
+
+
+@styled()
+def calibration_figure(table: pd.DataFrame, is_continuous: bool) -> Figure:
+    figure = Figure(figsize=(3.6, 3.6))
+    axes = figure.subplots()
+    ends = [table["predicted"].min(), table["predicted"].max()] if is_continuous else [0, 1]
+    axes.plot(ends, ends, ":", color="black", linewidth=1)
+    axes.plot(table["predicted"], table["observed"], "o-", color=COLOURS[0], clip_on=False)
+    axes.set_xlabel("Mean prediction" if is_continuous else "Mean predicted probability")
+    axes.set_ylabel("Mean observed value" if is_continuous else "Observed share")
+    return figure
+
+
+def _by_pipeline(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    return iter(table.groupby(np.array(labels_of(table), object), sort=False))

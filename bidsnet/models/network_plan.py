@@ -1,0 +1,57 @@
+"""What is asked of the trainer that `gcn` and `mlp` share, and what comes back. No torch here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["float32", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """All that networks have to share to be trained as one batch."""
+
+    widths: tuple[int, ...]
+    order: int
+    skip: bool
+    is_regression: bool
+    dropout: float
+    learning_rate: float
+    decay: float
+    patience: int
+    precision: Precision
+    device: Device
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One network to train."""
+
+    schedule: Schedule
+    features: np.ndarray
+    l2: float
+    targets: np.ndarray
+    """Nodes × outputs."""
+    weights: np.ndarray
+    """Of each node in the training loss, and in the validation loss: nodes × 2."""
+    epochs: int
+    seed: int
+    operator: sparse.csr_array | None = None
+    """What spreads a layer over the graph; None without one."""
+    laplacian: np.ndarray | None = None
+    smoothing: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A network at its best epoch or, without validation nodes, at its last."""
+
+    parameters: list[np.ndarray]
+    """Each layer's weights and bias, then the skip path's weights."""
+    outputs: np.ndarray
+    epoch: int
+    history: np.ndarray
+    """Epochs × (training, validation) × (mean loss, accuracy)."""

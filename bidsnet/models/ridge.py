@@ -1,0 +1,218 @@
+"""Ridge and kernel ridge, for classes and for continuous targets.
+
+    min ‖y − f(x) − b‖² + alpha·‖f‖²
+
+A class is coded as 1/share for its members and −1/(1 − share) for the others, which gives the
+direction of a regularised discriminant. Its threshold lies between the held-out means of the
+inner splits. Nothing that is factorised depends on the labels, so one eigendecomposition of
+each training set serves every alpha and every permutation.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bidsnet.contracts import InnerSplit, TargetType
+from bidsnet.linalg import principal_scores
+from bidsnet.models.base import Grid, Model, Splits, calibrated_slope, inner_splits
+from bidsnet.models.kernels import Kernel, block_distances, median_gammas
+from bidsnet.statistics.scores import (
+    Scoring,
+    class_midpoints,
+    first_best,
+    indicators,
+    is_continuous,
+    mean_over_splits,
+    tuning_score,
+)
+
+# Multiples of the centred kernel's mean diagonal, the most regularised first.
+_RELATIVE_FOR_CLASSES = np.array([3.0, 1.0, 0.3, 0.1, 0.03])
+_RELATIVE_FOR_SCALES = np.array([30.0, 10.0, *_RELATIVE_FOR_CLASSES, 0.01, 1e-3, 1e-4])
+
+
+class _Spectrum:
+    """The kernel of one training set, centred and diagonalised."""
+
+    def __init__(self, kernel: np.ndarray) -> None:
+        self.means = kernel.mean(axis=0)
+        centred = self._centred(kernel)
+        factor, order, rank, _ = lapack.dpstrf(centred, lower=True)
+        if 0 < rank < len(kernel) / 2:  # few features, whose own Gram matrix is the smaller
+            scores, self.values = principal_scores(np.tril(factor[:, :rank])[np.argsort(order)])
+            self.vectors = scores / np.sqrt(self.values)
+        else:
+            values, self.vectors = np.linalg.eigh(centred)
+            self.values = values.clip(min=0)
+
+    def weights(self, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        """Dual weights of centred targets (labellings × rows × outputs), at one alpha for each."""
+        rotated = _product(self.vectors.T, targets) / (self.values + alphas[:, None])[..., None]
+        weights = _product(self.vectors, rotated)
+        return weights - weights.mean(axis=1, keepdims=True)
+
+    def paths(self, across: np.ndarray, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        """Alphas × labellings × other rows × outputs."""
+        rotated, others = _product(self.vectors.T, targets), self._centred(across) @ self.vectors
+        return np.array([_product(others / (self.values + alpha), rotated) for alpha in alphas])
+
+    def _centred(self, across: np.ndarray) -> np.ndarray:
+        return across - across.mean(axis=1, keepdims=True) - self.means + self.means.mean()
+
+
+class _Solution(NamedTuple):
+    """Each field has a first axis of labellings."""
+
+    duals: np.ndarray
+    intercepts: np.ndarray
+    alphas: np.ndarray
+    inner_scores: np.ndarray
+    held_out: np.ndarray
+    truth: np.ndarray
+
+
+@dataclass(eq=False, repr=False)
+class _Ridge(Model):
+    regression: ClassVar = True
+    searches: ClassVar = ("alpha",)
+
+    alpha: Grid | Literal["relative"] = "relative"
+    scoring: Scoring = "roc_auc"
+    target_type: TargetType = "auto"
+
+    def decide_for_labellings(
+        self, X: np.ndarray, labels: np.ndarray, new: np.ndarray, splits: Splits, blocks: Any = None
+    ) -> np.ndarray:
+        """The decisions for `new` had this fitted model been given each row of `labels`."""
+        kernel, across = self._kernels(X, blocks, new)
+        solution = self._solve(kernel, labels, inner_splits(splits, labels[0]))
+        return _product(across, solution.duals) + solution.intercepts[:, None]
+
+    def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
+        """The kernel of X with itself, and of each of `others` with X."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, splits: Splits, blocks: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the checked features and their dual weights."""
+        X, labels = self._encoded(X, y)
+        (kernel,) = self._kernels(X, blocks)
+        solution = _Solution(
+            *(field[0] for field in self._solve(kernel, labels[None], inner_splits(splits, labels)))
+        )
+        self.intercept_, self.inner_scores_ = solution.intercepts, solution.inner_scores
+        self.best_score_ = self.inner_scores_.max()
+        if len(self.inner_scores_) > 1:
+            self.best_params_ = {"alpha": float(f"{solution.alphas:.6g}")}
+        if not self.regresses:
+            self.log_odds_per_unit_ = calibrated_slope(solution.held_out, solution.truth)
+        return X, solution.duals
+
+    def _solve(self, kernel: np.ndarray, labels: np.ndarray, splits: list[InnerSplit]) -> _Solution:
+        paths = [self._held_out(kernel, labels, split) for split in splits]
+        truths = [labels[:, split.test] for split in splits]
+        scores = [tuning_score(self.scoring, *pair) for pair in zip(truths, paths, strict=True)]
+        inner_scores = mean_over_splits(np.array(scores))
+        best = first_best(inner_scores, axis=0)
+        if isinstance(self.alpha, str) and not self.regresses:
+            best = _within_one_error(np.array(scores), inner_scores, best)
+        held_out = np.concatenate([path[best, np.arange(len(best))] for path in paths], axis=1)
+        truth = np.hstack(truths)
+
+        spectrum, alphas = _Spectrum(kernel), self._alphas(kernel)[best]
+        targets, means = _coded(labels, self.n_outputs_)
+        duals = spectrum.weights(targets, alphas)
+        intercepts = means[:, 0] - spectrum.means @ duals
+        if not self.regresses:
+            thresholds = class_midpoints(held_out, indicators(truth, self.n_outputs_))
+            intercepts, held_out = intercepts - thresholds, held_out - thresholds[:, None]
+        return _Solution(duals, intercepts, alphas, inner_scores.T, held_out, truth)
+
+    def _held_out(self, kernel: np.ndarray, labels: np.ndarray, split: InnerSplit) -> np.ndarray:
+        train, test = split
+        if split.design:
+            (kernel,) = self._kernels(*split.design)
+        targets, means = _coded(labels[:, train], self.n_outputs_)
+        spectrum = _Spectrum(kernel[np.ix_(train, train)])
+        return means + spectrum.paths(kernel[np.ix_(test, train)], targets, self._alphas(kernel))
+
+    def _alphas(self, kernel: np.ndarray) -> np.ndarray:
+        if not isinstance(self.alpha, str):
+            return np.unique(self.alpha)[::-1]
+        spread = kernel.diagonal().mean() - kernel.mean()
+        multiples = _RELATIVE_FOR_SCALES if self.regresses else _RELATIVE_FOR_CLASSES
+        return multiples * (spread if spread > 1e-12 * np.abs(kernel).max() else 1.0)
+
+
+@dataclass(eq=False, repr=False)
+class Ridge(_Ridge):
+    """Linear ridge, for classes or a continuous target; alpha is tuned in the fold."""
+
+    methods_text = "ridge regression (penalty: {alpha})"
+    linear: ClassVar = True
+
+    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
+        X, duals = self._fit(X, y, splits, None)
+        self.coef_ = duals.T @ X
+        self.intercept_ = self.intercept_ - self.coef_ @ X.mean(axis=0)
+        return self
+
+    def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
+        mean = X.mean(axis=0)
+        centred = X - mean
+        return [centred @ centred.T, *((rows - mean) @ centred.T for rows in others)]
+
+    def _decide(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.coef_.T + self.intercept_
+
+
+@dataclass(eq=False, repr=False)
+class KernelRidge(_Ridge):
+    """Ridge on the mean of a Gaussian kernel for each view; alpha is tuned in the fold."""
+
+    methods_text = (
+        "kernel ridge regression on Gaussian kernels at the median distance (penalty: {alpha})"
+    )
+    takes_views: ClassVar = True
+
+    def fit(self, X: Any, y: Any, splits: Splits = None, blocks: Any = None) -> Self:
+        self.blocks_ = None if blocks is None else np.array(blocks)
+        rows, self.dual_coef_ = self._fit(X, y, splits, self.blocks_)
+        self.training_rows_ = rows
+        self.kernel_ = _mean_kernel(block_distances(rows, rows, self.blocks_))
+        return self
+
+    def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
+        distances = [block_distances(rows, X, blocks) for rows in (X, *others)]
+        return list(map(_mean_kernel(distances[0]).of, distances))
+
+    def _decide(self, X: np.ndarray) -> np.ndarray:
+        distances = block_distances(X, self.training_rows_, self.blocks_)
+        return self.kernel_.of(distances) @ self.dual_coef_ + self.intercept_
+
+
+def _within_one_error(by_split: np.ndarray, means: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """The most regularised alpha within a standard error of the best. AUC is noisy."""
+    own, mean = by_split[:, best, np.arange(len(best))], means.max(axis=0)
+    error = np.sqrt(mean_over_splits((own - mean) ** 2) / max(len(own) - 1, 1))
+    return np.argmax(means >= mean - error - 1e-12, axis=0)
+
+
+def _mean_kernel(distances: list[np.ndarray]) -> Kernel:
+    return Kernel((1 / len(distances),) * len(distances), median_gammas(distances))
+
+
+def _coded(labels: np.ndarray, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Centred targets, labellings × rows × outputs, and the means that were taken off."""
+    if is_continuous(labels):
+        means = labels.mean(axis=1)[:, None, None]
+        return labels[..., None] - means, means
+    members = indicators(labels, n_outputs)
+    shares = members.mean(axis=1, keepdims=True)
+    return (members - shares) / np.maximum(shares * (1 - shares), 1e-12), 0 * shares
+
+
+def _product(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """`matrix @ stack`, as one matrix product instead of one for each labelling."""
+    return np.tensordot(stack, matrix, (1, 1)).swapaxes(1, 2)

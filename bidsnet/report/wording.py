@@ -1,0 +1,152 @@
+"""The answer in plain words, and the cautions that this run's own data call for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.stats import norm
+
+from bidsnet.evaluation.baselines import BASELINES, COVARIATES
+from bidsnet.evaluation.results import Results
+from bidsnet.figures.style import METRIC_NAMES, labels_of
+from bidsnet.report.overview import Overview, in_words
+
+LEVEL = 0.05
+_FEW_PEOPLE, _FEW_IN_CLASS, _WIDE_INTERVAL = 100, 20, 0.2
+
+
+def verdict(overview: Overview, results: Results) -> list[str]:
+    """A headline, then the sentences that bear it out."""
+    metric, table = results.main_metric, results.metrics
+    rows = table.assign(label=labels_of(table))[table["metric"] == metric]
+    scored = rows[~rows["pipeline"].isin(BASELINES)].dropna(subset="mean")
+    if scored.empty:
+        return [f"No fold gives a {METRIC_NAMES[metric]}; the cautions say why."]
+    best = scored.loc[scored["mean"].idxmax()]
+    which = (
+        f"The highest of the {len(scored)} pipelines, {best['label']},"
+        if len(scored) > 1
+        else f"The pipeline {best['label']}"
+    )
+    score = (
+        f"{which} has a held-out {METRIC_NAMES[metric]} of {_with_interval(best)}; guessing gives "
+        f"{results.chance:.2f}."
+    )
+    if np.isnan(best["p"]):
+        beats_chance = best["ci_low"] > results.chance
+    else:
+        beats_chance = best["p"] * len(scored) < LEVEL
+        within = f" within each {overview.site}" if overview.site else ""
+        score += f" With the labels shuffled{within}, p {p_text(best['p'])}."
+    sentences, headline = [score], f"Connectivity predicts {overview.target} better than chance"
+    if len(scored) > 1 and beats_chance and np.isnan(best["p"]):
+        # The highest of several is high by luck, so its interval has to clear chance by more.
+        widening = norm.isf(LEVEL / 2 / len(scored)) / norm.isf(LEVEL / 2)
+        beats_chance = best["mean"] - widening * (best["mean"] - best["ci_low"]) > results.chance
+    if not beats_chance:
+        headline = (
+            f"These data do not show that {overview.target} can be predicted from connectivity"
+        )
+        if len(scored) > 1:
+            sentences.append(f"That allows for having tried {len(scored)} pipelines.")
+
+    against = results.comparisons[results.comparisons["pipeline_b"] == COVARIATES]
+    if len(against):
+        own = against.iloc[labels_of(against, "_a").index(best["label"])]
+        baseline = rows[rows["pipeline"] == COVARIATES].iloc[0]
+        is_better = own["difference"] > 0 and own["p"] < LEVEL
+        sentences.append(
+            f"The covariates alone ({in_words(overview.covariates)}) reach "
+            f"{_with_interval(baseline)}. "
+            + (
+                "Connectivity does better than they do"
+                if is_better
+                else "Connectivity adds nothing to them that this analysis can show"
+            )
+            + f" (difference {own['difference']:+.3f}, corrected p {p_text(own['p'])})."
+        )
+        if beats_chance:
+            headline += (
+                ", and better than the covariates alone"
+                if is_better
+                else ", but not clearly better than the covariates alone"
+            )
+    elif overview.scheme:
+        sentences.append("No covariates were used, so there is no covariates-only model to beat.")
+    return [f"{headline}.", *sentences]
+
+
+def cautions(overview: Overview, results: Results) -> list[str]:
+    notes = results.notes.assign(label=labels_of(results.notes))
+    counted = [f"{n.label}, in {n.folds} of {n.of} fits: {n.note}." for n in notes.itertuples()]
+    found = *_of_size(overview, results), *_of_covariates(overview, results), *_of_design(overview)
+    return [*overview.cautions, *found, *counted]
+
+
+def p_text(p: float) -> str:
+    return "is not defined" if np.isnan(p) else "< 0.001" if p < 0.001 else f"= {p:.3f}"
+
+
+def _with_interval(row: Any) -> str:
+    interval = f" (95% interval {row['ci_low']:.3f} to {row['ci_high']:.3f})"
+    return f"{row['mean']:.3f}" + ("" if np.isnan(row["ci_low"]) else interval)
+
+
+def _of_size(overview: Overview, results: Results) -> Iterator[str]:
+    table = results.metrics[~results.metrics["pipeline"].isin(BASELINES)]
+    rows = table[table["metric"] == results.main_metric]
+    width = (rows["ci_high"] - rows["ci_low"]).max()
+    smallest = min(overview.class_sizes.items(), key=lambda pair: pair[1], default=("", np.inf))
+    if overview.n_people < _FEW_PEOPLE or smallest[1] < _FEW_IN_CLASS or width > _WIDE_INTERVAL:
+        few = (
+            f"{overview.n_people} people"
+            if smallest[1] >= _FEW_IN_CLASS
+            else f"{smallest[1]} {smallest[0]}"
+        )
+        wide = f" An interval here is up to {width:.2f} wide." if width > _WIDE_INTERVAL else ""
+        yield (
+            f"There are too few people for a precise score: with {few}, it can move far by chance, "
+            f"and its interval is itself uncertain.{wide}"
+        )
+
+
+def _of_covariates(overview: Overview, results: Results) -> Iterator[str]:
+    adjusted = overview.pipelines[0]
+    for check in results.checks.itertuples():
+        if check.p < LEVEL:
+            said = (
+                f"The target is tied to {check.covariate} ({check.measure} = "
+                f"{check.effect:.2f}, p {p_text(check.p)})"
+            )
+            if check.covariate in (*adjusted.confounds, adjusted.harmonize):
+                yield f"{said}. It was taken out of the features, and some true signal with it."
+                continue
+            remedy = (
+                "--harmonize, or --cv by:" + check.covariate
+                if check.role == "site"
+                else f"--confounds {check.covariate}"
+            )
+            yield f"{said}, so a model may have learnt that instead. Compare with {remedy}."
+
+
+def _of_design(overview: Overview) -> Iterator[str]:
+    def named(wanted: Any) -> str:
+        return in_words(list(dict.fromkeys(p.name for p in overview.pipelines if wanted(p))))
+
+    if overview.scheme and (names := named(lambda p: p.candidates()[0].is_transductive)):
+        yield (
+            f"Transductive: {names}. The graph and every step before it saw the held-out people's "
+            "features, though never their labels. A new person may be predicted less well."
+        )
+    is_loo = overview.scheme and overview.scheme.kind == "loo"
+    tilt = "Leaving one person out tilts each training set against that person's"
+    if is_loo and not overview.class_sizes:
+        yield (
+            f"{tilt} value, which pushes r below zero where there is little signal. Prefer --cv "
+            "kfold."
+        )
+    elif is_loo and (names := named(lambda p: not p.balance_loo)):
+        yield (
+            f"{tilt} class. Where there is little signal, that can push a score below chance. As "
+            f"in the hyper-network paper, it is not corrected for {names}."
+        )

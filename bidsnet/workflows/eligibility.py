@@ -1,0 +1,204 @@
+"""From a dataset to a cohort: by file names and tables first, then by the scans themselves."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bidsnet.bids.participants import value_key
+from bidsnet.bids.phenotypes import read_phenotypes
+from bidsnet.conditions import parse_where
+from bidsnet.contracts import MOST_CLASSES
+from bidsnet.errors import DataError, UsageError, listing
+from bidsnet.evaluation.targets import Classes, extreme_classes, known_classes, resolve_classes
+from bidsnet.parallel import Workers
+from bidsnet.settings import Settings
+from bidsnet.workflows.cohort import Cohort, Part, Unit
+from bidsnet.workflows.scans import Builders
+from bidsnet.workflows.sources import Sources, describe_input
+from bidsnet.workflows.variables import Variables
+
+logger = logging.getLogger(__name__)
+MAX_MISSING_SHARE = 0.2
+
+
+def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Cohort:
+    """All that can be decided from file names and tables. Nothing is written."""
+    if settings.target is None:
+        raise UsageError("The group level needs --target COLUMN, a column of participants.tsv.")
+    sources = Sources.find(bids_dir, output_dir, settings)
+    return labelled(scanned_cohort(sources, find_parts(sources)))
+
+
+def find_parts(sources: Sources) -> list[Part]:
+    settings, parts = sources.settings, []
+    for store, scans in sources.group_atlases():
+        tasks = sorted({scan.entities.get("task", "") for scan in scans})
+        if len(tasks) > 1 and not (settings.task or settings.fuse or settings.compare_tasks):
+            raise UsageError(
+                f"There are several tasks. Pick from {listing(tasks)} with --task, or name several "
+                "to compare them; --fuse gives them to one model."
+            )
+        logger.info("%s.", describe_input(store, scans))
+        parts += [
+            Part(store, t, [s for s in scans if s.entities.get("task", "") == t]) for t in tasks
+        ]
+    if settings.fuse and len(parts) < 2:
+        raise UsageError("--fuse needs several tasks or atlases. Name them, or leave it out.")
+    return parts
+
+
+def scanned_cohort(sources: Sources, parts: Sequence[Part]) -> Cohort:
+    """Those who have a scan in every part, and who pass the clauses on table columns."""
+    settings = sources.settings
+    tables = read_phenotypes(
+        sources.dataset, settings.phenotype, settings.missing, bool(settings.target)
+    )
+    target = tables.column(settings.target).name if settings.target else ""
+    everyone = sorted(tables.participants.union(tables.listed(target)[0], sources.dataset.subjects))
+    requested = set(sources.requested if settings.participant_label else everyone)
+    scanned = {scan.participant for part in parts for scan in part.scans}
+    remarks = {
+        person: "no scan with this task, session, space and atlas"
+        if person in requested
+        else "not in --participant-label"
+        for person in everyone
+        if person not in scanned
+    }
+    cohort = Cohort(settings, parts, tables, everyone, remarks, target)
+    lacking: dict[Unit, str] = {}
+    for part in parts:
+        what = " and ".join(f"the {key} {value}" for key, value in cohort.conditions(part).items())
+        absent = set(cohort.units) - set(map(cohort.unit_of, part.scans))
+        lacking |= dict.fromkeys(absent, f"no scan of {what}")
+    return _where(cohort.without(lacking), on_quality=False)
+
+
+def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
+    """Give each row its label. `known` are the classes of a model that is being validated."""
+    settings, column = cohort.settings, cohort.phenotypes.column(cohort.target)
+    listed, table = cohort.phenotypes.listed(cohort.target)
+    texts = {u: t for u, t in zip(cohort.units, column.texts(cohort.subjects), strict=True) if t}
+    if not texts:
+        raise DataError(
+            f"Nobody has both a scan and a value of {cohort.target} in {table}. Its rows are "
+            f"{listing(sorted(listed), 3)}; the scans are of "
+            f"{listing((u[0] for u in cohort.units), 3)}."
+        )
+    reasons = {
+        unit: f"no value in the column {cohort.target}"
+        if unit[0] in listed
+        else f"no row in {table}"
+        for unit in cohort.units
+        if unit not in texts and not settings.unlabelled
+    }
+    is_scale = settings.target_type == "continuous" or bool(known and known.cuts)
+    numbers: dict[Unit, float] = {}
+    if is_scale or (column.looks_numeric and not (settings.classes or known)):
+        found = zip(cohort.units, column.numbers(cohort.subjects).tolist(), strict=True)
+        numbers = {unit: number for unit, number in found if unit in texts}
+        count = len(set(numbers.values()))
+        is_scale |= settings.target_type == "auto" and count > (
+            2 if settings.extremes else MOST_CLASSES
+        )
+    if is_scale and settings.classes:
+        raise UsageError("--classes does not go with a continuous target. Leave one of them out.")
+
+    labels: dict[Unit, float] = numbers
+    if not is_scale:
+        classes = (
+            known_classes(known, cohort.target, texts.values(), settings.classes, value_key)
+            if known
+            else resolve_classes(cohort.target, texts.values(), settings.classes, value_key)
+        )
+        labels = {u: classes.values.index(t) for u, t in texts.items() if t in classes.values}
+        why = "which is not in --classes"
+        if settings.extremes and len(classes.names) > 2:
+            raise UsageError(
+                f"--extremes needs a score, and {cohort.target} has classes. Pick two with "
+                "--classes."
+            )
+    elif settings.extremes or (known and known.cuts):
+        classes = known or extreme_classes(cohort.target, numbers, settings.extremes or 0)
+        low, high = classes.cuts
+        labels = {u: int(n >= high) for u, n in numbers.items() if not low < n < high}
+        why = f"between the extremes (up to {low:g}, and from {high:g})"
+    elif np.ptp(list(numbers.values())):
+        classes, why = Classes(), ""
+    else:
+        raise DataError(f"Everyone has the same {cohort.target}, so there is nothing to predict.")
+    if not known:  # a saved model predicts them all the same
+        reasons |= {
+            u: f"{cohort.target} is {t}, {why}" for u, t in texts.items() if u not in labels
+        }
+    return replace(cohort, classes=classes, label_of=labels).without(reasons)
+
+
+def requiring(cohort: Cohort, column: str | None) -> Cohort:
+    """Exclude those who have a label, but no value in a column."""
+    if column is None:
+        return cohort
+    is_lacking = Variables(cohort).texts(column).isna()[: len(cohort.labels)]
+    lacking = [cohort.units[row] for row in np.flatnonzero(is_lacking)]
+    return cohort.without(dict.fromkeys(lacking, f"no value in the column {column}"))
+
+
+def prepared(
+    cohort: Cohort, builders: Builders, workers: Workers, absent: Sequence[frozenset[str]] = ()
+) -> Cohort:
+    """Compute the participant results that are missing, and exclude what is unusable.
+
+    `absent` are each part's regions that nobody needs to have; by default, those that nobody has.
+    """
+    parts, faults = [], []
+    for number, part in enumerate(cohort.parts):
+        found = part.store.prepare_all(part.scans, builders, cohort.settings.outputs, workers)
+        parts.append(
+            replace(part, statuses=dict(zip((s.path for s in part.scans), found, strict=True)))
+        )
+        unusable = {path: s.reason for path, s in parts[-1].statuses.items() if not s.is_usable}
+        faults.append(
+            unusable
+            | _lacking_regions(parts[-1], absent[number] if absent else parts[-1].absent_regions)
+        )
+    return _where(replace(cohort, parts=parts).without_scans(faults), on_quality=True)
+
+
+def _where(cohort: Cohort, on_quality: bool) -> Cohort:
+    """Apply the clauses on the scans' quality, or the others. The first that fails is named."""
+    for clause in (clause for text in cohort.settings.where for clause in parse_where(text)):
+        variables = Variables(cohort)
+        try:
+            names = [variables.name_of(name) for name in clause.columns]
+        except UsageError as error:
+            raise UsageError(f"--where {clause.text}: {error} Text needs quotes.") from None
+        holds = clause.holds(variables)  # which checks it, before any work too
+        if any(map(variables.is_quality, names)) == on_quality:
+            unknown = f"no value to check --where {clause.text} with"
+            reasons = holds.map({False: f"fails --where {clause.text}"}).mask(holds.isna(), unknown)
+            cohort = cohort.without({cohort.units[i]: r for i, r in reasons.dropna().items()})
+    return cohort
+
+
+def _lacking_regions(part: Part, nowhere: frozenset[str]) -> dict[Path, str]:
+    """The scans that lack too many of the regions that anyone has: alone, or when joined."""
+    scans = [scan for scan in part.scans if part.statuses[scan.path].is_usable]
+    missing = {scan.path: part.statuses[scan.path].missing for scan in scans}
+    available = len(part.store.atlas.names) - len(nowhere)
+    faults: dict[Path, str] = {}
+    visits = defaultdict(list)
+    for scan in scans:
+        visits[scan.participant, scan.session].append(scan.path)
+    for together in (*([path] for path in missing), *visits.values()):
+        paths = [path for path in together if path not in faults]
+        count = len(frozenset().union(*(missing[path] for path in paths)) - nowhere)
+        if count > MAX_MISSING_SHARE * available:
+            reason = (
+                f"{count} of the cohort's {available} regions are missing, which is over "
+                f"{MAX_MISSING_SHARE:.0%}, in {listing(path.name for path in paths)}."
+            )
+            faults |= dict.fromkeys(paths, reason)
+    return faults

@@ -1,0 +1,145 @@
+"""`bidsnet predict`: a saved model meets another dataset."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bidsnet.bids.group_outputs import AnalysisFolder
+from bidsnet.bids.reading import about, require_file
+from bidsnet.errors import DataError, UsageError
+from bidsnet.evaluation.archive import MOST_BYTES
+from bidsnet.evaluation.fitted import side_inputs
+from bidsnet.evaluation.results import answer_columns
+from bidsnet.evaluation.saved import SavedModel
+from bidsnet.evaluation.stages import Inputs
+from bidsnet.evaluation.targets import Classes
+from bidsnet.parallel import Progress, Workers
+from bidsnet.settings import Settings
+from bidsnet.storage import Cache
+from bidsnet.workflows.analysis import builders_of
+from bidsnet.workflows.cohort import Cohort
+from bidsnet.workflows.eligibility import labelled, prepared, scanned_cohort
+from bidsnet.workflows.features import FeatureStore
+from bidsnet.workflows.matching import matching_parts
+from bidsnet.workflows.sources import Sources
+from bidsnet.workflows.variables import Variables
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    cohort: Cohort
+    table: pd.DataFrame
+    said: list[str]
+    report: Path | None = None
+
+
+def run_predict(
+    model_path: Path,
+    bids_dir: Path,
+    output_dir: Path,
+    settings: Settings,
+    progress: Progress | None = None,
+) -> Prediction:
+    with about(model_path):
+        if require_file(model_path).stat().st_size > MOST_BYTES:
+            raise DataError(f"It is over {MOST_BYTES // 2**30} GB, which is the limit for a model.")
+        model = SavedModel.read(model_path.read_bytes())
+    workers = Workers(settings.n_cpus, progress, settings.scheduler)
+    cohort = _cohort(model, bids_dir, output_dir, settings, workers)
+    features = FeatureStore(cohort, workers, Cache(settings.work_dir or output_dir / ".cache"))
+    fitted, rows = model.fitted, np.arange(len(cohort.units))
+    inputs = Inputs(features.load([fitted.pipeline]), _columns(model, Variables(cohort)))
+    answers = fitted.answers(inputs, rows)
+    probabilities = None
+    if hasattr(fitted.model, "predict_proba"):
+        side = side_inputs(fitted.pipeline, inputs, rows)
+        probabilities = fitted.model.predict_proba(fitted.stage.apply(inputs, rows), **side)
+
+    known = set(model.about.signatures)
+    is_known = np.array([bool(own & known) for own in features.signatures()])
+    said = []
+    if is_known.any():
+        said.append(
+            f"The model was trained on the scans of {is_known.sum()} of these {len(rows)} rows. "
+            "They "
+            "are marked in_training, and count in no metric."
+        )
+    if fitted.leaves_unharmonised(inputs, rows):
+        said.append("People of a site that the model was not trained on are not harmonised.")
+    table = _table(model, cohort, answers, probabilities).assign(in_training=is_known)
+    recorded = settings.model_dump(
+        mode="json", exclude_defaults=True, exclude={"n_cpus", "work_dir"}
+    )
+    folder = AnalysisFolder(
+        cohort.store.derivatives, output_dir, {"model": str(model_path), **recorded}
+    )
+
+    scored = np.flatnonzero(~is_known[: len(cohort.labels)])
+    if len(np.unique(cohort.labels[scored])) > 1:
+        from bidsnet.workflows.validation import validate  # matplotlib is slow to import
+
+        said, report = validate(folder, model, cohort, table, scored, answers, probabilities, said)
+        return Prediction(cohort, table, said, report)
+    if settings.target:
+        said.append(
+            "There are no metrics: the people who are new to the model do not differ in the target."
+        )
+    tables = {"predictions": table, "cohort": cohort.table}
+    folder.write(
+        tables, [], {}, {}, list(cohort.phenotypes.used), dict(model.about.packages.values())
+    )
+    return Prediction(cohort, table, said)
+
+
+def _cohort(
+    model: SavedModel, bids_dir: Path, output_dir: Path, settings: Settings, workers: Workers
+) -> Cohort:
+    saved = model.about
+    fixed = {"seed": saved.seed, "unlabelled": True, "classes": settings.classes}
+    fixed["target_type"] = "classes" if saved.class_values else "continuous"
+    fixed |= {} if "sessions" in settings.model_fields_set else {"sessions": saved.sessions}
+    sources = Sources.find(bids_dir, output_dir, settings.model_copy(update=fixed))
+    cohort = scanned_cohort(sources, matching_parts(saved.acquisitions, sources))
+    builders = builders_of([model.fitted.pipeline])
+    for part in cohort.parts:
+        part.store.check(builders, part.scans)
+    if settings.target:
+        cohort = labelled(
+            cohort, Classes(tuple(saved.classes), tuple(saved.class_values), tuple(saved.cuts))
+        )
+    _columns(model, Variables(cohort))
+    absent = [frozenset(own.absent_regions) for own in saved.acquisitions]
+    return prepared(cohort, builders, workers, absent)
+
+
+def _columns(model: SavedModel, variables: Variables) -> pd.DataFrame:
+    numeric, table = model.about.numeric_columns, {}
+    for name in model.fitted.pipeline.columns:
+        try:
+            table[name] = variables.numbers(name) if name in numeric else variables.texts(name)
+        except UsageError as error:
+            raise UsageError(
+                f"The model reads the column {name}. {error} Add it with --phenotype."
+            ) from None
+    return pd.DataFrame(table, index=range(len(variables.cohort.units)))
+
+
+def _table(
+    model: SavedModel, cohort: Cohort, answers: np.ndarray, probabilities: np.ndarray | None
+) -> pd.DataFrame:
+    classes, table = model.about.classes, cohort.identities.assign(pipeline=model.about.name)
+    if cohort.target:
+        table["truth"] = pd.Series(np.array(classes)[cohort.labels] if classes else cohort.labels)
+    table = table.assign(**answer_columns(answers, classes))
+    if probabilities is None:
+        return table
+    if len(classes) == 2:
+        return table.assign(probability=probabilities[:, 1])
+    return table.assign(
+        **{f"probability_{n}": p for n, p in zip(classes, probabilities.T, strict=True)}
+    )

@@ -1,0 +1,47 @@
+"""`analysis.toml`: every choice and default, so that a run repeats if later defaults differ."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from bidsnet.overrides import explainer_parameters
+from bidsnet.pipeline import recorded
+from bidsnet.settings import FORMAT_VERSION
+from bidsnet.workflows.analysis import Analysis
+
+# Where and how fast a run happens is no part of its result.
+_UNRECORDED = {
+    *("name", "n_cpus", "scheduler", "device", "work_dir", "dry_run"),
+    *("connectivity", "outputs", "no_scan_reports", "set"),
+}
+
+
+def resolved_settings(analysis: Analysis) -> dict[str, Any]:
+    cohort, settings = analysis.cohort, analysis.settings
+    extractions = [part.store.extraction for part in cohort.parts]
+    values = settings.model_dump(mode="json", exclude=_UNRECORDED) | {
+        "atlas": list(dict.fromkeys(extraction.atlas_option for extraction in extractions)),
+        "denoise": _shared((extraction.denoise for extraction in extractions), settings.denoise),
+        "space": _shared((extraction.space for extraction in extractions), settings.space),
+        "target": cohort.target,
+        "classes": cohort.classes.as_option(),
+        "phenotype": [str(Path(path).absolute()) for path in settings.phenotype],
+        "sweeps": {k: v for k, v in settings.sweeps.items() if k in settings.sweep},
+        "parameters": settings.parameters | recorded(explainer_parameters(settings)),
+        "pipeline": [
+            {
+                "name": pipeline.name,
+                "spec": pipeline.spec,
+                "balance_loo": pipeline.balance_loo,
+                "parameters": pipeline.all_parameters,
+            }
+            for pipeline in analysis.specified
+        ],
+    }
+    given = {key: value for key, value in values.items() if value not in (None, [], {})}
+    return {"format_version": FORMAT_VERSION, **given}
+
+
+def _shared(values: Iterable[Any], otherwise: Any) -> Any:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else otherwise
