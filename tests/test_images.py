@@ -168,6 +168,7 @@ def test_a_damaged_image_fails_alone(cli, run, damage):
     second.write_bytes(damaged[damage])
     assert f"Failed: {second} is not a whole" in cli(*run.command(), code=65)
     assert "run-01" in run.series()[1]["Sources"][0]
+    assert "is not a whole" in (run.out / "sub-01/sub-01.html").read_text()
 
 
 def test_unfetched_files_of_others_do_not_matter(cli, run):

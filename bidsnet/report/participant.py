@@ -10,6 +10,7 @@ import numpy as np
 from bidsnet import __version__
 from bidsnet.figures import rasters
 from bidsnet.networks import Hypergraph, Network, Signals
+from bidsnet.report.templates import environment
 from bidsnet.signals.atlas import Atlas
 
 _CARPET_SDS = 2.5
@@ -86,13 +87,4 @@ def _squares(signals: Signals, networks: Mapping[str, Network], order: Any) -> l
 
 @cache
 def _template() -> Any:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bidsnet.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("participant.html", globals={"pink": rasters.MISSING}).module
+    return environment().get_template("participant.html", globals={"pink": rasters.MISSING}).module

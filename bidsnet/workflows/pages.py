@@ -65,6 +65,8 @@ class Panel:
 def write_pages(derivatives: Derivatives, participants: Sequence[str]) -> None:
     for participant in participants:
         paths = sorted(derivatives.panels_folder(participant).glob("sub-*.txt"))
+        if not paths:
+            continue
         page = render_page(participant, [path.read_text("utf-8") for path in paths]).encode()
         path = derivatives.page_path(participant)
         if not path.exists() or path.read_bytes() != page:

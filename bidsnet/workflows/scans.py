@@ -98,9 +98,13 @@ class ScanStore:
             self.derivatives.record(self.extraction)  # another job may have had it forgotten
         elif is_first:  # choices that gave nothing are none for the group level to take over
             self.derivatives.forget(self.extraction)
-        for status in statuses:
+        for scan, status in zip(scans, statuses, strict=True):
             if not status.is_usable:
                 logger.warning("Scan %s: %s", status.state, status.reason)
+            # A failure alone makes no page, and so no folder that looks like a result.
+            has_page = panels and self.derivatives.panels_folder(scan.participant).exists()
+            if status.state == "failed" and has_page:
+                self._panel(scan).write_unusable({}, f"Failed: {status.reason}")
         self._warn_of_doubtful(scans, statuses)
         return statuses
 
@@ -136,16 +140,20 @@ class ScanStore:
 
     def _prepare(self, builders: Builders, with_panel: bool, scan: Scan) -> ScanStatus:
         job = SeriesJob(self.derivatives, scan, self.extraction, self.siblings, self.limits)
-        panel = Panel(self.derivatives, scan, self.extraction, self.subset) if with_panel else None
+        panel = self._panel(scan) if with_panel else None
         try:
             return self._complete(job, builders, panel)
         except UsageError:
             raise
-        except BidsnetError as error:
-            state: Any = "excluded" if isinstance(error, UnusableScanError) else "failed"
+        except UnusableScanError as error:
             if panel:
-                panel.write_unusable(job.facts, f"{state.title()}: {error}")
-            return ScanStatus(state, str(error), quality=quality_of(job.facts, self.subset))
+                panel.write_unusable(job.facts, f"Excluded: {error}")
+            return ScanStatus("excluded", str(error), quality=quality_of(job.facts, self.subset))
+        except BidsnetError as error:
+            return ScanStatus("failed", str(error))
+
+    def _panel(self, scan: Scan) -> Panel:
+        return Panel(self.derivatives, scan, self.extraction, self.subset)
 
     def _complete(self, job: SeriesJob, builders: Builders, panel: Panel | None) -> ScanStatus:
         scan = job.scan
@@ -160,10 +168,10 @@ class ScanStore:
         if len(self.atlas.names) - len(missing) < 2:
             raise UnusableScanError(f"{scan.path}: Fewer than two regions have a signal.")
         volumes = None if scan.kind == "matrix" else job.facts["NumberOfVolumes"]
-        state: Any = "reused" if series is None else "computed"
-        status = ScanStatus(
-            state, "", job.key, missing, volumes, quality_of(job.facts, self.subset)
-        )
+        quality = quality_of(job.facts, self.subset)
+        status = ScanStatus("reused", "", job.key, missing, volumes, quality)
+        if series is not None:
+            status = replace(status, state="computed")
 
         outputs = [self._network_output(scan, status, *pair) for pair in builders]
         shown = digest(job.key, self.subset, [metadata["Key"] for _, metadata in outputs])
