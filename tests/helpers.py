@@ -60,8 +60,14 @@ def group_table(out, table, name="diagnosis", **options):
 
 
 def mean_of(metrics, metric, pipeline=None):
-    rows = metrics[metrics["metric"] == metric]
-    return (rows if pipeline is None else rows[rows["pipeline"] == pipeline])["mean"].item()
+    rows = (
+        without_baselines(metrics) if pipeline is None else metrics.query("pipeline == @pipeline")
+    )
+    return rows[rows["metric"] == metric]["mean"].item()
+
+
+def without_baselines(metrics):
+    return metrics[~metrics["pipeline"].isin(["chance", "covariates"])]
 
 
 def files_of(root):

@@ -21,7 +21,8 @@ def load(data, **options):
 
 
 def scores(cohort):
-    return evaluate(cohort, cv="by:fold", set="logistic.C=1").predictions["score"].to_numpy()
+    results = evaluate(cohort, "pearson+edges+logistic", cv="by:fold", set="logistic.C=1")
+    return results.predictions["score"].to_numpy()
 
 
 def reasons(cohort):

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from helpers import group_table, mean_of, series_path
+from helpers import group_table, mean_of, series_path, without_baselines
 
 from bidsnet import __version__
 
@@ -55,7 +55,7 @@ def test_lists_of_values_work_anywhere(cli, data, out, line):
         ("group --target diagnosis --pipeline enet+edges+gcn", 64, "edges takes a matrix"),
         ("group --target diagnosis --cv kfold:20", 65, "18 control and 18 patient"),
         ("group --target sex", 64, "--classes F M"),
-        ("group --target age", 64, "two classes"),
+        ("group --target age --pipeline pearson+edges+logistic", 64, "age, which is continuous"),
     ],
 )
 def test_mistakes_stop_the_run_before_any_work(cli, data, out, line, code, message):
@@ -137,7 +137,9 @@ def test_demo_finds_its_effect_without_a_network(cli, tmp_path, monkeypatch):
     assert "simulated" in said and str(report) in said
     assert "These data are simulated" in report.read_text()
     metrics = group_table(tmp_path / "out", "metrics", "demo")
-    assert all(mean_of(metrics, "auc", name) > 0.8 for name in set(metrics["pipeline"]))
+    assert all(
+        mean_of(metrics, "auc", name) > 0.8 for name in set(without_baselines(metrics)["pipeline"])
+    )
 
 
 def test_demo_does_not_overwrite_data(cli, data):

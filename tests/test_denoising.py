@@ -166,7 +166,7 @@ def test_quality_is_the_same_when_reused(cli, run):
     expected = {"mean_fd": mean_fd, "volumes_kept": 149, "dof": 115, "coverage": 0.75}
     options = {"output_dir": run.out, "atlas": run.atlas, "denoise": "scrubbing", "n_cpus": 1}
     for state in ("computed", "reused"):
-        status = load_cohort(run.root, "group", **options).statuses[run.bold]
+        status = load_cohort(run.root, "group", **options).parts[0].statuses[run.bold]
         assert status.state == state and status.quality == pytest.approx(expected)
 
 

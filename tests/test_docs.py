@@ -25,7 +25,7 @@ def in_the_users_folder(data, monkeypatch):
 def test_python_examples():
     names = {}
     exec("\n".join(blocks("python.md", "python") + blocks("outputs.md", "python")), names)
-    assert len(names["results"].metrics) == 10 and len(names["layout"].get_subjects()) == 36
+    assert len(names["results"].metrics) == 20 and len(names["layout"].get_subjects()) == 36
 
 
 def test_config_example(cli):

@@ -158,7 +158,7 @@ def test_regression_terms_equal_scipy():
 
 def test_scan_length_is_a_covariate(data):
     for number in range(1, 37, 3):
-        edit_table(series_path(data, f"{number:02d}"), lambda series: series[:12])
+        edit_table(series_path(data, f"{number:02d}"), lambda series: series[:16])
     table = finding(data, "hcc-covariates").table.query("method == 'lasso' and measure == 'HCC3'")
     assert table["covariate"].tolist() == ["age", "sex", "volumes"]
     means = np.stack(
@@ -208,4 +208,4 @@ def test_a_plugin_explains_fitted_folds_and_a_later_run_removes_its_table(cli, d
     (folder / "mine.tsv").write_text("a user's own")
     cli(*command)
     assert not (folder / "top.tsv").exists() and (folder / "mine.tsv").exists()
-    assert [path.name for path in (folder / "figures").iterdir()] == ["roc.svg"]
+    assert not (folder / "figures/top.svg").exists() and (folder / "figures/roc.svg").exists()

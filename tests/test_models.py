@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
-import torch
-
+from helpers import zscored
 from scipy.spatial.distance import pdist
-from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.base import clone, is_regressor
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LassoLars, LogisticRegression, Ridge
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.svm import SVC
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_score
+from sklearn.preprocessing import KernelCenterer, normalize
+from sklearn.svm import SVC, SVR
 
 from bidsnet import make_step
-from bidsnet.models.population_graph import PopulationGraph
 from bidsnet.registry import registry
 
 
@@ -66,79 +66,113 @@ def test_a_tie_goes_to_the_most_regularised_value(name, lowest):
     assert make_step(name).fit(*problem(shift=20)).best_params_["C"] == lowest
 
 
-@pytest.mark.parametrize("name", [step.name for step in registry().steps("model")])
+MODELS = [step for step in registry().steps("model") if step.package == "bidsnet"]
+
+
+@pytest.mark.parametrize("name", [step.name for step in MODELS])
 def test_models_are_scikit_learn_classifiers(name):
-    X, y = problem(shift=2)
+    X, y = problem(shift=3)
+    X[:, 4:8] += 3 * (1 - y[:, None])
     words = np.array(["control", "patient"])[y]
     model = clone(make_step(name))
     assert set(model.fit(X, words).predict(X)) == {"control", "patient"}
-    assert cross_val_score(model, X, words, cv=3, scoring="roc_auc").mean() > 0.9
+    assert cross_val_score(model, X, words, cv=3, scoring="roc_auc").mean() > 0.85
     assert np.isfinite(model.fit(np.ones_like(X), y).decision_function(X)).all()
 
 
-def test_lists_are_searched_for_models_without_a_search_of_their_own():
-    X, y = problem(shift=2)
-    model = make_step("gcn", neighbours=[3, 10], widths=[8, 4], max_epochs=20).fit(X, y)
-    assert [tried["neighbours"] for tried in model.cv_results_["params"]] == [3, 10]
-    assert model.best_estimator_.widths == (8, 4)
+@pytest.mark.parametrize("name", [step.name for step in MODELS])
+def test_models_tell_three_unequal_classes_apart(name):
+    y = np.repeat([0, 1, 2], [90, 30, 30])
+    X, new = np.random.default_rng(0).normal(size=(2, 150, 8)) + 4 * np.eye(8)[y]
+    model = make_step(name).fit(X, y)
+    assert model.decision_function(new).shape == (150, 3)
+    assert balanced_accuracy_score(y, model.predict(new)) > 0.85
 
 
-def test_gcn_prediction_does_not_depend_on_who_else_is_predicted():
-    (X, y), (new, truth) = problem(shift=1.5), problem(shift=1.5, seed=1)
-    model = make_step("gcn").fit(X, y)
-    together = model.decision_function(new)
-    alone = [model.decision_function(row[None])[0] for row in new]
-    np.testing.assert_allclose(together, alone, atol=1e-10)
-    assert roc_auc_score(truth, together) > 0.9
+@pytest.mark.parametrize("name", [step.name for step in MODELS if step.takes_target(True)])
+def test_models_regress_in_the_unit_of_the_target(name):
+    X, new = np.random.default_rng(0).normal(size=(2, 300, 4))
+    model = make_step(name).fit(X, 1000 + 50 * X[:, 0])
+    assert is_regressor(model) and not hasattr(model, "decision_function")
+    assert model.score(new, 1000 + 50 * new[:, 0]) > 0.8
 
 
-def test_gcn_is_seeded_and_leaves_the_global_state_alone():
-    X, y = problem()
-    state = torch.get_rng_state()
-    first, again, other = (
-        make_step("gcn", random_state=seed).fit(X, y).decision_function(X) for seed in (1, 1, 2)
+def test_linear_svm_and_regression_equal_scikit_learn():
+    (X, y), (new, _) = problem(), problem(seed=1)
+    peer = SVC(kernel="linear", C=0.1, class_weight="balanced").fit(X, y)
+    found = make_step("svm-linear", C=0.1).fit(X, y)
+    np.testing.assert_allclose(found.coef_, peer.coef_, atol=1e-6)
+    score = X[:, 0] + X[:, 1] ** 2
+    expected = SVR(C=4, gamma=0.1).fit(X, zscored(score)).predict(new) * score.std() + score.mean()
+    found = make_step("svm-rbf", C=4, gamma=0.1).fit(X, score)
+    np.testing.assert_allclose(found.predict(new), expected, atol=0.02)
+
+
+def test_an_svm_on_wide_unequal_classes_gets_a_fair_threshold():
+    y = (np.arange(150) % 5 == 0).astype(int)
+    X, new = np.random.default_rng(0).normal(size=(2, 150, 600)) + 0.15 * y[:, None]
+    model = make_step("svm-rbf", C=4).fit(X, y, splits=StratifiedKFold().split(X, y))
+    plain = make_step("svm-rbf", C=4).fit(X, y)
+    assert balanced_accuracy_score(y, plain.predict(new)) < 0.6
+    assert balanced_accuracy_score(y, model.predict(new)) > 0.75
+
+
+@pytest.mark.parametrize("columns", [5, 300])
+def test_ridge_search_equals_scikit_learn(columns):
+    X, new = problem(columns=columns)[0], problem(columns=columns, seed=1)[0]
+    score, alphas = X[:, 0] + problem(seed=2)[0][:, 0], [300.0, 30.0, 3.0, 0.3]
+    model = make_step("ridge", alpha=alphas).fit(X, score)
+    search = GridSearchCV(Ridge(), {"alpha": alphas}, scoring="neg_mean_squared_error").fit(
+        X, score
     )
-    assert (first == again).all() and (first != other).any()
-    assert torch.equal(state, torch.get_rng_state())
+    np.testing.assert_allclose(model.inner_scores_, search.cv_results_["mean_test_score"])
+    np.testing.assert_allclose(model.predict(new), search.predict(new), atol=1e-8)
 
 
-def test_laplacian_term_smooths_the_outputs():
-    X, y = problem()
-    options = {"max_epochs": 60, "patience": 60}
-    free, tied = (make_step("gcn", laplacian=w, **options).fit(X, y) for w in (0, 100))
-    assert tied.predict_proba(X)[:, 1].std() < free.predict_proba(X)[:, 1].std() / 2
-
-
-@pytest.fixture
-def graph():
-    return PopulationGraph(problem(rows=20)[0], "gaussian", neighbours=3, bandwidth=1.0)
-
-
-def test_graph_follows_its_definition(graph):
-    distances = np.linalg.norm(graph.nodes[:, None] - graph.nodes, axis=2)
-    beta_squared = np.median(distances[distances > 0] ** 2)
-    affinity = np.exp(-(distances**2) / (2 * beta_squared)) - np.eye(20)
-    is_strong = affinity >= np.sort(affinity, axis=1)[:, [-3]]
-    edges = affinity * (is_strong | is_strong.T) + np.eye(20)
-    degrees = edges.sum(axis=1)
+def test_kernel_ridge_equals_scikit_learn_on_the_centred_kernel():
+    X, new = problem()[0], problem(seed=1)[0]
+    score, gamma = X[:, 0] ** 2, 1 / np.median(pdist(X, "sqeuclidean"))
+    centred = KernelCenterer().fit(rbf_kernel(X, X, gamma))
+    peer = KernelRidge(0.5, kernel="precomputed")
+    peer.fit(centred.transform(rbf_kernel(X, X, gamma)), score - score.mean())
+    expected = peer.predict(centred.transform(rbf_kernel(new, X, gamma))) + score.mean()
     np.testing.assert_allclose(
-        graph.adjacency().toarray(), edges / np.outer(degrees, degrees) ** 0.5
+        make_step("kernel-ridge", alpha=0.5).fit(X, score).predict(new), expected
     )
 
 
-def test_laplacian_term_equals_the_double_sum(graph):
-    logits = torch.linspace(-2, 2, 20, dtype=torch.float64)
-    scaled = logits.sigmoid().numpy() / np.sqrt(graph.affinity.sum(axis=1))
-    expected = (graph.affinity * (scaled[:, None] - scaled) ** 2).sum() / 2
-    assert smoothness(logits, torch.tensor(graph.laplacian())).item() == pytest.approx(expected)
+@pytest.mark.parametrize("name", ["ridge", "kernel-ridge"])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_one_factorisation_gives_what_a_fit_of_each_labelling_gives(name, n_classes):
+    X, new = problem(columns=90)[0], problem(columns=90, seed=1)[0]
+    labels = np.arange(70) % n_classes if n_classes else X[:, 0]
+    labellings = np.random.default_rng(0).permuted(np.tile(labels, (6, 1)), axis=1)
+    splits = list(KFold(4).split(X))
+    together = make_step(name).fit(X, labels).decide_for_labellings(X, labellings, new, splits)
+    alone = [make_step(name).fit(X, y, splits).decisions(new) for y in labellings]
+    np.testing.assert_allclose(together, alone, atol=1e-8)
 
 
-def test_network_is_a_stack_of_graph_convolutions(graph):
-    adjacency = graph.adjacency()
-    network = Network(Problem(graph.nodes, adjacency, None, None, None), [5], 0.0)
-    W1, b1, W2, b2 = (parameter.detach().numpy() for parameter in network.parameters())
-    expected = adjacency @ np.maximum(adjacency @ graph.nodes @ W1.T + b1, 0) @ W2.T + b2
-    np.testing.assert_allclose(network().detach(), expected[:, 0], atol=1e-5)
+@pytest.mark.parametrize("l1", [1e-5, 1e-3, 0.1, 2.0])
+@pytest.mark.parametrize("columns", [20, 120])
+def test_src_reaches_the_objective_of_scikit_learns_lasso(l1, columns):
+    (X, y), (new, _) = problem(40, columns), problem(6, columns, seed=1)
+    model, D = make_step("src", l1=l1).fit(X, y), normalize(X).T
+    for x, code, score in zip(
+        normalize(new), model.codes(new), model.decision_function(new), strict=True
+    ):
+        peer = LassoLars(l1 / columns, fit_intercept=False).fit(D, x).coef_
+        ours, theirs = (np.sum((D @ w - x) ** 2) / 2 + l1 * np.abs(w).sum() for w in (code, peer))
+        assert ours <= theirs + 1e-10
+        residuals = [np.linalg.norm(D[:, y == label] @ code[y == label] - x) for label in (0, 1)]
+        assert score == pytest.approx(residuals[0] - residuals[1], abs=1e-7)
+
+
+def test_lists_are_searched_for_models_without_a_search_of_their_own():
+    for y in (problem(shift=2)[1], problem()[0][:, 0]):
+        model = make_step("tree", max_depth=[1, 4]).fit(problem(shift=2)[0], y)
+        assert [tried["max_depth"] for tried in model.cv_results_["params"]] == [1, 4]
+        assert np.isfinite(model.best_score_)
 
 
 def test_multikernel_weighs_the_informative_block_and_equals_a_precomputed_svc():

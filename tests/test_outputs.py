@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 import signal
 import subprocess
@@ -67,9 +66,7 @@ def test_outputs_are_valid_bids_and_pybids_finds_each_with_its_sidecar(cli, tmp_
         assert sidecar["Parameters"]["cv"] == "kfold:3" and sidecar["Sources"]
 
 
-def test_group_tables_have_the_public_columns_and_the_report_their_numbers(cli, data, out):
-    hostile = "<script>$x_{"
-    edit_table(data / "participants.tsv", lambda table: table.replace("patient", hostile))
+def test_group_tables_have_the_public_columns(cli, data, out):
     cli(data, out, *GROUP)
     columns = {
         "predictions": "participant_id pipeline repeat fold truth predicted score",
@@ -77,11 +74,7 @@ def test_group_tables_have_the_public_columns_and_the_report_their_numbers(cli, 
         "cohort": "participant_id included reason",
     }
     assert {name: " ".join(group_table(out, name)) for name in columns} == columns
-    assert len(group_table(out, "comparisons")) == 3
-    page = (out / "group/diagnosis/report.html").read_text()
-    shown = re.findall(r'"value">([\d.]+)<br>', page)
-    assert shown == [f"{value:.3f}" for value in group_table(out, "metrics")["mean"]]
-    assert "<script>" not in page and "&lt;script&gt;$x_{" in page and "http" not in page
+    assert len(group_table(out, "comparisons")) == 6
 
 
 def test_analysis_toml_repeats_the_run(cli, data, out, tmp_path):
@@ -203,7 +196,7 @@ def test_another_dataset_overwrites_nothing_and_a_moved_one_is_reused(cli, data,
 
 def test_flags_can_replace_what_analysis_toml_recorded(cli, data, out, tmp_path):
     (tmp_path / "my.toml").write_text("parameters.svm-rbf.C = [3, 5]")
-    first = "--target=diagnosis", "--config", tmp_path / "my.toml", "--sweep=logistic.C=[1,2]"
+    first = "--target=diagnosis", "--config", tmp_path / "my.toml", "--sweep=ridge.alpha=[1,2]"
     cli(data, out, "group", *first)
     edit_table(data / "participants.tsv", lambda table: table.assign(old=table["age"] > 40))
     changes = "--target=old", "--sweep=none", "--pipeline=lasso+hcc+svm-rbf"

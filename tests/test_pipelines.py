@@ -149,7 +149,7 @@ def test_features_with_state_are_fitted_on_the_training_fold(data, plugin):
 def test_two_steps_of_one_name_are_refused(plugin):
     plugin(package="rival", models={"logistic": LogisticRegression})
     with pytest.raises(BidsnetError, match="bidsnet and rival both have"):
-        resolved(pipeline="auto")
+        resolved(pipeline="pearson+edges+logistic")
 
 
 def test_an_installed_plugin_works_in_workers_beside_a_broken_one(data, out, tmp_path):

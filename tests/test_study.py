@@ -1,5 +1,6 @@
 import json
 import tomllib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ ANALYSES = load_settings({}, "hyper-network").explain
 
 def assert_complete(out):
     folder = out / "group/diagnosis"
-    assert len(set(group_table(out, "metrics")["pipeline"])) == 5
+    assert len(set(group_table(out, "metrics")["pipeline"])) == 7
     for name in ANALYSES:
         sidecar = json.loads((folder / f"{name}.json").read_text())
         table = group_table(out, name)
@@ -129,8 +130,8 @@ def test_each_cell_of_a_sweep_is_a_run_with_that_value_and_none_is_the_result(cl
 @pytest.mark.parametrize(
     ("sweep", "message"),
     [
-        ("logistic.C=1", "needs a list"),
-        ("logistic.C=[0]", "greater than 0"),
+        ("ridge.alpha=1", "needs a list"),
+        ("ridge.alpha=[0]", "greater than 0"),
         ("k", "no named sweep"),
     ],
 )
@@ -141,7 +142,10 @@ def test_bad_sweeps_are_refused_before_any_work(cli, data, out, sweep, message):
 
 def test_the_papers_sweeps_are_there_on_request():
     settings = load_settings({"sweep": ["k", "l2", "c-gamma"]}, "hyper-network")
-    k, l2, surface = (s.values for s in resolve_sweeps(settings, resolve_pipelines(settings)))
+    k, l2, surface = (
+        s.values
+        for s in resolve_sweeps(SimpleNamespace(settings=settings), resolve_pipelines(settings))
+    )
     assert k == {"k": list(range(6, 91, 6))}
     assert [len(levels) for levels in l2["levels"]] == list(range(1, 10)) and len(l2["l2"]) == 9
     assert surface["C"] == surface["gamma"] == [2.0**power for power in range(-8, 9)]

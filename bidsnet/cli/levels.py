@@ -66,16 +66,32 @@ def run(
         bool | None, _option("", "Do not check dataset_description.json.", "--skip-bids-validation")
     ] = None,
     atlas: Annotated[
-        Values, _option("NAME_OR_FILE ...", "power264 (default), a file, or stored series' atlas.")
+        Values,
+        _option(
+            "NAME_OR_FILE ...",
+            "power264 (default), aal90, aal116, schaefer100 to schaefer1000, a file, or stored "
+            "series' atlas.",
+        ),
     ] = None,
     regions: Annotated[Value, _option("1-90", "Only these regions, by position.")] = None,
-    denoise: Annotated[Value, _option("NAME", "For images: simple (default) or none.")] = None,
-    max_mean_fd: Annotated[float | None, _option("MM", "Exclude runs with more motion.")] = None,
-    min_volumes: Annotated[int | None, _option("N", "Exclude runs with fewer volumes.")] = None,
-    min_dof: Annotated[
-        int | None, _option("N", "Exclude runs with fewer degrees of freedom.")
+    denoise: Annotated[
+        Value,
+        _option(
+            "NAME",
+            "simple (default), scrubbing, compcor, 24P, 36P, hyper-network, population-gcn or "
+            "none, with more terms as in simple+gsr. For stored series, their variant.",
+        ),
     ] = None,
-    min_coverage: Annotated[float | None, _option("SHARE", "A region under it is missing.")] = None,
+    max_mean_fd: Annotated[float | None, _option("MM", "Exclude runs with more motion.")] = None,
+    min_volumes: Annotated[
+        int | None, _option("N", "Exclude runs with fewer (default 16).")
+    ] = None,
+    min_dof: Annotated[
+        int | None, _option("N", "The same for degrees of freedom (default 15).")
+    ] = None,
+    min_coverage: Annotated[
+        float | None, _option("SHARE", "A region under it is missing (default 0.5).")
+    ] = None,
     connectivity: Annotated[
         Values, _option("NAME ...", "participant: the networks (default: pearson enet).")
     ] = None,

@@ -29,10 +29,9 @@ def distinct_views(pipelines: Sequence[Pipeline], hyper: bool = False) -> list[P
         first = pipeline.candidates()[0]
         for view in first.views:
             features = registry().find("hcc", ["features"]) if hyper else view.features
-            if (
-                features.declares("stateless")
-                and view.builder.declares("gives") == features.cls.takes
-            ):
+            if not features.declares("stateless"):  # there is nothing to describe without a fold
+                features = registry().find("edges", ["features"])
+            if view.builder.declares("gives") == features.cls.takes:
                 single = replace(first, views=(View(view.builder, features, (), view.part),))
                 found.setdefault(single.view_key(single.views[0]), single)
 

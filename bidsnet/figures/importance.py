@@ -21,12 +21,12 @@ def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, met
     figure, rows = _rows([own[0] for own in tables], 3.1)
     loss = f"{METRIC_NAMES[metric]} lost"
     for row, (networks, regions) in zip(rows, tables, strict=False):
-        has_networks = networks["regions"].max() > 1
+        has_networks = bool(networks["regions"].max() > 1)
         widths = [1.0] + [0.7] * has_networks + [1.2, 1] * bool(atlas.coordinates)
         bars, *others = row.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
         top = networks[:_MOST_BARS]
         labels = [
-            shortened(n) + " *" * (p < 0.05) for n, p in zip(top["network"], top["p"], strict=True)
+            shortened(n) + (" *" if p < 0.05 else "") for n, p in zip(top["network"], top["p"], strict=True)
         ]
         _bars(bars, labels, top["drop"], loss)
         if has_networks:

@@ -61,7 +61,8 @@ class _SVM(Model):
             if len(Cs) * len(kernels) > 1:
                 self.best_params_ = {"C": float(Cs[best_C])} | self._describe(kernels[best_kernel])
             if balances:
-                offsets = _balancing_offsets(held_out, truth, np.bincount(labels))
+                if splits is not None:  # without them, it is scikit-learn's SVC
+                    offsets = _balancing_offsets(held_out, truth, np.bincount(labels))
                 self.log_odds_per_unit_ = calibrated_slope(held_out - offsets, truth)
 
         self.kernel_ = kernels[best_kernel]

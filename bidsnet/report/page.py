@@ -4,12 +4,12 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-import jinja2
 import pandas as pd
 import tomli_w
 
 from bidsnet.evaluation.results import Results
 from bidsnet.figures.style import METRIC_NAMES, labels_of
+from bidsnet.report import templates
 from bidsnet.report.methods import plain
 from bidsnet.report.overview import Overview
 from bidsnet.report.wording import cautions, verdict
@@ -22,13 +22,7 @@ def render_report(
     figures: Mapping[str, bytes],
     methods: str = "",
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bidsnet.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates.environment()
     environment.filters |= {
         "shown": _shown,
         "embedded": _embedded,

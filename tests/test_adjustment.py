@@ -1,0 +1,86 @@
+"""Confound regression and ComBat."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import mean_of, read_table, series_path, toy_series, write_cohort, write_table
+from neuroCombat import neuroCombat
+from sklearn.linear_model import LinearRegression
+
+from bidsnet import BidsnetError, evaluate, load_cohort
+from bidsnet.transforms.adjustment import ComBat, ConfoundRegression
+
+
+@pytest.fixture
+def sites():
+    generator = np.random.default_rng(0)
+    site = np.repeat([0, 1, 2], [25, 9, 14])
+    X = generator.normal(size=(48, 30)) * generator.uniform(0.5, 2, (3, 30))[site]
+    return X + generator.normal(size=(3, 30))[site], pd.DataFrame(
+        {"site": np.array([*"ABC"])[site]}
+    )
+
+
+def test_combat_equals_neurocombat(sites, monkeypatch):
+    monkeypatch.setattr(np, "int", int, raising=False)  # neuroCombat predates NumPy 1.24
+    X, table = sites
+    expected = neuroCombat(X.T, table, "site")["data"].T
+    np.testing.assert_allclose(ComBat("site", X, table).adjusted(X, table), expected, atol=1e-4)
+
+
+def test_combat_leaves_constant_features_and_unseen_or_tiny_sites_alone(sites):
+    X, table = sites
+    X[:, 0], table.loc[0, "site"], table.loc[1, "site"] = 3.0, "alone", None
+    combat = ComBat("site", X, table)
+    found = combat.adjusted(X, table)
+    assert np.isfinite(found).all() and (found[:, 0] == 3).all() and (found[:2] == X[:2]).all()
+    unseen = table.assign(site="D")
+    assert (combat.adjusted(X, unseen) == X).all() and combat.leaves_out(unseen)
+
+
+def test_confounds_are_regressed_with_the_training_slopes(sites):
+    X, table = sites
+    table["age"] = np.random.default_rng(1).uniform(10, 60, 48)
+    design, train = pd.get_dummies(table).to_numpy(float), np.arange(48) % 4 > 0
+    expected = (
+        X - LinearRegression().fit(design[train], X[train]).predict(design) + X[train].mean(0)
+    )
+    step = ConfoundRegression(["site", "age"], X[train], table[train])
+    np.testing.assert_allclose(step.adjusted(X, table), expected, atol=1e-9)
+    unknown = pd.DataFrame({"site": ["D"], "age": [np.nan]})
+    np.testing.assert_allclose(step.adjusted(X[:1], unknown), X[:1])
+
+
+@pytest.fixture
+def confounded(tmp_path):
+    """The scans carry only the site, and the site goes with the diagnosis."""
+    data, generator = write_cohort(tmp_path / "data", 120), np.random.default_rng(0)
+    table = read_table(data / "participants.tsv")
+    site = (table["diagnosis"] == "patient") ^ (generator.random(120) < 0.15)
+    for name, is_second in zip(table["participant_id"], site, strict=True):
+        write_table(series_path(data, name[4:]), toy_series(generator, 1.0 * is_second))
+    write_table(
+        data / "participants.tsv",
+        table.assign(SITE_ID=site + 1, code=table["diagnosis"] == "control"),
+    )
+    return load_cohort(data, "diagnosis", n_cpus=1)
+
+
+def test_a_site_effect_is_seen_tested_and_removed(confounded):
+    plain = evaluate(confounded, permutations=200)
+    assert (
+        mean_of(plain.metrics, "auc") > 0.75 and mean_of(plain.metrics, "auc", "covariates") > 0.75
+    )
+    assert plain.metrics["p"][4] > 0.05 and plain.comparisons["p"].item() > 0.05
+    assert plain.checks.set_index("role").loc["site", "p"] < 1e-6
+    assert plain.sites.query("pipeline == 'auto'")["n"].sum() == 120
+    for option in ({"harmonize": True}, {"confounds": "site_id"}):
+        assert mean_of(evaluate(confounded, **option).metrics, "auc") < 0.62
+
+
+@pytest.mark.parametrize("column", ["Diagnosis", "code"])
+@pytest.mark.parametrize("option", ["confounds", "covariates", "site", "set"])
+def test_the_target_is_never_a_predictor_under_any_name(confounded, option, column):
+    value = f'gcn.phenotypes=["{column}"]' if option == "set" else column
+    with pytest.raises(BidsnetError, match="is the target, or restates it"):
+        evaluate(confounded, "pearson+edges+gcn", **{option: value})
