@@ -1,0 +1,91 @@
+"""A map over this machine's cores. The workers share one copy of the large arrays."""
+
+import mmap
+import os
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from bidsnet.parallel import tasks
+from bidsnet.parallel.packing import Packed, Unpacked, pack
+
+_ALIGNMENT = 64
+
+
+def results(function: Callable[[Any], Any], items: Sequence[Any], count: int) -> Iterator[Any]:
+    packed = pack(function, items)
+    with (
+        tempfile.TemporaryDirectory(prefix=_folder_prefix(os.getpid())) as folder,
+        joblib.parallel_config(
+            "loky", inner_max_num_threads=1, initializer=_end_with, initargs=(os.getpid(),)
+        ),
+    ):
+        common = _CommonFile.write(Path(folder, "common"), packed)
+        here = str(Path.cwd())
+        parallel = joblib.Parallel(count, return_as="generator", max_nbytes=None)
+        try:
+            yield from parallel(joblib.delayed(_run)(common, here, item) for item in packed.items)
+        except BrokenProcessPool as error:
+            raise tasks.WorkerError(
+                "A worker process died, most often for lack of memory. Run the same command with "
+                "a lower --n-cpus to carry on."
+            ) from error
+
+
+@dataclass(frozen=True)
+class _CommonFile:
+    path: Path
+    spans: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def write(cls, path: Path, packed: Packed) -> "_CommonFile":
+        spans = []
+        try:
+            with path.open("wb") as file:
+                for part in (packed.common, *packed.arrays):
+                    file.write(bytes(-file.tell() % _ALIGNMENT))
+                    spans.append((file.tell(), file.tell() + file.write(part)))
+        except OSError as error:  # it may be another disk than the output's, so name it
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        return cls(path, tuple(spans))
+
+
+@lru_cache(maxsize=1)
+def _unpacked(common: _CommonFile) -> Unpacked:
+    with common.path.open("rb") as file:
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    pickled, *arrays = (content[start:stop] for start, stop in common.spans)
+    return Unpacked(pickled, arrays)
+
+
+def _run(common: _CommonFile, folder: str, item: bytes) -> Any:
+    with tasks.running_in(folder):
+        return _unpacked(common).apply(item)
+
+
+def _folder_prefix(client: int) -> str:
+    return f"bidsnet-map-{client}-"
+
+
+def _end_with(parent: int) -> None:
+    """Make this worker end when its parent is killed, instead of writing on unseen."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        try:
+            for folder in Path(tempfile.gettempdir()).glob(f"{_folder_prefix(parent)}*"):
+                shutil.rmtree(folder, ignore_errors=True)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,66 @@
+"""The part of a map that runs in a Dask worker."""
+
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from bidsnet.errors import UsageError
+from bidsnet.parallel import software, tasks
+from bidsnet.parallel.packing import Unpacked
+
+SAME_SOFTWARE = "Start the scheduler and the workers from the same environment or image as bidsnet."
+
+
+class Common:
+    """What the tasks of a map share, apart from the large arrays. A worker unpacks it once."""
+
+    def __init__(
+        self, pickled: bytes, required: software.Versions, working_folder: str, folders: list[Path]
+    ) -> None:
+        self.pickled = pickled
+        self.required = required
+        self.working_folder = working_folder
+        self.folders = folders
+        self._unpacked: Unpacked | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Common, (self.pickled, self.required, self.working_folder, self.folders)
+
+    def unpacked(self, arrays: Sequence[np.ndarray]) -> Unpacked:
+        if self._unpacked is None:
+            self._check()
+            self._unpacked = Unpacked(self.pickled, [_aligned(array) for array in arrays])
+        return self._unpacked
+
+    def _check(self) -> None:
+        """Here too, since a worker may join after the client has checked the others."""
+        worker = f"The Dask worker on {socket.gethostname()}"
+        if found := software.differences(self.required, software.installed().required):
+            raise UsageError(f"{worker} has {found}. {SAME_SOFTWARE}")
+        for folder in self.folders:
+            if not folder.is_dir():
+                raise UsageError(
+                    f"{worker} cannot see {Path(self.working_folder, folder)}. Keep the input, "
+                    "the output and --work-dir on a file system that the workers share."
+                )
+
+
+def keep(value: Any) -> Any:
+    return value
+
+
+def run(common: Common, arrays: Sequence[np.ndarray], item: bytes) -> bytes:
+    """The result is pickled here, so that it arrives as a local worker's would."""
+    with tasks.running_in(common.working_folder):
+        unpacked = common.unpacked(arrays)
+        with tasks.one_thread():
+            return cloudpickle.dumps(unpacked.apply(item))
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """Dask leaves an array wherever it lay in a message, and unaligned ones take other code."""
+    return array.copy() if array.ctypes.data % 16 else array
