@@ -4,7 +4,8 @@ import hashlib
 import io
 import os
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,15 @@ import orjson
 _LARGEST_HASHED_FILE = 16 * 2**20
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in an error. That of a full disk names no file, and so not which disk."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Write to a temporary name, then rename, so that `path` is whole or absent."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -22,7 +32,8 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     while True:
         temporary = path.with_name(f"{prefix}{secrets.token_hex(6)}.partial")
         try:
-            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+            with writing(path):
+                temporary.write_bytes(content.encode() if isinstance(content, str) else content)
             with suppress(FileNotFoundError):  # swept by a job that has just written `path` too
                 temporary.replace(path)
                 break

@@ -1,5 +1,6 @@
 """A map over this machine's cores. The workers share one copy of the large arrays."""
 
+import math
 import mmap
 import os
 import shutil
@@ -14,9 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+from joblib.externals.loky import process_executor
 
 from bidsnet.parallel import tasks
 from bidsnet.parallel.packing import Packed, Unpacked, pack
+from bidsnet.storage import writing
 
 _ALIGNMENT = 64
 
@@ -26,7 +29,7 @@ def results(function: Callable[[Any], Any], items: Sequence[Any], count: int) ->
     with (
         tempfile.TemporaryDirectory(prefix=_folder_prefix(os.getpid())) as folder,
         joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=_end_with, initargs=(os.getpid(),)
+            "loky", inner_max_num_threads=1, initializer=_start, initargs=(os.getpid(),)
         ),
     ):
         common = _CommonFile.write(Path(folder, "common"), packed)
@@ -49,13 +52,11 @@ class _CommonFile:
     @classmethod
     def write(cls, path: Path, packed: Packed) -> "_CommonFile":
         spans = []
-        try:
-            with path.open("wb") as file:
-                for part in (packed.common, *packed.arrays):
-                    file.write(bytes(-file.tell() % _ALIGNMENT))
-                    spans.append((file.tell(), file.tell() + file.write(part)))
-        except OSError as error:  # it may be another disk than the output's, so name it
-            raise OSError(error.errno, error.strerror, str(path)) from None
+        with writing(path), path.open("wb") as file:
+            for part in (memoryview(packed.common), *packed.arrays):
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                spans.append((file.tell(), file.tell() + len(part)))
+                file.write(part)
         return cls(path, tuple(spans))
 
 
@@ -74,6 +75,13 @@ def _run(common: _CommonFile, folder: str, item: bytes) -> Any:
 
 def _folder_prefix(client: int) -> str:
     return f"bidsnet-map-{client}-"
+
+
+def _start(parent: int) -> None:
+    # loky takes a late import of torch for a leak and replaces the worker, or else collects
+    # garbage every second. Either costs more than many a task.
+    process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
+    _end_with(parent)
 
 
 def _end_with(parent: int) -> None:
