@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo lint test bench
+.PHONY: install demo lint test bench hooks check-install check-recipe
 
 install: .venv/.installed
 
@@ -20,6 +20,17 @@ test: lint
 
 bench: .venv/.installed-test
 	$(BIN)/python benchmarks/run.py $(STAGES)
+
+hooks: .venv/.installed-test
+	$(PIP) pre-commit
+	$(BIN)/pre-commit install
+
+# These two download everything afresh, which is too slow for `make test`.
+check-install:
+	scripts/check_install.sh $(PYTHONS)
+
+check-recipe:
+	scripts/check_recipe.sh
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

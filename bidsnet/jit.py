@@ -14,6 +14,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Fused multiply-adds only: reordering sums would let NaN checks and exact ties go wrong.
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
 
+PRECOMPILED = Path(__file__).with_name("__pycache__") / "kernels-precompiled"
+"""Exists where the installer left portable machine code beside the sources, as in the images."""
+
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call, and keep the machine code for later runs."""
@@ -24,6 +27,10 @@ def kernel(function: Function) -> Function:
         if folder:
             numba.config.CACHE_DIR = str(folder)
         compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
+    if PRECOMPILED.exists() and not numba.config.DISABLE_JIT:
+        from bidsnet.precompiled import prefer_precompiled
+
+        prefer_precompiled(compiled)
     return cast(Function, compiled)
 
 

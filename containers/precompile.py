@@ -1,0 +1,67 @@
+"""Compile the installed kernels for a portable CPU, by running every step on a tiny cohort."""
+
+import gc
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import redirect_stderr, redirect_stdout
+from importlib import resources
+from pathlib import Path
+
+import numba
+
+from bidsnet import jit, precompiled
+from bidsnet.cli.main import run
+from bidsnet.registry import registry
+
+_SMALL = "--target=diagnosis", "--regions=1-60", "--cv=kfold:2", "--n-cpus=1"
+
+
+def main() -> None:
+    if not precompiled.runs_portable_code():
+        print(f"This CPU cannot run {precompiled.PORTABLE_CPU} code, so none is precompiled.")
+        return
+    os.environ.pop("NUMBA_CACHE_DIR", None)
+    os.environ.update(NUMBA_CPU_NAME=precompiled.PORTABLE_CPU, NUMBA_CPU_FEATURES="")
+    numba.config.reload_config()
+
+    with tempfile.TemporaryDirectory() as folder:
+        if run(["demo", folder, "--subjects=16", "--n-cpus=1"]):
+            sys.exit("The demo failed, so this installation is broken.")
+        for options in _analyses():
+            # Not every step fits every other, nor this cohort. The kernels missed are named below.
+            with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+                code = run([f"{folder}/bids", f"{folder}/out", "group", *_SMALL, *options])
+            print("Ran" if code == 0 else "Skipped", *options)
+    jit.PRECOMPILED.touch()
+
+    kernels = [k for k in gc.get_objects() if type(k) is numba.core.registry.CPUDispatcher]
+    ours = [k for k in kernels if k.__module__.startswith("bidsnet")]
+    missed = sorted(f"{k.__module__}.{k.__name__}" for k in ours if not k.signatures)
+    print(f"{len(ours) - len(missed)} kernels are ready. Not reached:", *missed or ["none"])
+
+
+def _analyses() -> Iterator[list[str]]:
+    """The bundled studies, and each registered step in the company of the usual ones."""
+    for study in (resources.files("bidsnet") / "studies").iterdir():
+        if study.name.endswith(".toml"):
+            yield [f"--config={Path(study.name).stem}"]
+    yield ["--target=age"]
+    for builder in _names("builder"):
+        for features in _names("features"):
+            yield [f"--pipeline={builder}+{features}+logistic", "--explain=none"]
+    for rest in [f"{name}+logistic" for name in _names("transform")] + _names("model"):
+        yield [f"--pipeline=enet+hcc+{rest}", "--explain=none"]
+    for explainer in _names("explainer"):
+        pipelines = "pearson+edges+logistic", "enet+hcc+ks+svm-rbf"
+        yield [f"--explain={explainer}", "--pipeline", *pipelines]
+
+
+def _names(kind: str) -> list[str]:
+    return [step.name for step in registry().steps(kind)]
+
+
+if __name__ == "__main__":
+    main()
