@@ -144,6 +144,21 @@ def test_large_arrays_travel_once(pair):
     assert sum(pair.client.run(bytes_received).values()) - before < 1.1 * features.nbytes
 
 
+def test_a_few_tasks_do_not_all_stay_where_their_array_is(pair, tmp_path):
+    features = np.ones((8000, 1000))
+
+    def meet(number):
+        (tmp_path / str(number)).touch()
+        deadline = time.monotonic() + 30
+        while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < deadline:
+            time.sleep(features[0, 0] / 100)
+        return os.getpid()
+
+    workers = Workers(scheduler=pair.address)
+    workers.map(abs, range(50), "")  # Dask now expects tasks too short to be worth moving
+    assert len(set(workers.map(meet, range(2), ""))) == 2
+
+
 def test_a_tasks_error_keeps_its_type_and_stops_the_rest(pair, tmp_path):
     def work(number):
         if number == 0:

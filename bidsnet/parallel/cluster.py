@@ -92,7 +92,7 @@ class Cluster:
                 notes[text] = name
         for text, name in notes.items():
             logger.warning("The Dask %s has %s, so its results may differ slightly.", name, text)
-        if any(threads > 1 for threads in self._threads()):
+        if any(threads > 1 for threads in self._threads().values()):
             logger.warning(
                 "A Dask worker runs one bidsnet task at a time, so its other threads stay idle. "
                 "Start a worker for each core: dask worker --nworkers N --nthreads 1."
@@ -127,11 +127,14 @@ class Cluster:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = self._send(common, f"common-{name}"), self._send_arrays(packed.arrays)
+            # Dask spreads a map only past two tasks for each thread. It would leave the first
+            # ones on the worker that holds the arrays, so they are dealt out here.
+            dealt = 2 * list(self._threads())
             for position, item in enumerate(packed.items):
-                key = f"bidsnet-{name}", position
-                futures.append(
-                    self._client.submit(remote.run, *shared, item, key=key, priority=-position)
-                )
+                options = {"key": (f"bidsnet-{name}", position), "priority": -position}
+                if position < len(dealt):
+                    options |= {"workers": [dealt[position]], "allow_other_workers": True}
+                futures.append(self._client.submit(remote.run, *shared, item, **options))
 
     def _send_arrays(self, arrays: Sequence[memoryview]) -> Future | tuple[()]:
         """They stay on the cluster until others come, since the next map often has the same."""
@@ -157,9 +160,9 @@ class Cluster:
                 if had_workers and not has_workers:
                     logger.warning("Waiting for a Dask worker to join %s.", self._address)
 
-    def _threads(self) -> list[int]:
+    def _threads(self) -> dict[str, int]:
         try:
-            return list(self._client.nthreads().values())
+            return self._client.nthreads()
         except OSError as error:
             raise self._lost() from error
 
