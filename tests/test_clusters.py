@@ -76,7 +76,7 @@ def started(folder):
     finally:
         dask.client.close()
         if connected := cluster._CONNECTED.pop(dask.address, None):
-            connected._client.close()
+            connected.close()
         for process in dask.processes:
             process.kill()
             process.wait()

@@ -33,7 +33,9 @@ _CONNECTED: dict[str, "Cluster"] = {}
 
 def connect(address: str) -> "Cluster":
     """One connection serves every map of this process, for as long as the scheduler lives."""
-    if address not in _CONNECTED or not _CONNECTED[address].is_connected:
+    if address in _CONNECTED and not _CONNECTED[address].is_connected:
+        _CONNECTED.pop(address).close()
+    if address not in _CONNECTED:
         _CONNECTED[address] = Cluster(address)
     return _CONNECTED[address]
 
@@ -58,7 +60,16 @@ class Cluster:
                 f"--scheduler cannot be {address!r} ({error}). Give an address such as "
                 "tcp://HOST:8786."
             ) from None
-        atexit.register(self._client.close)
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        """Quietly, since Dask logs a traceback for closing while it tries to reconnect."""
+        dask_logger = logging.getLogger("distributed.client")
+        was_disabled, dask_logger.disabled = dask_logger.disabled, True
+        try:
+            self._client.close()
+        finally:
+            dask_logger.disabled = was_disabled
 
     @property
     def is_connected(self) -> bool:

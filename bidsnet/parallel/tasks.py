@@ -1,12 +1,14 @@
 """The conditions under which a task runs, which are the same in every kind of worker."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bidsnet.errors import BidsnetError
 
@@ -27,8 +29,14 @@ def is_running() -> bool:
 def one_thread() -> Iterator[None]:
     import scipy.linalg  # noqa: F401  # only a BLAS that is loaded can be limited
 
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         yield
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them takes as long as a short task, and only an import can bring another."""
+    return ThreadpoolController()
 
 
 @contextmanager
