@@ -48,7 +48,7 @@ install "$@"
 
 mkdir -p "$prefix/atlases"
 if [ "$ATLASES" = yes ]; then
-    NILEARN_DATA="$prefix/atlases" "$prefix/bin/bidsnet" atlas fetch --all
+    NILEARN_DATA="$prefix/atlases" "$prefix/bin/bidsnet" atlas fetch  # without a name, all of them
 fi
 
 cp "$source/containers/precompile.py" "$prefix/"
