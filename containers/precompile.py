@@ -35,6 +35,7 @@ def main() -> None:
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
                 code = run([f"{folder}/bids", f"{folder}/out", "group", *_SMALL, *options])
             print("Ran" if code == 0 else "Skipped", *options)
+    jit.PRECOMPILED.parent.mkdir(exist_ok=True)
     jit.PRECOMPILED.touch()
 
     kernels = [k for k in gc.get_objects() if type(k) is numba.core.registry.CPUDispatcher]
