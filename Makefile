@@ -37,6 +37,6 @@ check-recipe:
 	$(PIP) --editable .
 	touch $@
 
-.venv/.installed-test: .venv/.installed plugins/bidsnet-glmnet/pyproject.toml
-	$(PIP) --editable '.[test]' --editable plugins/bidsnet-glmnet
+.venv/.installed-test: .venv/.installed plugins/*/pyproject.toml
+	$(PIP) --editable '.[test]' --editable plugins/bidsnet-glmnet --editable plugins/bidsnet-example
 	touch $@

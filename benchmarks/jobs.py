@@ -16,7 +16,7 @@ STUDY = "group --target diagnosis --config hyper-network"
 def main_job():
     group = f"group --target diagnosis --cv by:fold --pipeline {MAIN}"
     with tempfile.TemporaryDirectory() as folder:
-        paths = _unpacked(folder, 884), Path(folder, "out")
+        paths = unpacked(folder, 884), Path(folder, "out")
         yield _measured("ABIDE, participant level", *paths, "participant")
         yield _measured("ABIDE, three pipelines", *paths, *group.split())
         yield _measured("The same again, with nothing to do", *paths, *group.split())
@@ -26,12 +26,12 @@ def main_job():
 def study():
     for clusterings in (1, 50):
         with tempfile.TemporaryDirectory() as folder:
-            paths = _unpacked(folder, 66), Path(folder, "out")
+            paths = unpacked(folder, 66), Path(folder, "out")
             options = *STUDY.split(), f"--set=group-lasso.clusterings={clusterings}"
             yield _measured(f"The study, 66 subjects, clusterings={clusterings}", *paths, *options)
 
 
-def _unpacked(folder, subjects):
+def unpacked(folder, subjects):
     root = Path(folder, "data")
     script = [sys.executable, shared() / "unpack_cohort.py", "abide", root]
     subprocess.run([*script, f"--subjects={subjects}"], check=True)

@@ -12,11 +12,15 @@ os.environ.update(
 
 
 def main(names):
+    import images
     import jobs
     import learning
     import networks
+    import neural
+    import recipe
 
-    stages = networks.STAGES | learning.STAGES | jobs.STAGES
+    stages = images.STAGES | networks.STAGES | learning.STAGES | neural.STAGES
+    stages |= recipe.STAGES | jobs.STAGES
     if "BIDSNET_TEST_DATA" not in os.environ:
         sys.exit("Set BIDSNET_TEST_DATA to the folder that holds the real cohorts.")
     if unknown := set(names) - set(stages):

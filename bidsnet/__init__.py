@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from bidsnet.contracts import Builder as Builder
     from bidsnet.contracts import Columns as Columns
     from bidsnet.contracts import Features as Features
+    from bidsnet.contracts import Model as Model
+    from bidsnet.contracts import Transform as Transform
     from bidsnet.errors import BidsnetError as BidsnetError
+    from bidsnet.explainers.contract import Context as Context
     from bidsnet.explainers.contract import Explainer as Explainer
     from bidsnet.explainers.contract import Finding as Finding
     from bidsnet.figures.results import draw as draw
@@ -29,9 +32,9 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api": ("build_network", "extract_features", "make_step"),
     "bids.entities": ("PYBIDS_CONFIG",),
-    "contracts": ("Builder", "Columns", "Features"),
+    "contracts": ("Builder", "Columns", "Features", "Model", "Transform"),
     "errors": ("BidsnetError",),
-    "explainers.contract": ("Explainer", "Finding"),
+    "explainers.contract": ("Context", "Explainer", "Finding"),
     "figures.results": ("draw",),
     "hooks": ("hookimpl",),
     "networks": ("Hypergraph", "MatrixNetwork", "Signals"),

@@ -29,7 +29,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -98,6 +98,24 @@ class Features(Step, ABC):
 
     @abstractmethod
     def columns(self, regions: Sequence[str]) -> Columns: ...
+
+
+@runtime_checkable
+class Transform(Protocol):
+    """The least that a transform has. It gets finite rows × features."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+    def fit(self, X: np.ndarray, y: Any = None) -> Self: ...
+    def transform(self, X: np.ndarray) -> np.ndarray: ...
+
+
+@runtime_checkable
+class Model(Protocol):
+    """The least that a model has. `y` holds class numbers from 0, or floats."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self: ...
+    def predict(self, X: np.ndarray) -> np.ndarray: ...
 
 
 class Design(NamedTuple):

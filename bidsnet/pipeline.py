@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 from bidsnet.errors import UsageError
@@ -72,14 +73,14 @@ class Pipeline:
         """The table columns that its model is given beside the features."""
         return tuple(self._model_option("phenotypes") or ())
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """Every table column that it reads."""
         phenotypes = [name for candidate in self.candidates() for name in candidate.phenotypes]
         sites = [self.harmonize] if self.harmonize else []
         return list(dict.fromkeys([*self.confounds, *sites, *self.covariates, *phenotypes]))
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """All of the pipeline that decides its predictions."""
         parts, steps = [view.part for view in self.views], self.key(*self.steps.values())

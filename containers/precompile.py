@@ -7,8 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
-from importlib import resources
-from pathlib import Path
 
 import numba
 
@@ -45,10 +43,8 @@ def main() -> None:
 
 
 def _analyses() -> Iterator[list[str]]:
-    """The bundled studies, and each registered step in the company of the usual ones."""
-    for study in (resources.files("bidsnet") / "studies").iterdir():
-        if study.name.endswith(".toml"):
-            yield [f"--config={Path(study.name).stem}"]
+    """The hyper-network study, and each registered step in the company of the usual ones."""
+    yield ["--config=hyper-network"]
     yield ["--target=age"]
     for builder in _names("builder"):
         for features in _names("features"):

@@ -40,6 +40,28 @@ def test_held_out_labels_change_no_score(data, pipeline):
     assert not labels_reach_scores(data, pipeline)
 
 
+OPTIONS = [
+    {"confounds": ["age", "sex"]},
+    {"harmonize": True, "site": "sex"},
+    {"keep_together": "participant_id", "permutations": 3},
+    {"set": ['gcn.phenotypes=["age","sex"]', "gcn.trials=2"]},
+]
+
+
+@pytest.mark.parametrize("options", [*OPTIONS, {"set": "gcn.transductive=true"}])
+def test_held_out_labels_change_no_score_under_any_option(data, options):
+    assert not labels_reach_scores(data, "covariance+tangent+pca+gcn", **options)
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+def test_a_held_out_person_changes_no_other_score_under_any_option(data, options):
+    before = fold_scores(data, "covariance+tangent+pca+gcn", **options)
+    edit_table(series_path(data, "01"), lambda series: series.cumsum())
+    edit_table(data / "participants.tsv", lambda table: table.assign(age=[95, *table["age"][1:]]))
+    after = fold_scores(data, "covariance+tangent+pca+gcn", **options)
+    np.testing.assert_allclose(before.drop("sub-01"), after.drop("sub-01"), atol=1e-9)
+
+
 def test_held_out_labels_change_no_score_under_tuning(data):
     tuned = ["enet.l2=[0.1,2]", "ks.fallback=[3,9]"]
     assert not labels_reach_scores(data, "enet+hcc+ks+gcn", set=[*tuned, "gcn.max_epochs=10"])

@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_score
 from sklearn.preprocessing import KernelCenterer, normalize
 from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeClassifier
 
 from bidsnet import make_step
 from bidsnet.registry import registry
@@ -106,6 +107,13 @@ def test_linear_svm_and_regression_equal_scikit_learn():
     expected = SVR(C=4, gamma=0.1).fit(X, zscored(score)).predict(new) * score.std() + score.mean()
     found = make_step("svm-rbf", C=4, gamma=0.1).fit(X, score)
     np.testing.assert_allclose(found.predict(new), expected, atol=0.02)
+
+
+def test_tree_equals_scikit_learn():
+    (X, y), (new, _) = problem(), problem(seed=1)
+    peer = DecisionTreeClassifier(class_weight="balanced", min_samples_leaf=3, random_state=0)
+    found = make_step("tree", min_samples_leaf=3).fit(X, y).decision_function(new)
+    np.testing.assert_allclose(found + 0.5, peer.fit(X, y).predict_proba(new)[:, 1])
 
 
 def test_an_svm_on_wide_unequal_classes_gets_a_fair_threshold():

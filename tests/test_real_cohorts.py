@@ -1,3 +1,4 @@
+import pytest
 from helpers import group_table, mean_of
 
 MAIN = ["pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn"]
@@ -15,6 +16,15 @@ def test_the_main_job_on_abide(cli, unpack, out):
     assert mean_of(metrics, "auc", MAIN[0]) >= 0.70
     assert mean_of(metrics, "auc", MAIN[2]) >= 0.68
     assert metrics.query("metric == 'accuracy'")["mean"].max() < 0.75, "look for the leak"
+
+
+@pytest.mark.parametrize(("cohort", "nilearn"), [("abide", 0.723), ("cni", 0.610), ("ucla", 0.670)])
+def test_auto_beats_nilearns_recipe(cli, unpack, out, cohort, nilearn):
+    cli(unpack(cohort), out, "group", "--target=diagnosis", "--cv=by:fold")
+    assert mean_of(group_table(out, "metrics"), "auc") >= max(
+        nilearn + 0.01, 0.75 * (cohort == "abide")
+    )
+    assert (out / "group/diagnosis/report.html").stat().st_size < 5e6
 
 
 def test_hyperedge_weights_on_abide(cli, unpack, out):

@@ -161,7 +161,9 @@ def run(
     ] = None,
     seed: Seed = None,
     n_cpus: Cpus = None,
-    scheduler: Annotated[Value, _option("ADDRESS", "Run on this Dask scheduler.")] = None,
+    scheduler: Annotated[
+        Value, _option("ADDRESS", "A Dask scheduler, as tcp://HOST:8786 (needs the dask extra).")
+    ] = None,
     work_dir: Annotated[Path | None, _option("DIR", "The cache (default: OUT/.cache).")] = None,
     dry_run: Annotated[
         bool | None, _option("", "Check everything; write nothing.", "--dry-run")

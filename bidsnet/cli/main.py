@@ -29,7 +29,10 @@ def main() -> None:
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        return _dispatch(list(arguments)) or ExitCode.OK
+        code = _dispatch(list(arguments)) or ExitCode.OK
+        if code == ExitCode.INTERRUPTED:  # typer has caught it
+            raise KeyboardInterrupt
+        return code
     except BidsnetError as error:
         return _fail(str(error), error.exit_code)
     except typer.TyperException as error:

@@ -87,7 +87,7 @@ class Evaluator(Evaluation):
 
     def fetch(self, requests: Sequence[Request], label: str) -> list[Any]:
         """What each probe gives: from the cache, or else computed and then read from there."""
-        keys = self._keys(requests)
+        keys = list(map(self._key, requests))
         found = {
             key: _load(self.cache, key, r.probe) for key, r in zip(keys, requests, strict=True)
         }
@@ -116,35 +116,34 @@ class Evaluator(Evaluation):
         return hasattr(model, "uses_gpu") and model.uses_gpu()
 
     def _compute(self, due: Mapping[str, Request], label: str) -> None:
-        pipelines = {id(r.pipeline): r.pipeline for r in due.values()}
-        views = {i: _view_keys(pipeline) for i, pipeline in pipelines.items()}
-        on_gpu = {i: self.batches_on_gpu(pipeline) for i, pipeline in pipelines.items()}
+        pipelines = {request.pipeline.identity: request.pipeline for request in due.values()}
+        views = {name: _view_keys(pipeline) for name, pipeline in pipelines.items()}
+        on_gpu = {name for name, pipeline in pipelines.items() if self.batches_on_gpu(pipeline)}
         inputs = self.load_inputs([c for p in pipelines.values() for c in p.candidates()])
 
         # Pipelines that start from the same features share a job, and so their fitted stages.
         jobs: dict[tuple[Any, ...], _Job] = {}
-        batches: dict[int, list[_Job]] = {}
+        batches: dict[str | None, list[_Job]] = {}
         for key, request in due.items():
-            i = id(request.pipeline)
-            is_batched = on_gpu[i] and not request.probe.job
-            place = request.pipeline.spec, views[i], request.fold, request.probe.job, is_batched * i
+            name = request.pipeline.identity
+            batch = name if name in on_gpu and not request.probe.job else None
+            place = request.pipeline.spec, views[name], request.fold, request.probe.job, batch
             if place not in jobs:
-                own = replace(inputs, views={view: inputs.views[view] for view in views[i]})
+                own = replace(inputs, views={view: inputs.views[view] for view in views[name]})
                 jobs[place] = _Job(self.task(request.fold, own), {}, self.cache)
-                batches.setdefault(is_batched * i, []).append(jobs[place])
+                batches.setdefault(batch, []).append(jobs[place])
             jobs[place].requests[key] = request
-        self.workers.map(_Job.run, batches.pop(0, []), label)
+        self.workers.map(_Job.run, batches.pop(None, []), label)
         size = _FOLDS_IN_A_BATCH
         chunks = [own[i : i + size] for own in batches.values() for i in range(0, len(own), size)]
-        replace(self.workers, n_cpus=1).map(
+        Workers(1, self.workers.progress).map(
             _run_together, chunks, f"{label}, in batches on the GPU"
         )
 
-    def _keys(self, requests: Sequence[Request]) -> list[str]:
-        folds = {fold: self._fold_key(fold) for fold in {request.fold for request in requests}}
-        pipelines = {id(request.pipeline): request.pipeline for request in requests}
-        own = {i: digest(p.identity, self._table_key(p.columns)) for i, p in pipelines.items()}
-        return [digest(own[id(r.pipeline)], folds[r.fold], r.probe.key) for r in requests]
+    def _key(self, request: Request) -> str:
+        pipeline, fold, probe = request
+        columns = self._table_key(pipeline.columns)
+        return digest(pipeline.identity, columns, self._fold_key(fold), probe.key)
 
     def _fold_key(self, fold: Fold) -> str:
         if fold not in self._known:
@@ -183,8 +182,7 @@ class _Job:
 
     def run(self, task: FoldTask | None = None) -> None:
         task = task or self.fresh_task()
-        first = {id(r.pipeline): n for n, r in reversed(list(enumerate(self.requests.values())))}
-        for key in sorted(self.requests, key=lambda key: first[id(self.requests[key].pipeline)]):
+        for key in sorted(self.requests, key=lambda key: self.requests[key].pipeline.identity):
             pipeline, _, probe = self.requests[key]
             save = self.cache.save_array if probe.gives_array else self.cache.save
             save(key, probe(task, pipeline))

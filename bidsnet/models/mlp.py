@@ -1,10 +1,10 @@
 """The multi-layer perceptron, and all that the GCN shares with it: search and early stopping."""
 
+import ctypes
 import math
 import time
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from ctypes.util import find_library
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
@@ -90,7 +90,7 @@ class Perceptron(Model):
         return self._apply(np.asarray(X, np.float64), **side)[1]
 
     def uses_gpu(self) -> bool:
-        if self.device == "auto" and not find_library("cuda"):  # no driver: spare torch's import
+        if self.device == "auto" and not _has_cuda_driver():  # which spares torch's import
             return False
         from bidsnet.models.network_training import resolve_device
 
@@ -237,6 +237,14 @@ class Perceptron(Model):
 
     def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
         return self.target_scale_[0] + self.target_scale_[1] * outputs
+
+
+def _has_cuda_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def _standardisation(X: np.ndarray) -> tuple[np.ndarray, float]:

@@ -32,13 +32,23 @@ class Tree(Model):
         self.log_odds_per_unit_ = None
         options = {n: getattr(self, n) for n in ("max_depth", "min_samples_leaf", "random_state")}
         if self.regresses:
-            self.estimator_ = DecisionTreeRegressor(**options).fit(X, labels)
+            tree = DecisionTreeRegressor(**options).fit(X, labels).tree_
         else:
             weight = None if self.class_weight == "none" else self.class_weight
-            self.estimator_ = DecisionTreeClassifier(class_weight=weight, **options).fit(X, labels)
+            tree = DecisionTreeClassifier(class_weight=weight, **options).fit(X, labels).tree_
+        # Plain arrays, so that a saved model outlives scikit-learn's own layout.
+        self.children_ = np.column_stack([tree.children_left, tree.children_right])
+        self.features_, self.thresholds_ = tree.feature.copy(), tree.threshold.copy()
+        self.values_ = tree.value[:, 0, -self.n_outputs_ :] - (0 if self.regresses else 0.5)
         return self
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
-        if self.regresses:
-            return self.estimator_.predict(X)[:, None]
-        return self.estimator_.predict_proba(X)[:, -self.n_outputs_ :] - 0.5
+        nodes = np.zeros(len(X), int)
+        for _ in self.children_:
+            rows = np.flatnonzero(self.children_[nodes, 0] > 0)
+            if not len(rows):
+                break
+            at = nodes[rows]
+            is_right = X[rows, self.features_[at]].astype(np.float32) > self.thresholds_[at]
+            nodes[rows] = self.children_[at, is_right.astype(int)]
+        return self.values_[nodes]

@@ -105,7 +105,7 @@ class Analysis:
     def covariates(self) -> list[str]:
         """Of the covariates-only model."""
         usual = [name for role, name in self.usual.items() if role != "education"]
-        return self.named_covariates if self.settings.covariates else usual
+        return list(dict.fromkeys(self.named_covariates if self.settings.covariates else usual))
 
     @cached_property
     def covariates_only(self) -> list[Pipeline]:

@@ -27,9 +27,9 @@ def run_participant(
         )
         if left_out := set(sources.requested) - {scan.participant for scan in scans}:
             logger.warning("No scan with these settings: %s.", listing(sorted(left_out)))
+    workers = Workers(settings.n_cpus, progress, settings.scheduler)
     if settings.dry_run:
         return []
-    workers = Workers(settings.n_cpus, progress, settings.scheduler)
     pages = not settings.no_scan_reports
     statuses = [
         status

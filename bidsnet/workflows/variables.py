@@ -155,7 +155,8 @@ class Variables:
 def describe_usual(found: dict[str, str]) -> str:
     lacking = [role for role in USUAL_NAMES if role not in found]
     return (
-        f"Covariates: {listing(found.values()) or 'none'}. Not found by name, or of no use here: "
+        f"Covariates: {listing(dict.fromkeys(found.values())) or 'none'}. Not found by name, or "
+        "of no use here: "
         f"{listing(lacking) or 'none'}."
     )
 

@@ -1,0 +1,132 @@
+"""Checks of one step by itself."""
+
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+from bidsnet.contracts import Builder, Features, Model, Transform
+from bidsnet.networks import Hypergraph, MatrixNetwork, Signals
+from bidsnet.registry import StepInfo, registry
+from bidsnet.testing.cohorts import MISSING_REGION, REGIONS, series
+
+Parameters = Mapping[str, Any]
+BUILDERS = {"matrix": "covariance", "hypergraph": "enet"}
+FEATURES = {"matrix": "edges", "hypergraph": "weights"}
+
+
+def check_parameters(step: StepInfo, parameters: Parameters) -> None:
+    made = step.make(parameters, 0)
+    stored = made.get_params()
+    for name, value in {**step.defaults, **parameters}.items():
+        is_same = stored[name] is value or stored[name] == value
+        assert is_same, f"{step.name} has to store its parameter {name} as it is given."
+    pickle.loads(cloudpickle.dumps(made))  # as on its way to a worker
+
+
+def check_builder(step: StepInfo, parameters: Parameters) -> None:
+    assert issubclass(step.cls, Builder), f"{step.name} has to subclass bidsnet.Builder."
+
+    def values(signals: Signals) -> np.ndarray:
+        before = signals.correlation.copy(), [run.copy() for run in signals.runs]
+        network = step.make(parameters, 0).build(signals)
+        after = signals.correlation, signals.runs
+        for old, new in zip(before, after, strict=True):
+            assert_array_equal(new, old, f"{step.name} must not change its signals.")
+        kind = Hypergraph if step.declares("gives") == "hypergraph" else MatrixNetwork
+        assert isinstance(network, kind), f"{step.name} says that it gives a {kind.__name__}."
+        assert network.regions == signals.regions, f"{step.name} has to keep every region."
+        assert_array_equal(
+            network.missing, signals.missing, f"{step.name} has to pass `missing` on."
+        )
+        is_lost = signals.missing[:, None] | signals.missing
+        if isinstance(network, MatrixNetwork):
+            assert network.matrix.shape == is_lost.shape, (
+                f"{step.name} has to give regions × regions."
+            )
+            message = f"{step.name} has to give NaN for a missing region, and numbers elsewhere."
+            assert_array_equal(~np.isfinite(network.matrix), is_lost, message)
+            return network.matrix
+        weights = network.weights.toarray().swapaxes(0, 1)
+        is_sound = np.isfinite(weights).all() and not weights[:, is_lost].any()
+        assert is_sound, f"{step.name} has to give finite weights, and none to a missing region."
+        return weights
+
+    for person in (1, 3):
+        signals = Signals.from_series([series(person)], REGIONS)
+        first = values(signals)
+        assert_array_equal(values(signals), first, f"{step.name} has to repeat under one seed.")
+        if step.declares("needs") == "correlation":
+            values(Signals.from_matrices([signals.correlation], REGIONS))
+
+
+def check_features(step: StepInfo, parameters: Parameters) -> None:
+    assert issubclass(step.cls, Features), f"{step.name} has to subclass bidsnet.Features."
+    builder = registry().find(BUILDERS[step.declares("takes")]).make({}, 0)
+    networks = [
+        builder.build(Signals.from_series([series(person)], REGIONS)) for person in range(6)
+    ]
+    made = step.make(parameters, 0).fit(networks)
+    values, columns = (
+        np.asarray(made.transform(networks)),
+        step.make(parameters, 0).columns(REGIONS),
+    )
+    count = len(columns.names)
+    assert values.shape == (6, count), f"{step.name} has to give a value for each of its columns."
+    assert len(set(columns.names)) == count, f"The columns of {step.name} need distinct names."
+    regions = np.asarray(columns.regions)
+    is_placed = (
+        regions.ndim == 2 and len(regions) == count and np.isin(regions, range(len(REGIONS))).all()
+    )
+    assert is_placed, f"{step.name} has to give columns × k positions of regions."
+    may_lack = np.zeros(values.shape, bool)
+    may_lack[3] = (regions == MISSING_REGION).any(axis=1)
+    assert np.isfinite(values[~may_lack]).all(), (
+        f"{step.name} may give NaN only for a missing region."
+    )
+    alone = [made.transform([network])[0] for network in networks]
+    assert_allclose(
+        alone, values, atol=1e-9, err_msg=f"{step.name} has to treat each network alone."
+    )
+
+
+def check_transform(step: StepInfo, parameters: Parameters) -> None:
+    made = step.make(parameters, 0)
+    assert isinstance(made, Transform), f"{step.name} needs get_params, fit and transform."
+    X, y = _table(step)
+    values = made.fit(X, y).transform(X)
+    is_sound = np.ndim(values) == 2 and len(values) == len(X) and np.isfinite(values).all()
+    assert is_sound, f"{step.name} has to give a finite row for each row."
+    if not step.declares("uses_labels", True):
+        other = step.make(parameters, 0).fit(X, np.roll(y, 1)).transform(X)
+        assert_array_equal(other, values, f"{step.name} says uses_labels = False, but uses them.")
+
+
+def check_model(step: StepInfo, parameters: Parameters) -> None:
+    made = step.make(parameters, 0)
+    assert isinstance(made, Model), f"{step.name} needs get_params, fit and predict."
+    X, y = _table(step)
+    predicted = made.fit(X, y).predict(X)
+    assert np.shape(predicted) == y.shape, f"{step.name} has to predict one value for each row."
+    assert y.dtype.kind == "f" or np.isin(predicted, y).all(), (
+        f"{step.name} has to predict classes."
+    )
+
+
+def _table(step: StepInfo) -> tuple[np.ndarray, np.ndarray]:
+    """It is read-only, as it may be in a worker."""
+    labels = np.arange(40) % 2
+    X = np.random.default_rng(0).normal(size=(40, 20)) + labels[:, None] * (np.arange(20) < 3)
+    X.flags.writeable = False
+    return X, labels if step.takes_target(False) else X[:, 0] + labels
+
+
+CHECKS = {
+    "builder": check_builder,
+    "features": check_features,
+    "transform": check_transform,
+    "model": check_model,
+}
