@@ -1,4 +1,4 @@
-"""`auto` against nilearn's usual recipe, and the cost of permutations: on ABIDE, with one thread."""
+"""`auto` against nilearn's usual recipe, and the cost of permutations: ABIDE, one thread."""
 
 import subprocess
 import sys

@@ -118,6 +118,18 @@ def test_outputs_and_gradients_equal_pytorch_geometric(order, rows):
         torch.testing.assert_close(ours.grad, theirs)
 
 
+def test_wide_float32_layers_have_the_gradients_of_double_precision():
+    batch = Batch([training_problem(50, 200, schedule=replace(SCHEDULE, widths=(256, 128)))], "cpu")
+    found = []
+    for dtype in (torch.float32, torch.float64):
+        torch.manual_seed(0)
+        parameters = [torch.randn(p.shape).to(dtype).requires_grad_() for p in batch.parameters]
+        outputs = forward(parameters, batch.inputs.to(dtype), Graphs(None, 1))[0]
+        found.append(torch.autograd.grad(outputs.square().sum(), parameters))
+    for single, double in zip(*found, strict=True):
+        assert (single - double).abs().max() < 1e-4 * double.abs().max()
+
+
 def test_training_equals_a_plain_loop_over_the_papers_loss(monkeypatch):
     monkeypatch.setattr(network_training, "DECAY_EPOCHS", 10)
     own = training_problem(30, 12, schedule=replace(SCHEDULE, skip=False, decay=0.5))

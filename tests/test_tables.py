@@ -8,10 +8,23 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from bidsnet import BidsnetError, Signals
-from bidsnet.bids.formatting import series_tsv
+from bidsnet.bids.formatting import plain_series, series_tsv
 from bidsnet.bids.series import read_matrix, read_series
 from bidsnet.bids.tables import read_table
 
+CELLS = [
+    "1.5",
+    "-2",
+    "3e2",
+    "n/a",
+    "0.1",
+    "",
+    "1,5",
+    "true",
+    "01",
+    "1e999",
+    "12345678901234567890123",
+]
 CLEAN = "a\tb\tc\n1.5\tn/a\t-2\n0.25\tn/a\t3e2\n7\tn/a\t8\n"
 VALUES = [[1.5, np.nan, -2], [0.25, np.nan, 300], [7, np.nan, 8]]
 SPELLINGS = {
@@ -121,3 +134,11 @@ def test_rounded_matrices_are_repaired_and_averaged_as_fisher_z():
 def test_what_is_no_correlation_matrix_is_refused(matrix, message):
     with pytest.raises(BidsnetError, match=message):
         Signals.from_matrices([np.array(matrix)], "abc")
+
+
+@given(st.lists(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), max_size=4))
+def test_the_quick_reader_agrees_with_the_general_one_or_declines(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("series") / "series.tsv"
+    path.write_text("".join("\t".join(row) + "\n" for row in [["a", "b"], *rows]))
+    if (found := plain_series(path.read_bytes(), ["a", "b"])) is not None:
+        np.testing.assert_array_equal(found, read_table(path).numbers())

@@ -21,6 +21,19 @@ def series_tsv(series: np.ndarray, regions: Sequence[str]) -> bytes:
     return text_rows([regions]) + b"\n".join(_number_rows(series)) + b"\n"
 
 
+def plain_series(content: bytes, regions: Sequence[str]) -> np.ndarray | None:
+    """The inverse of `series_tsv`, quicker than the general reader; None for other text."""
+    header = text_rows([regions])
+    body = content[len(header) :].rstrip(b"\n").replace(b"n/a", b"null")
+    if not content.startswith(header) or body.translate(None, b"0123456789.eE+-\t\nnul"):
+        return None
+    try:
+        rows = orjson.loads(b"[[" + body.replace(b"\t", b",").replace(b"\n", b"],[") + b"]]")
+        return np.array(rows, np.float64).reshape(len(rows), len(regions))
+    except ValueError:
+        return None
+
+
 def matrix_tsv(network: MatrixNetwork) -> bytes:
     rows = _number_rows(network.matrix.astype(np.float32))
     lines = [name + row + b"\n" for name, row in zip(_cells(network.regions), rows, strict=True)]

@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from bidsnet.bids.formatting import plain_series
 from bidsnet.bids.tables import Table, folded, read_table
 from bidsnet.errors import DataError, listing
 
@@ -27,6 +29,9 @@ def without_gaps(series: np.ndarray) -> np.ndarray:
 
 def read_volumes(path: Path, regions: Sequence[str]) -> np.ndarray:
     """Every row × `regions`, matched by name."""
+    with suppress(OSError):  # the general reader says what is wrong
+        if (values := plain_series(path.read_bytes(), regions)) is not None:
+            return values
     table = read_table(path)
     positions = _region_columns(table)
     order = match_regions(path, [table.header[i] for i in positions], regions)

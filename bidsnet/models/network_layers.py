@@ -1,5 +1,6 @@
 """The layers of `gcn` and `mlp`, for a batch of networks: tensors are members × nodes × columns."""
 
+import platform
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+
+_HAS_ONE_DNN = platform.machine() == "x86_64" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 class _SymmetricProduct(torch.autograd.Function):
@@ -23,6 +26,32 @@ class _SymmetricProduct(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, context.matrix @ gradient.contiguous()
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    """torch's own float32 product is MKL's, which runs at half speed on AMD's processors."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, weights: Tensor) -> Tensor:
+        context.save_for_backward(values, weights)
+        return _one_dnn(values, weights)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        values, weights = context.saved_tensors
+        of_values = _one_dnn(gradient, weights.mT) if context.needs_input_grad[0] else None
+        return of_values, _one_dnn(values.mT, gradient)
+
+
+def _one_dnn(first: Tensor, second: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(first[0], second[0].T, None, "none", [], "")[None]
+
+
+def _times(values: Tensor, weights: Tensor) -> Tensor:
+    is_large = len(values) == 1 and min(weights.shape[1:]) >= 32 and weights.numel() >= 2**15
+    if is_large and _HAS_ONE_DNN and values.is_cpu and values.dtype == torch.float32:
+        return _OneDnnProduct.apply(values, weights)
+    return values @ weights
 
 
 @dataclass(frozen=True)
@@ -61,8 +90,8 @@ class Graphs:
 
     def convolve(self, values: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
         if self.order == 1 and weights.shape[-1] < weights.shape[-2]:  # on the narrower side
-            return self.spread(values @ weights).add(bias)
-        return torch.baddbmm(bias, self.spread(values), weights)
+            return self.spread(_times(values, weights)) + bias
+        return _times(self.spread(values), weights) + bias
 
     def _product(self, values: Tensor) -> Tensor:
         if self.matrix is None:
@@ -80,7 +109,7 @@ def forward(
 ) -> tuple[Tensor, Tensor]:
     """The outputs and the last hidden layer. The first propagation is given: it never changes."""
     parameters = [parameter.to(spread_inputs.dtype) for parameter in parameters]
-    values = torch.baddbmm(parameters[1], spread_inputs, parameters[0])
+    values = _times(spread_inputs, parameters[0]) + parameters[1]
     hidden = spread_inputs
     for weights, bias in zip(parameters[2::2], parameters[3::2], strict=False):
         hidden = values.relu()

@@ -4,18 +4,17 @@
 
 A class is coded as 1/share for its members and −1/(1 − share) for the others, which gives the
 direction of a regularised discriminant. Its threshold lies between the held-out means of the
-inner splits. Nothing that is factorised depends on the labels, so one eigendecomposition of
-each training set serves every alpha and every permutation.
+inner splits. Nothing that is factorised depends on the labels, so one factorisation for each
+training set and alpha serves every permutation.
 """
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cho_factor, cho_solve
 
 from bidsnet.contracts import InnerSplit, TargetType
-from bidsnet.linalg import principal_scores
 from bidsnet.models.base import Grid, Model, Splits, calibrated_slope, inner_splits
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.statistics.scores import (
@@ -31,35 +30,39 @@ from bidsnet.statistics.scores import (
 # Multiples of the centred kernel's mean diagonal, the most regularised first.
 _RELATIVE_FOR_CLASSES = np.array([3.0, 1.0, 0.3, 0.1, 0.03])
 _RELATIVE_FOR_SCALES = np.array([30.0, 10.0, *_RELATIVE_FOR_CLASSES, 0.01, 1e-3, 1e-4])
+_ROUNDING = 1e-12
 
 
-class _Spectrum:
-    """The kernel of one training set, centred and diagonalised."""
+class _System:
+    """The centred kernel of one training set. Targets are labellings × rows × outputs."""
 
     def __init__(self, kernel: np.ndarray) -> None:
         self.means = kernel.mean(axis=0)
-        centred = self._centred(kernel)
-        factor, order, rank, _ = lapack.dpstrf(centred, lower=True)
-        if 0 < rank < len(kernel) / 2:  # few features, whose own Gram matrix is the smaller
-            scores, self.values = principal_scores(np.tril(factor[:, :rank])[np.argsort(order)])
-            self.vectors = scores / np.sqrt(self.values)
-        else:
-            values, self.vectors = np.linalg.eigh(centred)
-            self.values = values.clip(min=0)
+        self.centred = self._centred(kernel)
 
     def weights(self, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """Dual weights of centred targets (labellings × rows × outputs), at one alpha for each."""
-        rotated = _product(self.vectors.T, targets) / (self.values + alphas[:, None])[..., None]
-        weights = _product(self.vectors, rotated)
+        """Dual weights of centred targets, at one alpha for each labelling."""
+        weights = np.empty(targets.shape)
+        for alpha in np.unique(alphas):
+            weights[alphas == alpha] = self._solved(targets[alphas == alpha], alpha)
         return weights - weights.mean(axis=1, keepdims=True)
 
     def paths(self, across: np.ndarray, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """Alphas × labellings × other rows × outputs."""
-        rotated, others = _product(self.vectors.T, targets), self._centred(across) @ self.vectors
-        return np.array([_product(others / (self.values + alpha), rotated) for alpha in alphas])
+        """Alphas × labellings × other rows × outputs, solved for whichever side is narrower."""
+        across = self._centred(across)
+        if targets[:, 0].size <= len(across):
+            return np.array([_product(across, self._solved(targets, alpha)) for alpha in alphas])
+        return np.array([_product(self._solved(across.T[None], a)[0].T, targets) for a in alphas])
+
+    def _solved(self, stack: np.ndarray, alpha: float) -> np.ndarray:
+        matrix = self.centred.copy()
+        matrix.flat[:: len(matrix) + 1] += max(alpha, _ROUNDING * np.trace(matrix))
+        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        columns = cho_solve(factor, np.hstack(list(stack)), check_finite=False)
+        return columns.reshape(len(matrix), len(stack), -1).swapaxes(0, 1)
 
     def _centred(self, across: np.ndarray) -> np.ndarray:
-        return across - across.mean(axis=1, keepdims=True) - self.means + self.means.mean()
+        return across - across.mean(axis=1, keepdims=True) - (self.means - self.means.mean())
 
 
 class _Solution(NamedTuple):
@@ -120,10 +123,10 @@ class _Ridge(Model):
         held_out = np.concatenate([path[best, np.arange(len(best))] for path in paths], axis=1)
         truth = np.hstack(truths)
 
-        spectrum, alphas = _Spectrum(kernel), self._alphas(kernel)[best]
+        system, alphas = _System(kernel), self._alphas(kernel)[best]
         targets, means = _coded(labels, self.n_outputs_)
-        duals = spectrum.weights(targets, alphas)
-        intercepts = means[:, 0] - spectrum.means @ duals
+        duals = system.weights(targets, alphas)
+        intercepts = means[:, 0] - system.means @ duals
         if not self.regresses:
             thresholds = class_midpoints(held_out, indicators(truth, self.n_outputs_))
             intercepts, held_out = intercepts - thresholds, held_out - thresholds[:, None]
@@ -134,8 +137,8 @@ class _Ridge(Model):
         if split.design:
             (kernel,) = self._kernels(*split.design)
         targets, means = _coded(labels[:, train], self.n_outputs_)
-        spectrum = _Spectrum(kernel[np.ix_(train, train)])
-        return means + spectrum.paths(kernel[np.ix_(test, train)], targets, self._alphas(kernel))
+        system = _System(kernel[np.ix_(train, train)])
+        return means + system.paths(kernel[np.ix_(test, train)], targets, self._alphas(kernel))
 
     def _alphas(self, kernel: np.ndarray) -> np.ndarray:
         if not isinstance(self.alpha, str):
