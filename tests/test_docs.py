@@ -1,9 +1,11 @@
 """The manual's examples run as they are printed."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from helpers import write_cohort
 
 from bidsnet.cli.main import run
 
@@ -26,6 +28,13 @@ def test_python_examples():
     names = {}
     exec("\n".join(blocks("python.md", "python") + blocks("outputs.md", "python")), names)
     assert len(names["results"].metrics) == 20 and len(names["layout"].get_subjects()) == 36
+
+
+@pytest.mark.parametrize("page", ["cohort.md", "saved-models.md"])
+def test_command_examples(page):
+    write_cohort(Path("new-data"), 12, seed=1)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        assert run(shlex.split(line)[1:]) == 0
 
 
 def test_config_example(cli):
