@@ -136,9 +136,12 @@ class Model(ClassifierMixin, BaseEstimator):
     ) -> int:
         scores = [tuning_score(scoring, *pair) for pair in zip(truths, decisions, strict=True)]
         self.inner_scores_ = mean_over_splits(np.array(scores))
-        best = int(first_best(self.inner_scores_))
+        best = self._pick(np.array(scores))
         self.best_score_ = self.inner_scores_.flat[best]
         return best
+
+    def _pick(self, by_split: np.ndarray) -> int:
+        return int(first_best(self.inner_scores_))
 
 
 def calibrated_slope(decisions: np.ndarray, labels: np.ndarray) -> float:

@@ -15,10 +15,12 @@ from bidsnet.models.base import Positive, Splits, inner_splits
 from bidsnet.models.mlp import Candidate, Fitting, NonNegative, OneOrMore, Perceptron
 from bidsnet.models.network_plan import Problem, Trained
 from bidsnet.models.population_graph import SIMILARITIES, Nodes, PopulationGraph, Similarity
+from bidsnet.statistics.scores import first_best, near_best
 
 _GRAPH = "similarity", "neighbours", "bandwidth"
 _AGREEING_SDS = 0.5
 _NEW_AT_ONCE = 2000
+_SELF_WEIGHTS = [0.1, 0.5, 0.9]
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +41,7 @@ class PopulationGCN(Perceptron):
     neighbours: OneOrMore[PositiveInt | Literal["all"]] = 20
     similarity: OneOrMore[Similarity] = "gaussian"
     bandwidth: OneOrMore[Positive] = 1.0
-    self_weight: OneOrMore[Annotated[float, Field(ge=0, le=1)]] = (0.1, 0.5, 0.9)
+    self_weight: OneOrMore[Annotated[float, Field(ge=0, le=1)]] | Literal["tuned"] = "tuned"
     laplacian: OneOrMore[NonNegative] = 0.005
     order: OneOrMore[Annotated[int, Field(ge=1, le=10)]] = 1
     transductive: bool = False
@@ -70,9 +72,26 @@ class PopulationGCN(Perceptron):
         labels[labelled] = known
         if splits is None:
             splits = [(labelled[a], labelled[b]) for a, b in inner_splits(None, known)]
+        self._labelled_share = len(labelled) / len(X)
         self.tolerances_ = {} if phenotypes is None else _tolerances(phenotypes)
         self._phenotypes = self._coded(phenotypes, len(X))
         yield from self._searching(X, labels, labelled, inner_splits(splits, labels))
+
+    def _options(self, name: str) -> list[Any]:
+        if name == "self_weight" and self.self_weight == "tuned":
+            return _SELF_WEIGHTS if 1 in self._options("order") else [1.0]  # Chebyshev has its own
+        return super()._options(name)
+
+    def _pick(self, by_split: np.ndarray) -> int:
+        """What a graph adds is its unlabelled nodes, and inner scores are noisy.
+
+        So of the self-weights that score alike, the one nearest the labelled share wins.
+        """
+        if self.self_weight != "tuned":
+            return super()._pick(by_split)
+        weights = np.array([candidate["self_weight"] for candidate in self._candidates()])
+        gaps = np.where(near_best(by_split), np.abs(weights - self._labelled_share), np.inf)
+        return int(first_best(np.where(gaps == gaps.min(), self.inner_scores_, -np.inf)))
 
     def _is_hidden(self, y: np.ndarray) -> np.ndarray:
         if y.dtype.kind == "f":

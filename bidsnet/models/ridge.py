@@ -24,6 +24,7 @@ from bidsnet.statistics.scores import (
     indicators,
     is_continuous,
     mean_over_splits,
+    near_best,
     tuning_score,
 )
 
@@ -119,7 +120,7 @@ class _Ridge(Model):
         inner_scores = mean_over_splits(np.array(scores))
         best = first_best(inner_scores, axis=0)
         if isinstance(self.alpha, str) and not self.regresses:
-            best = _within_one_error(np.array(scores), inner_scores, best)
+            best = near_best(np.array(scores)).argmax(axis=0)
         held_out = np.concatenate([path[best, np.arange(len(best))] for path in paths], axis=1)
         truth = np.hstack(truths)
 
@@ -193,13 +194,6 @@ class KernelRidge(_Ridge):
     def _decide(self, X: np.ndarray) -> np.ndarray:
         distances = block_distances(X, self.training_rows_, self.blocks_)
         return self.kernel_.of(distances) @ self.dual_coef_ + self.intercept_
-
-
-def _within_one_error(by_split: np.ndarray, means: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """The most regularised alpha within a standard error of the best. AUC is noisy."""
-    own, mean = by_split[:, best, np.arange(len(best))], means.max(axis=0)
-    error = np.sqrt(mean_over_splits((own - mean) ** 2) / max(len(own) - 1, 1))
-    return np.argmax(means >= mean - error - 1e-12, axis=0)
 
 
 def _mean_kernel(distances: list[np.ndarray]) -> Kernel:

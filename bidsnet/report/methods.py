@@ -20,6 +20,7 @@ _WORDS = {
     "True": "yes",
     "False": "no",
     "ledoit-wolf": "by Ledoit and Wolf [@ledoit2004] for series, 0.2 for stored matrices",
+    "tuned": "tuned over 0.1, 0.5, 0.9",
     "relative": "tuned, relative to the kernel's variance",
 }
 _RECIPE = {

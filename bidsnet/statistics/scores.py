@@ -97,6 +97,15 @@ def first_best(scores: np.ndarray, axis: int | None = None) -> Any:
     return np.argmax(scores >= best - 1e-12 * np.abs(best), axis=axis)
 
 
+def near_best(scores: np.ndarray) -> np.ndarray:
+    """Of splits × candidates × any axes: the candidates within a standard error of the best."""
+    means = mean_over_splits(scores)
+    own = np.take_along_axis(scores, np.expand_dims(first_best(means, axis=0), (0, 1)), axis=1)
+    best = means.max(axis=0)
+    error = np.sqrt(mean_over_splits((own - best) ** 2) / max(len(scores) - 1, 1))
+    return means >= best - error - 1e-12
+
+
 @kernel
 def _auc(truths: np.ndarray, rows: np.ndarray, orders: np.ndarray) -> np.ndarray:
     n = rows.shape[1]
