@@ -64,7 +64,11 @@ class Patterns(ModelExplainer):
             pd.concat(t, ignore_index=True) for t in zip(*found, strict=True)
         )
         positive = context.classes[1] if len(context.classes) == 2 else ""
-        higher = f"in {positive}" if positive else "with the score"
+        higher = (
+            f"in {positive}"
+            if positive
+            else ("in that class" if context.classes else "with the target")
+        )
         caption = (
             "Each feature's covariance with the model's score (its activation pattern), averaged "
             f"over the training folds. Orange is higher {higher}, and blue is lower. A pattern "

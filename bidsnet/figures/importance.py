@@ -32,14 +32,14 @@ def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, met
         _bars(bars, labels, top["drop"], loss)
         if has_networks:
             _bars(others.pop(0), [""] * len(top), top["drop_per_region"], f"{loss} per region")
-        lost = regions.set_index("region")["drop"].clip(lower=0)
+        lost = regions.set_index("region")["drop"][:_MOST_EDGES].clip(lower=0)
         for axes, direction in zip(others, "xz", strict=False):
             place = glass_brain(axes, atlas, direction)
             x, y = np.transpose([place[name] for name in lost.index])
             axes.scatter(x, y, 90 * lost / (lost.max() or 1), COLOURS[1], alpha=0.7, linewidths=0)
         if others:
             others[0].set_title(
-                f"Single regions; the largest dot loses {lost.max():.2g}", fontsize=8
+                f"Top single regions; the largest loses {lost.max():.2g}", fontsize=8
             )
     return figure
 
@@ -114,5 +114,5 @@ def _bars(
     axes.set_yticks(range(len(names)), names, fontsize=7)
     axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=label)
     axes.tick_params("y", length=0)
-    axes.locator_params("x", nbins=3)
+    axes.locator_params("x", nbins=2)
     axes.axvline(0, color="black", linewidth=0.6)

@@ -31,6 +31,8 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.titlesize": 10,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
     "font.size": 9,
     "legend.frameon": False,
     "svg.hashsalt": "bidsnet",  # else each file gets other ids
@@ -62,12 +64,10 @@ def shortened(text: str, most: int = 34) -> str:
 
 def labels_of(table: pd.DataFrame, side: str = "") -> list[str]:
     """Each row's pipeline, with its task and atlas where several are compared."""
-    labels = table[f"pipeline{side}"].replace("covariates", "covariates alone")
-    for column in (table[key + side] for key in ("task", "atlas") if key + side in table):
-        labels = labels + (", " + column.astype(object).dropna()).reindex(
-            table.index, fill_value=""
-        )
-    return labels.tolist()
+    names = table[f"pipeline{side}"].replace("covariates", "covariates alone")
+    conditions = table[[key + side for key in ("task", "atlas") if key + side in table]].to_numpy()
+    told = (", ".join(value for value in row if isinstance(value, str)) for row in conditions)
+    return [f"{name} ({own})" if own else name for name, own in zip(names, told, strict=True)]
 
 
 def panels(

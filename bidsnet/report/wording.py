@@ -48,7 +48,7 @@ def verdict(overview: Overview, results: Results) -> list[str]:
             f"These data do not show that {overview.target} can be predicted from connectivity"
         )
         if len(scored) > 1:
-            sentences.append(f"That allows for having tried {len(scored)} pipelines.")
+            sentences.append(f"The verdict allows for having tried {len(scored)} pipelines.")
 
     against = results.comparisons[results.comparisons["pipeline_b"] == COVARIATES]
     if len(against):
@@ -78,7 +78,12 @@ def verdict(overview: Overview, results: Results) -> list[str]:
 
 def cautions(overview: Overview, results: Results) -> list[str]:
     notes = results.notes.assign(label=labels_of(results.notes))
-    counted = [f"{n.label}, in {n.folds} of {n.of} fits: {n.note}." for n in notes.itertuples()]
+    counted = [
+        f"{note if ': ' in note else note[:1].upper() + note[1:]}. That happened "
+        + "; ".join(f"in {row.folds} of {row.of} fits of {row.label}" for row in rows.itertuples())
+        + "."
+        for note, rows in notes.groupby("note", sort=False)
+    ]
     found = *_of_size(overview, results), *_of_covariates(overview, results), *_of_design(overview)
     return [*overview.cautions, *found, *counted]
 
