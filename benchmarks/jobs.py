@@ -17,10 +17,10 @@ def main_job():
     group = f"group --target diagnosis --cv by:fold --pipeline {MAIN}"
     with tempfile.TemporaryDirectory() as folder:
         paths = unpacked(folder, 884), Path(folder, "out")
-        yield _measured("ABIDE, participant level", *paths, "participant")
-        yield _measured("ABIDE, three pipelines", *paths, *group.split())
-        yield _measured("The same again, with nothing to do", *paths, *group.split())
-        yield _measured("`bidsnet demo`", "demo", Path(folder, "demo"))
+        yield measured("ABIDE, participant level", *paths, "participant")
+        yield measured("ABIDE, three pipelines", *paths, *group.split())
+        yield measured("The same again, with nothing to do", *paths, *group.split())
+        yield measured("`bidsnet demo`", "demo", Path(folder, "demo"))
 
 
 def study():
@@ -28,7 +28,7 @@ def study():
         with tempfile.TemporaryDirectory() as folder:
             paths = unpacked(folder, 66), Path(folder, "out")
             options = *STUDY.split(), f"--set=group-lasso.clusterings={clusterings}"
-            yield _measured(f"The study, 66 subjects, clusterings={clusterings}", *paths, *options)
+            yield measured(f"The study, 66 subjects, clusterings={clusterings}", *paths, *options)
 
 
 def unpacked(folder, subjects):
@@ -38,7 +38,7 @@ def unpacked(folder, subjects):
     return root
 
 
-def _measured(label, *arguments):
+def measured(label, *arguments):
     command = [sys.executable, "-m", "bidsnet", *arguments, "--n-cpus=2"]
     started, peak = time.perf_counter(), 0
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

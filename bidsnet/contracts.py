@@ -15,6 +15,8 @@ semi_supervised = True  Under `--unlabelled`, subjects without a label reach `fi
 takes_views = True      Its `fit` takes `blocks`: for each column, the view and feature type.
 linear = True           Its decisions are `X @ coef_.T` plus a constant. scikit-learn's linear
                         models count as that without saying so.
+square_matrices         For the estimate of memory: (4, n) if it holds four matrices of rows × rows,
+                        of at most n rows.
 notes_                  After `fit`: sentences for the results to count over the folds.
 
 Any step may set `version`, to be raised when its results change, and `regularises`, which maps

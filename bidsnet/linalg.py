@@ -1,6 +1,13 @@
 """Linear algebra that several steps share."""
 
+from collections.abc import Callable
+
 import numpy as np
+
+MANY_ROWS = 3000
+"""Past this, the steps of `auto` and `gcn` form no matrix of rows × rows."""
+FLOATS = [np.float64, np.float32]
+"""For scikit-learn's validation: the features of a large cohort stay in single precision."""
 
 
 def principal_scores(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -11,9 +18,34 @@ def principal_scores(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     is_wide = X.shape[1] > X.shape[0]
     squares, vectors = np.linalg.eigh(X @ X.T if is_wide else X.T @ X)
-    kept = np.flatnonzero(squares > 1e-13 * squares.max(initial=0.0))[::-1]
+    rounding = 1e-13 if X.dtype == np.float64 else 1e-6
+    kept = np.flatnonzero(squares > rounding * squares.max(initial=0.0))[::-1]
     squares, vectors = squares[kept], vectors[:, kept]
     return (vectors * np.sqrt(squares) if is_wide else X @ vectors), squares
+
+
+def conjugate_gradients(
+    apply: Callable[[np.ndarray], np.ndarray], shifts: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    """Solve (A + shift·I) x = target for each column, to 1e-4 or for 300 steps.
+
+    `apply` multiplies columns by the positive semi-definite A.
+    """
+    solution, residual, direction = np.zeros(targets.shape), targets.copy(), targets.copy()
+    size = np.sum(residual**2, axis=0)
+    goal = 1e-8 * size
+    for _ in range(300):
+        live = np.flatnonzero(size > goal)
+        if not len(live):
+            break
+        along = direction[:, live]
+        image = apply(along) + shifts[live] * along
+        step = size[live] / np.sum(along * image, axis=0)
+        solution[:, live] += step * along
+        residual[:, live] -= step * image
+        earlier, size[live] = size[live], np.sum(residual[:, live] ** 2, axis=0)
+        direction[:, live] = residual[:, live] + size[live] / earlier * along
+    return solution
 
 
 def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:

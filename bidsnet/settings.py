@@ -81,6 +81,7 @@ class Settings(ScanSettings):
 
     name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)] | None = None
     n_cpus: PositiveInt | None = None
+    mem_mb: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     scheduler: str | None = None
     work_dir: Path | None = None

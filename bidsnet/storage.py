@@ -76,6 +76,9 @@ class Cache:
             return np.load(self._path(key, "npy"), allow_pickle=False)
         return None
 
+    def has_array(self, key: str) -> bool:
+        return self._path(key, "npy").exists()
+
     def save_array(self, key: str, array: np.ndarray) -> None:
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)

@@ -161,6 +161,10 @@ def run(
     ] = None,
     seed: Seed = None,
     n_cpus: Cpus = None,
+    mem_mb: Annotated[
+        int | None,
+        _option("MB", "Use fewer cores to stay within it, or refuse.", "--mem-mb", "--mem"),
+    ] = None,
     scheduler: Annotated[
         Value, _option("ADDRESS", "A Dask scheduler, as tcp://HOST:8786 (needs the dask extra).")
     ] = None,

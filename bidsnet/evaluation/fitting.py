@@ -172,7 +172,8 @@ class FoldTask:
                 nested = inner_folds(self.labels[labelled], self.groups[labelled], None, self.seed)
                 splits = [InnerSplit(place[train], place[test]) for train, test in nested]
             extras["splits"] = splits
-        return model, design.values[rows], y, extras
+        is_whole = len(rows) == len(visible) and info.package == "bidsnet"  # ours change no input
+        return model, design.values if is_whole else design.values[rows], y, extras
 
     def _trained(self, model: Any, X: np.ndarray, y: np.ndarray, extras: dict[str, Any]) -> Any:
         started = time.perf_counter()

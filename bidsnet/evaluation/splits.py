@@ -15,6 +15,8 @@ from bidsnet.statistics.scores import is_continuous
 DEFAULT_FOLDS = 10
 INNER_FOLDS = 5
 FEWEST_FOR_R = 3
+ENOUGH_TO_TUNE_ON = 2500
+"""Once the inner splits have held out this many rows, the others are left out."""
 _FORMS = {
     "kfold": "kfold:10",
     "loo": "loo",
@@ -136,7 +138,8 @@ def inner_folds(
     ]
     if not usable:
         raise TooFewError("No inner split has every class to train on. More people are needed.")
-    return usable
+    enough = np.searchsorted(np.cumsum([len(test) for _, test in usable]), ENOUGH_TO_TUNE_ON)
+    return usable[: enough + 1]
 
 
 def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndarray]:

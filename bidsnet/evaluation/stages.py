@@ -24,10 +24,32 @@ class Input:
     """What a view starts from, for every row of the analysis."""
 
     types: np.ndarray
-    values: np.ndarray | None = None
-    """Rows × columns, from stateless features."""
-    networks: Sequence[Sequence[Network]] = ()
-    """Each row's sessions, for features that are fitted in the fold."""
+    values: Any = None
+    """Rows × columns, from stateless features. Indexing may read them from disk."""
+    networks: Any = ()
+    """For features that are fitted in the fold: each session's network, by its number."""
+    starts: Any = ()
+    """The number of each row's first session, and the count of all."""
+
+    def sessions(self, rows: np.ndarray) -> "_Sessions":
+        numbers = [n for row in rows for n in range(self.starts[row], self.starts[row + 1])]
+        return _Sessions(self.networks, numbers)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sessions(Sequence[Network]):
+    """Networks that are fetched one by one, since together they may not fit in memory."""
+
+    networks: Any
+    numbers: list[int]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self.networks[number] for number in self.numbers[position]]
+        return self.networks[self.numbers[position]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,17 +115,19 @@ class Source(Stage):
         self.name, self._key = view.features.name, pipeline.view_key(view)
         source = inputs.views[self._key]
         if source.values is None:
-            networks = [network for row in rows for network in source.networks[row]]
-            self.step = pipeline.make(view.features, seed).fit(networks)
+            self.step = pipeline.make(view.features, seed).fit(source.sessions(rows))
         values = self._features(source, rows)
-        self.means = np.nan_to_num(mean_of_defined(values))
-        np.copyto(values, self.means, where=np.isnan(values))
+        self.means = values.mean(axis=0, dtype=np.float64)
+        gaps = np.flatnonzero(np.isnan(self.means))
+        if len(gaps):
+            self.means[gaps] = np.nan_to_num(mean_of_defined(values[:, gaps]))
+            np.copyto(values, self.means, where=np.isnan(values))
         self.adjustments = []
         wanted: Any = (ComBat, pipeline.harmonize), (ConfoundRegression, pipeline.confounds)
         for adjustment, columns in wanted:
             if columns:
                 self.adjustments.append(adjustment(columns, values, inputs.table.iloc[rows]))
-                values = self.adjustments[-1].adjusted(values, inputs.table.iloc[rows])
+                values[:] = self.adjustments[-1].adjusted(values, inputs.table.iloc[rows])
         self._output = Design(values, source.types)
 
     def bind(self, key: str) -> None:
@@ -114,7 +138,7 @@ class Source(Stage):
         values = self._features(inputs.views[self._key], rows)
         np.copyto(values, self.means, where=np.isnan(values))
         for adjustment in self.adjustments:
-            values = adjustment.adjusted(values, inputs.table.iloc[rows])
+            values[:] = adjustment.adjusted(values, inputs.table.iloc[rows])
         return values
 
     def given(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
@@ -125,14 +149,12 @@ class Source(Stage):
 
     def _features(self, source: Input, rows: np.ndarray) -> np.ndarray:
         if source.values is not None:
-            return np.asarray(source.values)[rows]
-        sessions = [source.networks[row] for row in rows]
-        values = np.array(
-            self.step.transform([n for own in sessions for n in own]), float, copy=None
-        )
+            return source.values[rows]
+        values = np.asarray(self.step.transform(source.sessions(rows)))
+        values = values if values.dtype.kind == "f" else values.astype(float)
         if len(values) == len(rows):
             return values
-        ends = np.cumsum([len(own) for own in sessions])[:-1]
+        ends = np.cumsum(np.diff(source.starts)[rows])[:-1]
         return np.array([mean_of_defined(own) for own in np.split(values, ends)])
 
 

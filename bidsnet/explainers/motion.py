@@ -16,7 +16,7 @@ from bidsnet.statistics.linear import column_correlations, correlation
 from bidsnet.statistics.multiple import benjamini_hochberg
 
 logger = logging.getLogger(__name__)
-_FEWEST_PEOPLE = 5
+_FEWEST_PEOPLE, _EDGES_AT_ONCE = 5, 1000
 _COLUMNS = {
     "feature": "The pair of regions.",
     "distance": "Between their centres, in mm; n/a without coordinates.",
@@ -48,9 +48,10 @@ class MotionAndEdges(Explainer):
             return []
         (pearson,) = self.features_used(context.pipelines)
         (columns,), has = context.columns(pearson), context.motion.notna().to_numpy()
-        r, p = column_correlations(
-            context.features(pearson)[has], context.motion.to_numpy(float)[has]
-        )
+        edges, motion = context.features(pearson), context.motion.to_numpy(float)[has]
+        starts = range(0, edges.shape[1], _EDGES_AT_ONCE)
+        blocks = (edges[has, start : start + _EDGES_AT_ONCE].astype(float) for start in starts)
+        r, p = np.hstack([column_correlations(block, motion) for block in blocks])
         distance = r * np.nan
         if context.atlas.coordinates:
             ends = np.array(context.atlas.coordinates)[columns.regions]

@@ -41,7 +41,8 @@ class _Pattern(Probe):
         fitted = task.fit(pipeline)
         scores = fitted.stage.output.values @ np.atleast_2d(fitted.model.coef_).T
         scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
-        return np.hstack([scores.T @ s.output.values for s in fitted.stage.sources]) / len(scores)
+        views = [source.output.values for source in fitted.stage.sources]
+        return np.hstack([scores.T.astype(X.dtype) @ X for X in views]) / len(scores)
 
 
 @dataclass

@@ -33,15 +33,17 @@ class Tangent(Features):
 
     def fit(self, networks: Sequence[MatrixNetwork]) -> Self:
         self.notes_: list[str] = []
-        mean = sum(map(self._definite, networks)) / len(networks)
-        self.whitening_ = _function(np.asarray(mean), lambda values: values**-0.5)
+        mean = sum(map(self._definite, networks), np.zeros(networks[0].matrix.shape)) / len(
+            networks
+        )
+        self.whitening_ = _function(mean, lambda values: values**-0.5)
         if self.reference == "geometric":
             self._move_to_geometric_mean(networks)
         return self
 
     def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
         size = len(self.whitening_)
-        rows = np.empty((len(networks), size * (size + 1) // 2))
+        rows = np.empty((len(networks), size * (size + 1) // 2), networks[0].matrix.dtype)
         for row, logarithm in zip(rows, self._logarithms(networks, self.whitening_), strict=True):
             row[:-size], row[-size:] = upper_triangle(logarithm), logarithm.diagonal() / np.sqrt(2)
         return rows

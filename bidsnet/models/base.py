@@ -43,6 +43,8 @@ class Model(ClassifierMixin, BaseEstimator):
     """A classifier of two or more classes or, if it has `target_type`, a regressor as well."""
 
     regression: ClassVar[bool] = False
+    square_matrices: ClassVar[tuple[float, float]] = (5, np.inf)
+    _precisions: ClassVar[Any] = np.float64
     log_odds_per_unit_: float | None = 1.0
     """What turns decisions into log odds, at equal class sizes if the classes are balanced."""
 
@@ -67,7 +69,7 @@ class Model(ClassifierMixin, BaseEstimator):
     def decisions(self, X: Any, **side: Any) -> np.ndarray:
         """Rows × outputs."""
         check_is_fitted(self, "n_outputs_")
-        return self._decide(validate_data(self, X, dtype=np.float64, reset=False), **side)
+        return self._decide(validate_data(self, X, dtype=self._precisions, reset=False), **side)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         if self.regresses:
@@ -92,7 +94,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
     def _encoded(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Checked features, and the labels as class numbers or floats."""
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        X, y = validate_data(self, X, y, dtype=self._precisions)
         return X, self._labels(y)
 
     def _labels(self, y: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from bidsnet.contracts import InnerSplit
 from bidsnet.errors import DataError
 from bidsnet.keys import derive_seed
+from bidsnet.linalg import MANY_ROWS
 from bidsnet.models.base import Positive, Splits, inner_splits
 from bidsnet.models.mlp import Candidate, Fitting, NonNegative, OneOrMore, Perceptron
 from bidsnet.models.network_plan import Problem, Trained
@@ -34,6 +35,7 @@ class PopulationGCN(Perceptron):
         "at {learning_rate}, stopped early within {max_epochs} epochs)"
     )
     semi_supervised: ClassVar = True
+    square_matrices: ClassVar = (6, MANY_ROWS)
     searches: ClassVar = (*Perceptron.searches, "self_weight", "laplacian", "order", *_GRAPH)
     regularises: ClassVar = Perceptron.regularises | {"laplacian": "high", "self_weight": "low"}
 

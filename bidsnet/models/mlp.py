@@ -47,6 +47,7 @@ class Perceptron(Model):
     )
     version: ClassVar = 2
     regression: ClassVar = True
+    square_matrices: ClassVar[tuple[float, float]] = (0, 0)
     searches: ClassVar[tuple[str, ...]] = ("l2", "dropout", "widths", "learning_rate")
     regularises: ClassVar[dict[str, str]] = {"l2": "high", "dropout": "high"}
 

@@ -12,6 +12,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from bidsnet.linalg import MANY_ROWS
+
 _HAS_ONE_DNN = platform.machine() == "x86_64" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
@@ -70,14 +72,16 @@ class Graphs:
         size = like.shape[1]
         for block in blocks:
             block.resize(size, size)
-        is_sparse = blocks[0].nnz < size**2 / 5 and like.dtype != torch.bfloat16
-        if not is_sparse or (like.is_cuda and size < 4000):
+        is_sparse = blocks[0].nnz < size**2 / 5
+        if not is_sparse or (size <= MANY_ROWS and (like.is_cuda or like.dtype == torch.bfloat16)):
             return cls(torch.stack([torch.tensor(b.toarray()).to(like) for b in blocks]), order)
         joined = sparse.block_diag(blocks, "csr")
         indices = (torch.tensor(a, dtype=torch.int32) for a in (joined.indptr, joined.indices))
         with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
             matrix = torch.sparse_csr_tensor(*indices, torch.tensor(joined.data), joined.shape)
-            return cls(matrix.to(like.device, like.dtype), order)
+            return cls(
+                matrix.to(like.device, torch.promote_types(like.dtype, torch.float32)), order
+            )
 
     def spread(self, values: Tensor) -> Tensor:
         """One propagation or, past order 1, the Chebyshev terms T_0 to T_order side by side."""
@@ -98,7 +102,8 @@ class Graphs:
             return values
         if self.matrix.dim() == 3:
             return self.matrix @ values
-        return _SymmetricProduct.apply(self.matrix, values.flatten(0, 1)).reshape(values.shape)
+        flat = _SymmetricProduct.apply(self.matrix, values.flatten(0, 1).to(self.matrix.dtype))
+        return flat.reshape(values.shape).to(values.dtype)
 
 
 def forward(

@@ -41,7 +41,7 @@ class Problem:
     seed: int
     operator: sparse.csr_array | None = None
     """What spreads a layer over the graph; None without one."""
-    laplacian: np.ndarray | None = None
+    laplacian: np.ndarray | sparse.csr_array | None = None
     smoothing: float = 0.0
 
 

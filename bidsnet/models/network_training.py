@@ -13,6 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
@@ -52,8 +53,10 @@ def train(problems: Sequence[Problem]) -> list[Trained]:
     return [trained[problem] for problem in problems]
 
 
-def smoothness(outputs: Tensor, laplacian: Tensor) -> Tensor:
+def smoothness(outputs: Tensor, laplacian: Tensor | Graphs) -> Tensor:
     """tr(ŶᵀLŶ) of each member: how much the outputs of similar subjects differ."""
+    if isinstance(laplacian, Graphs):
+        return (laplacian.spread(outputs) * outputs).sum(dim=(-1, -2))
     return (outputs.mT @ laplacian * outputs.mT).sum(dim=(-1, -2))
 
 
@@ -173,10 +176,12 @@ class Batch:
             arrays.append(np.zeros((terms * sizes[0], sizes[-1])))
         return arrays
 
-    def _laplacians(self) -> Tensor | None:
+    def _laplacians(self) -> Tensor | Graphs | None:
         matrices = [problem.laplacian for problem in self.problems]
         if matrices[0] is None or not self.smoothing.any():
             return None
+        if any(sparse.issparse(matrix) for matrix in matrices):
+            return Graphs.of(list(map(sparse.csr_array, matrices)), 1, self.targets)
         if all(matrix is matrices[0] for matrix in matrices):
             return self._stacked(matrices[:1])[0]
         return self._stacked(matrices)

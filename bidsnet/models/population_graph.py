@@ -1,15 +1,18 @@
 """The graph of the population GCN, whose nodes are subjects."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 from scipy import sparse
 
-from bidsnet.linalg import squared_distances, typical_squared_distance
+from bidsnet.linalg import MANY_ROWS, squared_distances, typical_squared_distance
 
 Similarity = Literal["gaussian", "cosine", "median"]
 SIMILARITIES = get_args(Similarity)
+_SAMPLED_PAIRS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,24 +36,38 @@ class PopulationGraph:
 
     def __post_init__(self) -> None:
         X = self.nodes.features
-        distances = squared_distances(X, X)
+        sample = X if len(X) <= MANY_ROWS else X[:: len(X) // MANY_ROWS + 1]
+        distances = squared_distances(sample, sample)
         self.variance = self.bandwidth**2 * typical_squared_distance(distances)
-        np.fill_diagonal(distances, np.inf)
-        self.widths = self._local_widths(distances) if self.similarity == "median" else None
-        self._affinity = self._similarities(self.nodes, distances)
-        np.fill_diagonal(self._affinity, 0)
-        strongest = self._strongest(self._affinity)
-        self.edges = strongest.maximum(strongest.T)
+        self._whole = distances if sample is X else None
+        self.widths = None
+        if self.similarity == "median":
+            self.widths = np.concatenate([self._local_widths(own) for _, own in self._distances()])
+        strongest, generator, self._sampled = [], np.random.default_rng(0), []
+        for rows, distances in self._distances():
+            own = Nodes(X[rows], self.nodes.phenotypes[rows])
+            self._affinity = self._similarities(own, distances)
+            self._affinity[np.arange(len(rows)), rows] = 0
+            strongest.append(self._strongest(self._affinity))
+            if self._whole is None:
+                columns = generator.integers(len(X), size=(len(rows), _SAMPLED_PAIRS))
+                self._sampled.append(_at(self._affinity, columns))
+        cut = sparse.vstack(strongest, format="csr")
+        self.edges, self._whole = cut.maximum(cut.T), None
 
     def adjacency(self, loop: float = 1.0) -> sparse.csr_array:
         """D^-½ (A + loop·I) D^-½ of the graph cut to each node's strongest edges."""
         scale = _inverse_root_degrees(self.edges, loop)
         return sparse.csr_array(scale @ (self.edges + loop * sparse.eye_array(len(self))) @ scale)
 
-    def laplacian(self) -> np.ndarray:
-        """I − D^-½ A D^-½ of the uncut graph."""
-        scale = _inverse_root_degrees(self._affinity, 0).diagonal()
-        return np.diag(scale > 0) - scale[:, None] * self._affinity * scale
+    def laplacian(self) -> np.ndarray | sparse.csr_array:
+        """I − D^-½ A D^-½ of the uncut graph or, past `MANY_ROWS`, of a sample of its edges."""
+        if not self._sampled:
+            scale = _inverse_root_degrees(self._affinity, 0).diagonal()
+            return np.diag(scale > 0) - scale[:, None] * self._affinity * scale
+        edges = sparse.vstack(self._sampled, format="csr")
+        scale = _inverse_root_degrees(edges + edges.T, 0)
+        return sparse.csr_array(scale.sign() - scale @ (edges + edges.T) @ scale)
 
     def attached(self, new: Nodes, loop: float = 1.0) -> sparse.csr_array:
         """`adjacency` with a further row and column for each new subject.
@@ -69,7 +86,9 @@ class PopulationGraph:
 
     @property
     def pair_weights(self) -> np.ndarray:
-        """The similarity of every pair of nodes, before the cut."""
+        """The similarity of every pair of nodes, or of the sampled ones, before the cut."""
+        if self._sampled:
+            return np.concatenate([block.data for block in self._sampled])
         return self._affinity[np.triu_indices(len(self), 1)]
 
     def __len__(self) -> int:
@@ -78,6 +97,14 @@ class PopulationGraph:
     @property
     def _count(self) -> int:
         return len(self) - 1 if self.neighbours == "all" else min(self.neighbours, len(self) - 1)
+
+    def _distances(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of rows, and their squared distances: infinite to a node itself."""
+        X = self.nodes.features
+        for rows in np.array_split(np.arange(len(X)), math.ceil((len(X) / MANY_ROWS) ** 2)):
+            distances = squared_distances(X[rows], X) if self._whole is None else self._whole
+            distances[np.arange(len(rows)), rows] = np.inf
+            yield rows, distances
 
     def _local_widths(self, distances: np.ndarray) -> np.ndarray:
         nearest = np.partition(distances, self._count - 1, axis=1)[:, : self._count]
@@ -100,10 +127,15 @@ class PopulationGraph:
 
     def _strongest(self, similarities: np.ndarray) -> sparse.csr_array:
         count = similarities.shape[1] if self.neighbours == "all" else self._count
-        columns = np.argpartition(-similarities, count - 1, axis=1)[:, :count]
-        values = np.take_along_axis(similarities, columns, axis=1)
-        starts = count * np.arange(len(similarities) + 1)
-        return sparse.csr_array((values.ravel(), columns.ravel(), starts), similarities.shape)
+        return _at(similarities, np.argpartition(-similarities, count - 1, axis=1)[:, :count])
+
+
+def _at(matrix: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+    """Just these columns of each row."""
+    values, starts = np.take_along_axis(matrix, columns, axis=1), np.arange(len(matrix) + 1)
+    return sparse.csr_array(
+        (values.ravel(), columns.ravel(), starts * columns.shape[1]), matrix.shape
+    )
 
 
 def _inverse_root_degrees(edges: sparse.csr_array | np.ndarray, loop: float) -> sparse.dia_array:

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from bidsnet.contracts import InnerSplit, TargetType
+from bidsnet.linalg import FLOATS, MANY_ROWS
 from bidsnet.models.base import Grid, Model, Splits, calibrated_slope, inner_splits
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
+from bidsnet.models.ridge_systems import FeatureSystem, KernelSystem, product
 from bidsnet.statistics.scores import (
     Scoring,
     class_midpoints,
@@ -31,39 +32,7 @@ from bidsnet.statistics.scores import (
 # Multiples of the centred kernel's mean diagonal, the most regularised first.
 _RELATIVE_FOR_CLASSES = np.array([3.0, 1.0, 0.3, 0.1, 0.03])
 _RELATIVE_FOR_SCALES = np.array([30.0, 10.0, *_RELATIVE_FOR_CLASSES, 0.01, 1e-3, 1e-4])
-_ROUNDING = 1e-12
-
-
-class _System:
-    """The centred kernel of one training set. Targets are labellings × rows × outputs."""
-
-    def __init__(self, kernel: np.ndarray) -> None:
-        self.means = kernel.mean(axis=0)
-        self.centred = self._centred(kernel)
-
-    def weights(self, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """Dual weights of centred targets, at one alpha for each labelling."""
-        weights = np.empty(targets.shape)
-        for alpha in np.unique(alphas):
-            weights[alphas == alpha] = self._solved(targets[alphas == alpha], alpha)
-        return weights - weights.mean(axis=1, keepdims=True)
-
-    def paths(self, across: np.ndarray, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """Alphas × labellings × other rows × outputs, solved for whichever side is narrower."""
-        across = self._centred(across)
-        if targets[:, 0].size <= len(across):
-            return np.array([_product(across, self._solved(targets, alpha)) for alpha in alphas])
-        return np.array([_product(self._solved(across.T[None], a)[0].T, targets) for a in alphas])
-
-    def _solved(self, stack: np.ndarray, alpha: float) -> np.ndarray:
-        matrix = self.centred.copy()
-        matrix.flat[:: len(matrix) + 1] += max(alpha, _ROUNDING * np.trace(matrix))
-        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        columns = cho_solve(factor, np.hstack(list(stack)), check_finite=False)
-        return columns.reshape(len(matrix), len(stack), -1).swapaxes(0, 1)
-
-    def _centred(self, across: np.ndarray) -> np.ndarray:
-        return across - across.mean(axis=1, keepdims=True) - (self.means - self.means.mean())
+System = KernelSystem | FeatureSystem
 
 
 class _Solution(NamedTuple):
@@ -91,19 +60,22 @@ class _Ridge(Model):
     ) -> np.ndarray:
         """The decisions for `new` had this fitted model been given each row of `labels`."""
         kernel, across = self._kernels(X, blocks, new)
-        solution = self._solve(kernel, labels, inner_splits(splits, labels[0]))
-        return _product(across, solution.duals) + solution.intercepts[:, None]
+        solution = self._solve(KernelSystem(kernel), labels, inner_splits(splits, labels[0]))
+        return product(across, solution.duals) + solution.intercepts[:, None]
 
     def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
         """The kernel of X with itself, and of each of `others` with X."""
         raise NotImplementedError
 
+    def _system(self, X: np.ndarray, blocks: Any) -> System:
+        return KernelSystem(self._kernels(X, blocks)[0])
+
     def _fit(self, X: Any, y: Any, splits: Splits, blocks: Any) -> tuple[np.ndarray, np.ndarray]:
         """Returns the checked features and their dual weights."""
         X, labels = self._encoded(X, y)
-        (kernel,) = self._kernels(X, blocks)
+        system = self._system(X, blocks)
         solution = _Solution(
-            *(field[0] for field in self._solve(kernel, labels[None], inner_splits(splits, labels)))
+            *(field[0] for field in self._solve(system, labels[None], inner_splits(splits, labels)))
         )
         self.intercept_, self.inner_scores_ = solution.intercepts, solution.inner_scores
         self.best_score_ = self.inner_scores_.max()
@@ -113,8 +85,8 @@ class _Ridge(Model):
             self.log_odds_per_unit_ = calibrated_slope(solution.held_out, solution.truth)
         return X, solution.duals
 
-    def _solve(self, kernel: np.ndarray, labels: np.ndarray, splits: list[InnerSplit]) -> _Solution:
-        paths = [self._held_out(kernel, labels, split) for split in splits]
+    def _solve(self, system: System, labels: np.ndarray, splits: list[InnerSplit]) -> _Solution:
+        paths = [self._held_out(system, labels, split) for split in splits]
         truths = [labels[:, split.test] for split in splits]
         scores = [tuning_score(self.scoring, *pair) for pair in zip(truths, paths, strict=True)]
         inner_scores = mean_over_splits(np.array(scores))
@@ -124,29 +96,24 @@ class _Ridge(Model):
         held_out = np.concatenate([path[best, np.arange(len(best))] for path in paths], axis=1)
         truth = np.hstack(truths)
 
-        system, alphas = _System(kernel), self._alphas(kernel)[best]
+        alphas = self._alphas(system)[best]
         targets, means = _coded(labels, self.n_outputs_)
-        duals = system.weights(targets, alphas)
-        intercepts = means[:, 0] - system.means @ duals
+        duals, offsets = system.weights(targets, alphas)
+        intercepts = means[:, 0] - offsets
         if not self.regresses:
             thresholds = class_midpoints(held_out, indicators(truth, self.n_outputs_))
             intercepts, held_out = intercepts - thresholds, held_out - thresholds[:, None]
         return _Solution(duals, intercepts, alphas, inner_scores.T, held_out, truth)
 
-    def _held_out(self, kernel: np.ndarray, labels: np.ndarray, split: InnerSplit) -> np.ndarray:
-        train, test = split
-        if split.design:
-            (kernel,) = self._kernels(*split.design)
-        targets, means = _coded(labels[:, train], self.n_outputs_)
-        system = _System(kernel[np.ix_(train, train)])
-        return means + system.paths(kernel[np.ix_(test, train)], targets, self._alphas(kernel))
+    def _held_out(self, system: System, labels: np.ndarray, split: InnerSplit) -> np.ndarray:
+        system = self._system(*split.design) if split.design else system
+        targets, means = _coded(labels[:, split.train], self.n_outputs_)
+        return means + system.paths(split.train, split.test, targets, self._alphas(system))
 
-    def _alphas(self, kernel: np.ndarray) -> np.ndarray:
+    def _alphas(self, system: System) -> np.ndarray:
         if not isinstance(self.alpha, str):
             return np.unique(self.alpha)[::-1]
-        spread = kernel.diagonal().mean() - kernel.mean()
-        multiples = _RELATIVE_FOR_SCALES if self.regresses else _RELATIVE_FOR_CLASSES
-        return multiples * (spread if spread > 1e-12 * np.abs(kernel).max() else 1.0)
+        return system.spread * (_RELATIVE_FOR_SCALES if self.regresses else _RELATIVE_FOR_CLASSES)
 
 
 @dataclass(eq=False, repr=False)
@@ -155,17 +122,25 @@ class Ridge(_Ridge):
 
     methods_text = "ridge regression (penalty: {alpha})"
     linear: ClassVar = True
+    square_matrices: ClassVar = (5, MANY_ROWS)
+    _precisions: ClassVar = FLOATS
 
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
         X, duals = self._fit(X, y, splits, None)
-        self.coef_ = duals.T @ X
+        self.coef_ = duals.T.astype(X.dtype) @ X
         self.intercept_ = self.intercept_ - self.coef_ @ X.mean(axis=0)
         return self
+
+    def _system(self, X: np.ndarray, blocks: Any) -> System:
+        return (
+            FeatureSystem(X - X.mean(axis=0)) if len(X) > MANY_ROWS else super()._system(X, blocks)
+        )
 
     def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
         mean = X.mean(axis=0)
         centred = X - mean
-        return [centred @ centred.T, *((rows - mean) @ centred.T for rows in others)]
+        products = [centred @ centred.T, *((rows - mean) @ centred.T for rows in others)]
+        return [kernel.astype(np.float64, copy=False) for kernel in products]
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
         return X @ self.coef_.T + self.intercept_
@@ -208,8 +183,3 @@ def _coded(labels: np.ndarray, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
     members = indicators(labels, n_outputs)
     shares = members.mean(axis=1, keepdims=True)
     return (members - shares) / np.maximum(shares * (1 - shares), 1e-12), 0 * shares
-
-
-def _product(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
-    """`matrix @ stack`, as one matrix product instead of one for each labelling."""
-    return np.tensordot(stack, matrix, (1, 1)).swapaxes(1, 2)

@@ -19,6 +19,7 @@ class Tree(Model):
         "a decision tree (greatest depth: {max_depth}; smallest leaf: {min_samples_leaf})"
     )
     regression: ClassVar = True
+    square_matrices: ClassVar = (0, 0)
     regularises: ClassVar = {"max_depth": "low", "min_samples_leaf": "high"}
 
     max_depth: PositiveInt = 100

@@ -18,6 +18,7 @@ class DiffusionMap(TransformerMixin, BaseEstimator):
 
     methods_text = "a diffusion map (dimensions: {n_components})"
     uses_labels: ClassVar = False
+    square_matrices: ClassVar = (5, np.inf)
     regularises: ClassVar = {"n_components": "low"}
 
     n_components: PositiveInt = 50

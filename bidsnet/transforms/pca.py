@@ -6,9 +6,12 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import Field
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import validate_data
 
-from bidsnet.linalg import principal_scores
+from bidsnet.linalg import FLOATS, MANY_ROWS, principal_scores
+
+MOST_OF_A_LARGE_COHORT = 1000
 
 
 @dataclass(eq=False, repr=False)
@@ -17,6 +20,7 @@ class PrincipalComponents(TransformerMixin, BaseEstimator):
 
     methods_text = "principal components (share of the variance, or number: {n_components})"
     uses_labels: ClassVar = False
+    square_matrices: ClassVar = (4, MANY_ROWS)
     regularises: ClassVar = {"n_components": "low"}
 
     n_components: Annotated[float, Field(gt=0, lt=1)] | Annotated[int, Field(ge=1, strict=True)] = (
@@ -24,15 +28,25 @@ class PrincipalComponents(TransformerMixin, BaseEstimator):
     )
 
     def fit(self, X: np.ndarray, y: object = None) -> Self:
-        X = validate_data(self, X, dtype=np.float64)
-        self.mean_ = X.mean(axis=0)
-        centred = X - self.mean_
-        scores, squares = principal_scores(centred)
-        shares = squares / squares.sum()
+        X = validate_data(self, X, dtype=FLOATS)
+        self.mean_ = X.mean(axis=0, dtype=np.float64)
+        centred = X - self.mean_.astype(X.dtype)
+        total = np.einsum("ij,ij->i", centred, centred).sum(dtype=np.float64)
+        is_large = min(X.shape) > MANY_ROWS
+        if is_large:
+            most = MOST_OF_A_LARGE_COHORT if self.n_components < 1 else int(self.n_components)
+            _, lengths, axes = randomized_svd(centred, most, n_iter=2, random_state=0)
+            squares = lengths.astype(np.float64) ** 2
+        else:
+            scores, squares = principal_scores(centred)
+        shares = squares / (total or 1)
         count = int(self.n_components)
         if self.n_components < 1:
             count = int(np.searchsorted(np.cumsum(shares), self.n_components, side="right")) + 1
-        axes = (scores[:, :count] / squares[:count]).T @ centred
+        axes = axes[:count] if is_large else (scores[:, :count] / squares[:count]).T @ centred
+        self.notes_ = []
+        if is_large and count > len(shares):
+            self.notes_.append(f"in a cohort this large it keeps {len(shares)} components at most")
         # An eigenvector's sign is arbitrary; scikit-learn's rule makes it repeatable.
         largest = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
         self.components_ = axes * np.sign(largest)[:, None]
@@ -44,5 +58,5 @@ class PrincipalComponents(TransformerMixin, BaseEstimator):
         return self.components_.T
 
     def transform(self, X: np.ndarray) -> np.ndarray:
-        X = validate_data(self, X, dtype=np.float64, reset=False)
-        return (X - self.mean_) @ self.components_.T
+        X = validate_data(self, X, dtype=FLOATS, reset=False)
+        return (X - self.mean_.astype(X.dtype)) @ self.components_.T

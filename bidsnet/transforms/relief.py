@@ -15,6 +15,7 @@ class Relief(ClassSelector):
     """Keep the features that best tell a subject from its nearest ones in other classes."""
 
     methods_text = "selection by Relief weights (features: {n_features})"
+    square_matrices: ClassVar = (3, np.inf)
     regularises: ClassVar = {"n_features": "low"}
 
     n_features: PositiveInt = 15

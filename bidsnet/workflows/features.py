@@ -15,6 +15,7 @@ from bidsnet.pipeline import Pipeline, View
 from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.storage import Cache
 from bidsnet.workflows.cohort import Cohort, Row
+from bidsnet.workflows.rows import Matrices, StoredRows, stays_on_disk
 from bidsnet.workflows.scans import ScanStore
 
 _SIGNATURE = "signature"
@@ -42,11 +43,15 @@ class FeatureStore:
                 types = (
                     np.zeros(len(columns.names), int) if columns.types is None else columns.types
                 )
+                starts = np.cumsum(
+                    [0, *(len(row.visits) for row in self.cohort.rows_by_part[number])]
+                )
                 if view.features.declares("stateless"):
-                    inputs[key] = Input(types, np.array(rows))
+                    inputs[key] = Input(types, np.array(rows) if isinstance(rows, list) else rows)
+                elif isinstance(rows[0], np.ndarray):
+                    inputs[key] = Input(types, None, Matrices(rows, starts, names), starts)
                 else:
-                    is_matrix = isinstance(rows[0], np.ndarray)
-                    inputs[key] = Input(types, None, _Matrices(rows, names) if is_matrix else rows)
+                    inputs[key] = Input(types, None, [n for own in rows for n in own], starts)
         return inputs
 
     def signatures(self) -> list[set[str]]:
@@ -56,44 +61,38 @@ class FeatureStore:
         ]
         return [set(np.concatenate(own).tolist()) - {""} for own in zip(*parts, strict=True)]
 
-    def _rows(self, number: int, wanted: Wanted) -> dict[str, list[Any]]:
+    def _rows(self, number: int, wanted: Wanted) -> dict[str, Any]:
+        """A list of each view's rows or, for a large cohort, `StoredRows`."""
         part, rows = self.cohort.parts[number], self.cohort.rows_by_part[number]
+        is_large = stays_on_disk(len(rows), len(part.store.atlas.names))
         every: Wanted = {**wanted, **_views(self.alongside, number), _SIGNATURE: None}
-        names = {name: _identity(own, part.store.seed) for name, own in every.items()}
-        found: dict[str, list[Any]] = {name: [] for name in wanted}
+        row_keys = [part.key_of(row) for row in rows] if wanted else []
+        identities = {n: _identity(own, part.store.seed, is_large) for n, own in every.items()}
+        keys = {name: [digest(key, own) for key in row_keys] for name, own in identities.items()}
+        held = [
+            name for name, own in wanted.items() if not (is_large and own and _is_cached(own[1]))
+        ]
+        found = {name: list(map(self.cache.load_array, keys[name])) for name in held}
+
+        def lacks(name: str, row: int) -> bool:
+            return (
+                found[name][row] is None
+                if name in held
+                else not self.cache.has_array(keys[name][row])
+            )
+
         jobs = {}
-        for position, row in enumerate(rows if wanted else ()):
-            row_key = part.key_of(row)
-            keys = {name: digest(row_key, identity) for name, identity in names.items()}
-            for name, values in found.items():
-                values.append(self.cache.load_array(keys[name]))
-            if due := [name for name, values in found.items() if values[-1] is None]:
-                later = [
-                    n for n in every if n not in wanted and self.cache.load_array(keys[n]) is None
-                ]
-                views = {name: (keys[name], every[name]) for name in due + later}
-                jobs[position] = _RowJob(part.store, row, views, due, self.cache)
+        for i in range(len(row_keys)):
+            if any(lacks(name, i) for name in wanted):
+                views = {
+                    name: (keys[name][i], own) for name, own in every.items() if lacks(name, i)
+                }
+                jobs[i] = _RowJob(part.store, rows[i], views, held, is_large, self.cache)
         done = self.workers.map(_RowJob.run, list(jobs.values()), "Features")
-        for position, computed in zip(jobs, done, strict=True):
+        for i, computed in zip(jobs, done, strict=True):
             for name, values in computed.items():
-                found[name][position] = values
-        return found
-
-
-class _Matrices(Sequence[list[MatrixNetwork]]):
-    """Each row's networks, held in one array so that they reach a worker in one piece."""
-
-    def __init__(self, rows: list[np.ndarray], regions: tuple[str, ...]) -> None:
-        self.stack, self.regions = np.concatenate(rows), regions
-        self.starts = np.cumsum([0, *map(len, rows)])
-        self.missing = np.isnan(self.stack).all(axis=1)
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    def __getitem__(self, row: Any) -> Any:
-        own = range(self.starts[row], self.starts[row + 1])
-        return [MatrixNetwork(self.regions, self.missing[i], self.stack[i]) for i in own]
+                found[name][i] = values
+        return {name: found.get(name) or StoredRows(self.cache, keys[name]) for name in wanted}
 
 
 @dataclass(frozen=True)
@@ -102,6 +101,7 @@ class _RowJob:
     row: Row
     views: dict[str, tuple[str, tuple[Pipeline, View] | None]]
     returned: list[str]
+    is_single_precision: bool
     cache: Cache
 
     def run(self) -> dict[str, Any]:
@@ -112,8 +112,10 @@ class _RowJob:
                 self._features(*own, signals) if own else np.array([*map(_signature, signals)])
             )
             if isinstance(results[name], np.ndarray):
+                if own and self.is_single_precision:
+                    results[name] = results[name].astype(np.float32)
                 self.cache.save_array(key, results[name])
-        return {name: results[name] for name in self.returned}
+        return {name: results[name] for name in self.returned if name in results}
 
     def _features(self, pipeline: Pipeline, view: View, signals: list[Signals]) -> Any:
         parameters = pipeline.parameters_of(view.builder)
@@ -132,12 +134,17 @@ def _views(pipelines: Sequence[Pipeline], part: int) -> dict[str, tuple[Pipeline
     return {p.view_key(view): (p, view) for p in pipelines for view in p.views if view.part == part}
 
 
-def _identity(own: tuple[Pipeline, View] | None, seed: int) -> str:
+def _is_cached(view: View) -> bool:
+    """A hypergraph is no array, so it is built again for features that are fitted in the fold."""
+    return view.features.declares("stateless") or view.builder.declares("gives") == "matrix"
+
+
+def _identity(own: tuple[Pipeline, View] | None, seed: int, is_large: bool) -> str:
     if own is None:
         return _SIGNATURE
     pipeline, view = own
     is_seeded = view.builder.is_seeded or view.features.is_seeded
-    return digest(pipeline.key(view.builder, view.features), seed if is_seeded else 0)
+    return digest(pipeline.key(view.builder, view.features), seed if is_seeded else 0, is_large)
 
 
 def _signature(signals: Signals) -> str:

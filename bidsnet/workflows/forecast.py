@@ -1,16 +1,57 @@
-"""How long the slow models of an analysis may take, said before it starts."""
+"""The time and the memory that an analysis may take, worked out before it starts."""
 
 import logging
 from collections.abc import Sequence
 
 from bidsnet.evaluation.splits import INNER_FOLDS
 from bidsnet.keys import digest
+from bidsnet.pipeline import Pipeline
 from bidsnet.workflows.analysis import Analysis
+from bidsnet.workflows.memory import MEGABYTE, Need, need_of_scans
+from bidsnet.workflows.rows import stays_on_disk
 from bidsnet.workflows.sweeps import LABELLED_SHARE, Sweep
 
 logger = logging.getLogger(__name__)
 # Principal components that hold 90% of the variance, for each row.
 _COMPONENTS_PER_ROW = 0.6
+
+
+def memory_need(analysis: Analysis) -> Need:
+    """Within about a third, for the built-in steps."""
+    cohort, rows = analysis.cohort, len(analysis.cohort.units)
+    held: dict[str, float] = {}
+    tasks = [need_of_scans(len(part.store.atlas.names)).each for part in cohort.parts]
+    for pipeline in analysis.pipelines:
+        for candidate in pipeline.candidates():
+            features = 0.0
+            for view in candidate.views:
+                names = cohort.parts[view.part].store.atlas.names
+                columns, is_large = (
+                    len(candidate.make(view.features, 0).columns(names).names),
+                    stays_on_disk(rows, len(names)),
+                )
+                features += rows * columns * (4 if is_large else 8)
+                stored = columns if view.features.declares("stateless") else len(names) ** 2
+                held[candidate.view_key(view)] = (
+                    0 if is_large else rows * stored * 8 * len(candidate.draws())
+                )
+        tasks.append(_fold_bytes(analysis, pipeline, features))
+    remedy = "Use fewer regions or people, or auto, which needs the least."
+    return Need(2 * sum(held.values()), max(tasks), remedy)
+
+
+def _fold_bytes(analysis: Analysis, pipeline: Pipeline, features: float) -> float:
+    rows, steps = len(analysis.cohort.units), pipeline.steps.values()
+    squares = [step.declares("square_matrices", (0, 0)) for step in steps]
+    if analysis.settings.permutations:
+        squares.append((5, rows))
+    # Steps that are not made for large cohorts work on copies in double precision.
+    is_lean = all(most < rows for _, most in squares) and pipeline.model.package == "bidsnet"
+    copies = (2.6 if is_lean else 5) + 2 * bool(pipeline.confounds or pipeline.harmonize)
+    torch = 300 * MEGABYTE * hasattr(pipeline.model.cls, "uses_gpu")
+    return (
+        torch + copies * features + max(8 * count * min(rows, most) ** 2 for count, most in squares)
+    )
 
 
 def announce_duration(analysis: Analysis, sweeps: Sequence[Sweep]) -> None:

@@ -22,7 +22,8 @@ from bidsnet.workflows.checks import covariate_checks
 from bidsnet.workflows.cohort import Cohort
 from bidsnet.workflows.eligibility import prepared, select_cohort
 from bidsnet.workflows.explaining import Explaining, groups_of, merged, resolve_explainers
-from bidsnet.workflows.forecast import announce_duration
+from bidsnet.workflows.forecast import announce_duration, memory_need
+from bidsnet.workflows.memory import within_memory
 from bidsnet.workflows.saving import model_requests, saved_models
 from bidsnet.workflows.sweeps import resolve_sweeps, run_sweeps
 from bidsnet.workflows.variables import describe_usual
@@ -45,16 +46,23 @@ def run_group(
     pipelines = resolve_pipelines(settings)
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
     cohort = select_cohort(bids_dir, output_dir, settings)
-    analysis = Analysis(cohort, pipelines, settings, workers).checked()
+    analysis = affordable(Analysis(cohort, pipelines, settings, workers).checked())
     plan = Plan.of(analysis, with_defaults=True)
     if settings.dry_run:
         return None
-    analysis = replace(analysis, cohort=prepared(analysis.cohort, analysis.builders, workers))
+    analysis = replace(
+        analysis, cohort=prepared(analysis.cohort, analysis.builders, analysis.workers)
+    )
     results = plan.results(analysis, model_requests(analysis))
     from bidsnet.workflows.publishing import write_analysis  # matplotlib is slow to import
 
     verdict, report = write_analysis(analysis, results, plan.explainers, saved_models(analysis))
     return GroupRun(analysis.cohort, results, verdict, report)
+
+
+def affordable(analysis: Analysis) -> Analysis:
+    workers = within_memory(analysis.workers, memory_need(analysis), analysis.settings.mem_mb)
+    return analysis if workers is analysis.workers else replace(analysis, workers=workers)
 
 
 @dataclass(frozen=True)

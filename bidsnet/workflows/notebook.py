@@ -15,12 +15,12 @@ from bidsnet.settings import Settings, load_settings
 from bidsnet.workflows.analysis import Analysis
 from bidsnet.workflows.cohort import Cohort
 from bidsnet.workflows.eligibility import prepared, select_cohort
-from bidsnet.workflows.group import Plan
+from bidsnet.workflows.group import Plan, affordable
 
 _EVALUATION_OPTIONS = (
     *("pipeline", "parameters", "set", "cv", "repeats", "keep_together", "tune_by"),
     *("balance_loo", "refit_inner", "covariates", "explain", "sweep", "seed", "n_cpus", "work_dir"),
-    *("fuse", "site", "confounds", "harmonize", "permutations", "device", "scheduler"),
+    *("fuse", "site", "confounds", "harmonize", "permutations", "device", "scheduler", "mem_mb"),
 )
 
 
@@ -62,5 +62,5 @@ def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
     analysis = Analysis(
         replace(cohort, parts=parts), resolve_pipelines(settings), settings, workers
     )
-    analysis = analysis.checked()
+    analysis = affordable(analysis.checked())
     return Plan.of(analysis, with_defaults=False).results(analysis)

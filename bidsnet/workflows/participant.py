@@ -7,6 +7,7 @@ from bidsnet.errors import listing
 from bidsnet.overrides import resolve_builders
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
+from bidsnet.workflows.memory import need_of_scans, within_memory
 from bidsnet.workflows.pages import write_pages
 from bidsnet.workflows.scans import ScanStatus
 from bidsnet.workflows.sources import Sources, describe_input
@@ -28,6 +29,8 @@ def run_participant(
         if left_out := set(sources.requested) - {scan.participant for scan in scans}:
             logger.warning("No scan with these settings: %s.", listing(sorted(left_out)))
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
+    regions = max(len(store.atlas.names) for store, _ in selections)
+    workers = within_memory(workers, need_of_scans(regions), settings.mem_mb)
     if settings.dry_run:
         return []
     pages = not settings.no_scan_reports

@@ -11,7 +11,7 @@ from bidsnet.workflows.analysis import Analysis
 
 # Where and how fast a run happens is no part of its result.
 _UNRECORDED = {
-    *("name", "n_cpus", "scheduler", "device", "work_dir", "dry_run"),
+    *("name", "n_cpus", "mem_mb", "scheduler", "device", "work_dir", "dry_run"),
     *("connectivity", "outputs", "no_scan_reports", "set"),
 }
 

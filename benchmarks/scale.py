@@ -1,0 +1,51 @@
+"""Simulated cohorts of growing size, through the command line on two cores."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from jobs import measured
+
+from bidsnet.bids.formatting import series_tsv, text_rows
+
+VOLUMES = 120
+
+
+def simulated(root, subjects, regions):
+    """Ten networks, of which the first is a little more tightly coupled in patients."""
+    generator, names = np.random.default_rng(0), [f"R{number}" for number in range(regions)]
+    network_of = np.arange(regions) % 10
+    people = [("participant_id", "diagnosis", "age", "mean_fd")]
+    for number in range(subjects):
+        name, coupling = f"sub-{number:05d}", generator.normal(0.6, 0.1, 10)
+        coupling[0] += 0.1 * (number % 2)
+        shared = generator.normal(size=(VOLUMES, 10)) * coupling
+        series = (shared[:, network_of] + generator.normal(size=(VOLUMES, regions))).round(3)
+        path = root / name / "func" / f"{name}_task-rest_atlas-Toy_stat-mean_timeseries.tsv"
+        path.parent.mkdir(parents=True)
+        path.write_bytes(series_tsv(series, names))
+        facts = generator.integers(20, 80), round(generator.uniform(0.05, 0.3), 3)
+        people.append((name, ("control", "patient")[number % 2], *facts))
+    (root / "participants.tsv").write_bytes(text_rows(people))
+    (root / "dataset_description.json").write_text(json.dumps({"Name": "simulated"}))
+    return root
+
+
+def cohorts(sizes=(1000, 3000, 10_000)):
+    """`auto` starts from an empty folder, and `gcn` follows it."""
+    for subjects in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            paths = simulated(Path(folder, "data"), subjects, 200), Path(folder, "out")
+            for pipeline in ("auto", "pearson+edges+pca+gcn"):
+                options = "group", "--target=diagnosis", f"--pipeline={pipeline}"
+                yield measured(f"{subjects:,} subjects, `{pipeline}`", *paths, *options)
+
+
+def regions():
+    with tempfile.TemporaryDirectory() as folder:
+        paths = simulated(Path(folder, "data"), 20, 1000), Path(folder, "out")
+        yield measured("20 subjects, 1,000 regions, participant level", *paths, "participant")
+
+
+STAGES = {"scale": cohorts, "regions": regions}

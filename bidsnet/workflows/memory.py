@@ -1,0 +1,62 @@
+"""An estimate of a run's memory, and as many workers as fit in it."""
+
+import logging
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bidsnet.errors import UsageError
+from bidsnet.parallel import Workers
+
+logger = logging.getLogger(__name__)
+MEGABYTE = 10**6
+PROCESS_BYTES = 350 * MEGABYTE
+"""Python with the numerical libraries."""
+_WORTH_SAYING = 4000 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class Need:
+    shared: float
+    """Bytes that are held once, whatever the number of workers."""
+    each: float
+    """Bytes of each task that is running."""
+    remedy: str
+
+    def total(self, workers: int) -> float:
+        processes = 1 + (workers > 1) * workers
+        return PROCESS_BYTES * processes + self.shared + workers * self.each
+
+
+def need_of_scans(n_regions: int) -> Need:
+    """A streamed image, and a hyper-network with its table."""
+    return Need(0, 100 * MEGABYTE + 250 * n_regions**2, "Use an atlas with fewer regions.")
+
+
+def within_memory(workers: Workers, need: Need, limit_mb: int | None) -> Workers:
+    """Fewer workers if need be; a refusal if even one does not fit. A cluster's are its own."""
+    if workers.scheduler and not limit_mb:
+        return workers
+    limit = limit_mb * MEGABYTE if limit_mb else _machine_bytes()
+    source = (
+        f"--mem-mb is {limit_mb}" if limit_mb else f"this machine has {limit / MEGABYTE:.0f} MB"
+    )
+    most = 1 if workers.scheduler else workers.count
+    count = next((n for n in range(most, 0, -1) if need.total(n) <= limit), 0)
+    if not count:
+        raise UsageError(
+            f"This run needs about {need.total(1) / MEGABYTE:.0f} MB even in one process, and "
+            f"{source}. {need.remedy} Or give a higher --mem-mb."
+        )
+    if limit_mb or count < most or need.total(count) > _WORTH_SAYING:
+        fewer = f", on {count} of {most} cores since {source}" if count < most else ""
+        logger.info("Memory: about %.0f MB%s.", need.total(count) / MEGABYTE, fewer)
+    return replace(workers, n_cpus=count) if count < most else workers
+
+
+def _machine_bytes() -> int:
+    size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):  # a container's limit; "max" is none
+        size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return size
