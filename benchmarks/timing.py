@@ -23,11 +23,11 @@ def timed(function, inputs, rounds=3):
 
 def row(stage, ours, peers):
     """A Markdown table row; the ratio is to the fastest peer."""
-    times = ", ".join(f"{name} {_duration(seconds)}" for name, seconds in peers.items())
-    return f"| {stage} | {_duration(ours)} | {times} | {min(peers.values()) / ours:.1f} |"
+    times = ", ".join(f"{name} {duration(seconds)}" for name, seconds in peers.items())
+    return f"| {stage} | {duration(ours)} | {times} | {min(peers.values()) / ours:.1f} |"
 
 
-def _duration(seconds):
+def duration(seconds):
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 

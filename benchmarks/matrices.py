@@ -1,0 +1,97 @@
+"""Reading series, and the matrices and features of the usual recipes."""
+
+import io
+import tempfile
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from learning import features
+from neuroCombat import neuroCombat
+from nilearn.connectome import ConnectivityMeasure
+from timing import abide, row, subjects, timed, zscored
+
+from bidsnet import build_network, make_step
+from bidsnet.bids.formatting import series_tsv
+from bidsnet.bids.series import read_series
+from bidsnet.transforms.adjustment import ComBat
+
+
+def reading():
+    series = subjects(400)[0]
+    names = [f"R{number}" for number in range(400)]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "series.tsv")
+        path.write_bytes(series_tsv(series, names))
+        ours, found = timed(lambda path: read_series(path, names), [path] * 10)
+        peers = {
+            "pandas": lambda p: pd.read_csv(p, sep="\t"),
+            "NumPy": lambda p: np.loadtxt(p, skiprows=1),
+        }
+        for name, read in peers.items():
+            peers[name], expected = timed(read, [path] * 10)
+            np.testing.assert_allclose(found, expected)
+    yield row("Reading a series, 400 regions", ours, peers)
+
+
+def shrunk():
+    for regions in (90, 400):
+        inputs = subjects(regions)
+        for name, kind in (("covariance", "covariance"), ("partial", "partial correlation")):
+            ours, found = timed(
+                lambda series, name=name: build_network(series, name).matrix, inputs
+            )
+            measure = ConnectivityMeasure(kind=kind)
+            peer, expected = timed(lambda s, m=measure: m.fit_transform([zscored(s)])[0], inputs)
+            np.testing.assert_allclose(found, expected, atol=1e-8)
+            yield row(f"`{name}`, {regions} regions", ours, {"nilearn": peer})
+
+
+def dynamic():
+    def loop(series):
+        starts = range(0, len(series) - 29, 5)
+        return np.std([np.corrcoef(series[start : start + 30].T) for start in starts], axis=0)
+
+    for regions in (90, 400):
+        ours, found = timed(
+            lambda series: build_network(series, "dynamic").matrix, subjects(regions)
+        )
+        peer, expected = timed(loop, subjects(regions))
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+        yield row(f"`dynamic`, {regions} regions", ours, {"`corrcoef` of each window": peer})
+
+
+def tangent():
+    cohort = [zscored(s[:, :90]) for s in abide()[0][::4] if s[:, :90].std(axis=0).all()][:200]
+
+    def embedded(cohort):
+        networks = [build_network(series, "covariance") for series in cohort]
+        return make_step("tangent").fit(networks).transform(networks)
+
+    ours, (found,) = timed(embedded, [cohort], 2)
+    with warnings.catch_warnings(action="ignore"):
+        peer, (expected,) = timed(ConnectivityMeasure(kind="tangent").fit_transform, [cohort], 1)
+    np.testing.assert_allclose(found[:, :-90], expected[:, *np.triu_indices(90, 1)], atol=1e-3)
+    yield row("`tangent`, 200 subjects, 90 regions", ours, {"nilearn": peer})
+
+
+def combat():
+    np.int = int  # neuroCombat predates NumPy 1.24
+    X, _ = features("pearson", "edges", 884)
+    table = pd.DataFrame({"site": (np.arange(len(X)) // 45).astype(str)})
+    ours, (found,) = timed(lambda X: ComBat("site", X, table).adjusted(X, table), [X])
+    with redirect_stdout(io.StringIO()):
+        peer, (expected,) = timed(lambda X: neuroCombat(X.T, table, "site")["data"].T, [X])
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    yield row("ComBat, 884 × 4005", ours, {"neuroCombat": peer})
+
+
+STAGES = {
+    "reading": reading,
+    "shrunk": shrunk,
+    "dynamic": dynamic,
+    "tangent": tangent,
+    "combat": combat,
+}

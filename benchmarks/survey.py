@@ -1,0 +1,82 @@
+"""Every built-in step at its defaults, on small and large inputs, without a peer."""
+
+import tempfile
+import time
+
+import numpy as np
+from jobs import unpacked
+from timing import duration, subjects, timed
+
+import bidsnet
+from bidsnet.registry import registry
+
+REGIONS = 90, 264, 400
+
+
+def built_in(*kinds):
+    return [step for kind in kinds for step in registry().steps(kind) if step.package == "bidsnet"]
+
+
+def line(step, seconds):
+    return f"| `{step.name}` | {' | '.join(map(duration, seconds))} |"
+
+
+def per_scan():
+    for step in built_in("builder", "features"):
+        seconds = []
+        for regions in REGIONS:
+            inputs = subjects(regions)[:3]
+            if step.kind == "builder":
+                seconds.append(
+                    timed(lambda s, name=step.name: bidsnet.build_network(s, name), inputs, 2)[0]
+                )
+                continue
+            builder = "enet" if step.declares("takes") == "hypergraph" else "covariance"
+            networks = [bidsnet.build_network(series, builder) for series in inputs]
+            fitted = bidsnet.make_step(step.name).fit(networks)
+            seconds.append(
+                timed(lambda network, own=fitted: own.transform([network]), networks, 2)[0]
+            )
+        yield line(step, seconds)
+
+
+def per_fit():
+    """On simulated edges; models get the 90% of principal components, as they usually do."""
+    seconds = {step.name: [] for step in built_in("transform", "model")}
+    for people, regions in ((40, 90), (40, 400), (884, 90), (884, 264), (884, 400)):
+        generator, y = np.random.default_rng(0), np.arange(people) % 2
+        X = generator.normal(size=(people, 50)) @ generator.normal(
+            size=(50, regions * (regions - 1) // 2)
+        )
+        X += generator.normal(0, 7, X.shape) + np.outer(y, generator.normal(0, 0.5, X.shape[1]))
+        components = bidsnet.make_step("pca").fit_transform(X)
+        for step in built_in("transform", "model"):
+            given = X if step.kind == "transform" else components
+            fit = bidsnet.make_step(step.name).fit
+            seconds[step.name].append(
+                timed(lambda X, fit=fit, y=y: fit(X, y), [given], 1 + (people < 99))[0]
+            )
+    yield from (line(step, seconds[step.name]) for step in built_in("transform", "model"))
+
+
+def explainers():
+    """What each adds to a finished 10-fold analysis, figures included."""
+    pipelines = ["auto", "lasso+hcc+ks+svm-rbf", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn"]
+    seconds = {step.name: [] for step in built_in("explainer") if step.name != "optimism"}
+    for people in (40, 884):
+        with tempfile.TemporaryDirectory() as folder:
+            cohort = bidsnet.load_cohort(unpacked(folder, people), "diagnosis", n_cpus=1)
+            for name, own in seconds.items():
+                explainer = registry().find(name).make({}, 0)
+                chosen = pipelines[1:3] if explainer.targets != "any" else pipelines[::3]
+                chosen = [
+                    p for p in chosen if explainer.applies_to(bidsnet.pipeline.parse_pipeline(p))
+                ]
+                bidsnet.evaluate(cohort, chosen, permutations=0)
+                started = time.perf_counter()
+                bidsnet.evaluate(cohort, chosen, permutations=0, explain=name)
+                own.append(time.perf_counter() - started)
+    yield from (line(registry().find(name), own) for name, own in seconds.items())
+
+
+STAGES = {"per-scan": per_scan, "per-fit": per_fit, "explainers": explainers}
