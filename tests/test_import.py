@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -16,6 +17,7 @@ from scipy.io import savemat
 from bidsnet import BidsnetError, load_cohort
 from bidsnet.bids.arrays import read_array
 from bidsnet.bids.layouts import Outline, settle_layout
+from bidsnet.signals.atlas import aal
 
 SERIES = correlated(0, 40, 12)
 MATRIX = np.corrcoef(SERIES.T)
@@ -64,6 +66,22 @@ def test_the_abide_sample(cli, shared):
     )
     validator = Path(sys.executable).with_name("bids-validator-deno")
     assert subprocess.run([validator, "bids"], capture_output=True).returncode == 0
+
+
+def test_files_with_aals_labels_get_its_coordinates_once_it_is_fetched(cli, monkeypatch):
+    header = " ".join(map(str, aal(116).indices))
+    np.savetxt("01.1D", correlated(0, 40, 116), header=header)
+    command, level = ("import", "{subject}.1D", "bids"), ("bids", "out", "participant")
+    assert "run `bidsnet atlas fetch aal116`, and import again" in cli(*command)
+    cli(*level, "--connectivity=pearson")
+
+    fetched = replace(aal(116), coordinates=tuple((x, 0.0, 0.0) for x in np.arange(116.0)))
+    monkeypatch.setattr("bidsnet.bids.catalogue.NamedAtlas.cached", lambda *_: Path("AAL.nii"))
+    monkeypatch.setattr("bidsnet.bids.catalogue.NamedAtlas.load", lambda *_: fetched)
+    assert "fetch" not in cli(*command)
+    cli(*level, "--connectivity=pearson")
+    for root in ("bids", "out"):
+        assert read_table(f"{root}/atlas-AAL116_dseg.tsv")["x"].tolist() == list(range(116))
 
 
 def test_the_cni_sample(cli, shared):

@@ -114,7 +114,10 @@ def test_xcpds_joined_directions_and_hashes(cli, tmp_path, out):
 def test_pearson_matrices_match_halfpipes_own(cli, shared, out, tmp_path):
     root = shared / "data/samples/halfpipe-ds000030"
     assert "corrMatrix1, corrMatrix2. Pick one" in cli(root, out, *PEARSON, code=64)
-    cli(root, out, *PEARSON, "--denoise=corrMatrix1", "--participant-label=10159")
+    atlas = f"--atlas={next(root.glob('atlas/*.nii.gz'))}"
+    assert "copy the atlas's table to" in cli(root, out, *PEARSON, atlas, code=18)
+    said = cli(root, out, *PEARSON, "--denoise=corrMatrix1", "--participant-label=10159")
+    assert "atlas-schaefer400_dseg.tsv, and use a new output folder" in said
     theirs = next(root.rglob("*correlation_matrix.tsv"))
     np.testing.assert_allclose(matrix_in(out), np.loadtxt(theirs), atol=1e-6)
     quality = prepared(root, out, denoise="corrMatrix1", participant_label="10159")[1][0].quality

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from bidsnet.bids.atlases import region_table_path
 from bidsnet.bids.catalogue import load_atlas
 from bidsnet.bids.discovery import Dataset, Scan
 from bidsnet.bids.entities import as_label, without_entities
@@ -89,9 +90,13 @@ def select_scans(
 
     scans = [scan for scan in scans if scan.kind == "bold"]
     if not scans:
+        hint = suggest(atlas, labels.values())
+        if labels and Path(atlas).is_file():
+            table = region_table_path(dataset.root, "LABEL")
+            hint += f" To name their regions, copy the atlas's table to {table}."
         raise NothingMatchedError(
             f"{dataset.root} has no series for the atlas {atlas!r}, and no images to extract "
-            f"them from. {suggest(atlas, labels.values())}"
+            f"them from. {hint}"
         )
     denoise = recipes.parse_recipe(denoise or recipes.DEFAULT).name
     regions, option = load_atlas(atlas)

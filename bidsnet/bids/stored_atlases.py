@@ -21,7 +21,8 @@ def stored_atlas(label: str, scans: Sequence[Scan], dataset: Dataset, output_dir
     paths = [region_table_path(root, label) for root in (dataset.root, dataset.bids_dir)]
     table = next(filter(Path.exists, paths), None)
     if scans[0].tool in ("halfpipe", "giga_connectome"):
-        names = f"They are named by {table}" if table else f"To name them, add {paths[0]}"
+        remedy = f"To name them, copy the atlas's table to {paths[0]}, and use a new output folder"
+        names = f"They are named by {table}" if table else remedy
         logger.info("%s names no regions, so they count by position. %s.", scans[0].tool, names)
     if table:
         return read_regions(table, label)

@@ -4,13 +4,13 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bidsnet.bids.arrays import read_array
-from bidsnet.bids.catalogue import NAMED, load_atlas
+from bidsnet.bids.catalogue import NAMED, NamedAtlas, load_atlas
 from bidsnet.bids.imported import ImportedDataset
 from bidsnet.bids.imported_people import describe_people
 from bidsnet.bids.layouts import Kind, Layout, Orientation, Outline, Triangle, settle_layout
@@ -64,6 +64,8 @@ def import_files(
         atlas, label = _regions(name)
         hints = options.kind, options.orientation, options.triangle
         layout = settle_layout([outline for _, outline in pairs], atlas, label, *hints)
+        if atlas is None and layout.atlas in (aal(90), aal(116)):  # known by the files' labels
+            layout = replace(layout, atlas=_named(NAMED[layout.atlas.label.casefold()]))
         logger.info("%d files hold %s.", len(pairs), layout)
         dataset.check_regions(layout)
         for file, _ in pairs:
@@ -88,10 +90,17 @@ def _regions(option: str | None) -> tuple[Atlas | None, str | None]:
         if option:
             logger.warning("%s is no built-in atlas, so it only labels these regions.", option)
         return None, option
-    if named and named.family == "aal" and not named.cached():  # its names need no download
-        logger.info("For the regions' coordinates, run `bidsnet atlas fetch %s` first.", named.name)
-        return aal(named.count), None
-    return load_atlas(option)[0], None
+    return _named(named) if named else load_atlas(option)[0], None
+
+
+def _named(atlas: NamedAtlas) -> Atlas:
+    if atlas.family == "aal" and not atlas.cached():  # its names need no download
+        logger.info(
+            "For the regions' coordinates, run `bidsnet atlas fetch %s`, and import again.",
+            atlas.name,
+        )
+        return aal(atlas.count)
+    return atlas.load()
 
 
 def _outline(variable: str | None, file: LooseFile) -> Outline:
