@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo lint test bench hooks check-install check-recipe
+.PHONY: install demo lint test docs bench hooks check-install check-recipe
 
 install: .venv/.installed
 
@@ -17,6 +17,10 @@ lint: .venv/.installed-test
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
+
+docs: .venv/.installed-test
+	$(BIN)/python scripts/write_steps.py
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.installed-test
 	$(BIN)/python benchmarks/run.py $(STAGES)
