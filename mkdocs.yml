@@ -4,6 +4,8 @@ use_directory_urls: false  # so that the pages open from disk
 theme:
   name: readthedocs
   highlightjs: false  # it would be loaded from the network
+extra_css:
+  - tables.css
 hooks:
   - scripts/manual_links.py
 validation:
