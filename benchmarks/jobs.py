@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from timing import shared
+from timing import shared, timed
 
 MAIN = "pearson+edges+logistic enet+hcc+ks+svm-rbf pearson+edges+pca+gcn"
 STUDY = "group --target diagnosis --config hyper-network"
@@ -20,6 +20,14 @@ def main_job():
         yield measured("ABIDE, participant level", *paths, "participant")
         yield measured("ABIDE, three pipelines", *paths, *group.split())
         yield measured("The same again, with nothing to do", *paths, *group.split())
+        one = Path(folder, "data"), Path(folder, "one")
+        measured("", *one, "participant")
+        yield measured("The three pipelines on one core", *one, *group.split(), cpus=1)
+        default = ["group", "--target", "diagnosis"]
+        yield measured(
+            "ABIDE, `auto`, from an empty folder", paths[0], Path(folder, "auto"), *default
+        )
+        yield measured("`auto` again, with nothing to do", paths[0], Path(folder, "auto"), *default)
         yield measured("`bidsnet demo`", "demo", Path(folder, "demo"))
 
 
@@ -28,25 +36,27 @@ def study():
         with tempfile.TemporaryDirectory() as folder:
             paths = unpacked(folder, 66), Path(folder, "out")
             options = *STUDY.split(), f"--set=group-lasso.clusterings={clusterings}"
-            yield measured(f"The study, 66 subjects, clusterings={clusterings}", *paths, *options)
+            yield measured(
+                f"The hyper-network study, 66 subjects, clusterings={clusterings}", *paths, *options
+            )
 
 
-def unpacked(folder, subjects):
+def unpacked(folder, subjects, cohort="abide"):
     root = Path(folder, "data")
-    script = [sys.executable, shared() / "unpack_cohort.py", "abide", root]
+    script = [sys.executable, shared() / "unpack_cohort.py", cohort, root]
     subprocess.run([*script, f"--subjects={subjects}"], check=True)
     return root
 
 
-def measured(label, *arguments):
-    command = [sys.executable, "-m", "bidsnet", *arguments, "--n-cpus=2"]
+def measured(label, *arguments, cpus=2):
+    command = [sys.executable, "-m", "bidsnet", *arguments, f"--n-cpus={cpus}"]
     started, peak = time.perf_counter(), 0
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, _kilobytes(process.pid))
         time.sleep(0.1)
     assert process.returncode == 0, command
-    return f"| {label} | {time.perf_counter() - started:.0f} s | {peak / 1e6:.2f} GB |"
+    return f"| {label} | {time.perf_counter() - started:.3g} s | {peak / 1e6:.2f} GB |"
 
 
 def _kilobytes(pid):
@@ -59,4 +69,11 @@ def _kilobytes(pid):
     return total
 
 
-STAGES = {"main-job": main_job, "study": study}
+def start_up():
+    for label, argument in (("`bidsnet --help`", "--help"), ("A usage error", "--unknown")):
+        command = [sys.executable, "-m", "bidsnet", argument]
+        seconds, _ = timed(lambda c: subprocess.run(c, capture_output=True), [command])
+        yield f"| {label} | {seconds:.2f} s | |"
+
+
+STAGES = {"start-up": start_up, "main-job": main_job, "study": study}

@@ -27,8 +27,8 @@ def sparse_regression():
                 lambda series, name=name: build_network(series, name).weights, inputs
             )
             peers = {}
-            for peer, path in (("glmnet", _glmnet_path), ("scikit-learn", _scikit_learn_path)):
-                peers[peer], expected = timed(partial(_each_centroid, path, l2), inputs)
+            for peer, path in (("glmnet", glmnet_path), ("scikit-learn", _scikit_learn_path)):
+                peers[peer], expected = timed(partial(each_centroid, path, l2), inputs)
                 # At their default tolerances, which is how people run them.
                 gap = np.array([f.toarray() for f in found]) - expected
                 assert np.abs(gap).max() < 0.1 and np.linalg.norm(gap) < 0.02 * np.linalg.norm(
@@ -37,7 +37,7 @@ def sparse_regression():
             yield row(f"`{name}`, {regions} regions", ours, peers)
 
 
-def _each_centroid(path, l2, series):
+def each_centroid(path, l2, series):
     scored = zscored(series)
     gram = scored.T @ scored
     weights = np.zeros((len(gram), len(LEVELS), len(gram)))
@@ -49,7 +49,7 @@ def _each_centroid(path, l2, series):
     return weights
 
 
-def _glmnet_path(scored, gram, centroid, others, penalties, ridge):
+def glmnet_path(scored, gram, centroid, others, penalties, ridge):
     X, y = scored[:, others], scored[:, centroid]
     if ridge:  # as extra rows, so that one path serves every level
         X, y = np.vstack([X, ridge**0.5 * np.eye(len(others))]), np.pad(y, (0, len(others)))
@@ -86,14 +86,12 @@ def hcc():
     networks = [build_network(series, "enet") for series in subjects(90)]
     # A copy has yet to make its incidence matrix.
     ours, found = timed(lambda network: extract_features(replace(network), "hcc"), networks)
-    peer, expected = timed(
-        _matrix_hcc, [n.incidence.toarray().astype(np.float32) for n in networks]
-    )
+    peer, expected = timed(matrix_hcc, [n.incidence.toarray().astype(np.float32) for n in networks])
     np.testing.assert_allclose(found, expected, atol=1e-6)
     yield row("`hcc`, 90 regions", ours, {"NumPy matrix form": peer})
 
 
-def _matrix_hcc(incidence):
+def matrix_hcc(incidence):
     together = incidence @ incidence.T
     result = np.zeros((3, len(incidence)))
     for v in range(len(incidence)):

@@ -61,11 +61,8 @@ def auto():
         for label, function in (("`evaluate`", from_python), ("the command", command)):
             ours, (found,) = timed(function, [data], 1)
             assert found > expected
-            yield row(
-                f"`auto`, files to metrics, {label} (AUC {found:.3f})",
-                ours,
-                {f"nilearn's recipe (AUC {expected:.3f})": peer},
-            )
+            yield f"AUC {found:.3f}, and {expected:.3f} by nilearn's recipe."
+            yield row(f"ABIDE: `auto`, files to metrics, {label}", ours, {"nilearn's recipe": peer})
 
 
 def permutations():
@@ -80,7 +77,10 @@ def permutations():
                     )
 
             plain, permuted = (timed(run, [count], 1)[0] for count in (0, 1000))
-            yield f"| `{pipeline}` | {plain:.1f} s | {permuted:.1f} s | {permuted / plain:.1f} |"
+            yield (
+                f"| `{pipeline}`, 1,000 permutations | {plain:.1f} s | {permuted:.1f} s | "
+                f"{permuted / plain:.1f} |"
+            )
 
 
 STAGES = {"auto": auto, "permutations": permutations}

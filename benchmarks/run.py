@@ -24,9 +24,10 @@ def main(names):
     import neural
     import recipe
     import scale
+    import script
     import survey
 
-    speed = images, networks, matrices, learning, neural, recipe, jobs, survey, scale
+    speed = images, networks, matrices, learning, neural, recipe, script, jobs, survey, scale
     stages = {name: (stage, "performance.md") for m in speed for name, stage in m.STAGES.items()}
     stages |= {name: (stage, "accuracy.md") for name, stage in accuracy.STAGES.items()}
     if "BIDSNET_TEST_DATA" not in os.environ:

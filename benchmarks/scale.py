@@ -38,7 +38,12 @@ def cohorts(sizes=(1000, 3000, 10_000)):
         with tempfile.TemporaryDirectory() as folder:
             paths = simulated(Path(folder, "data"), subjects, 200), Path(folder, "out")
             for pipeline in ("auto", "pearson+edges+pca+gcn"):
-                options = "group", "--target=diagnosis", f"--pipeline={pipeline}"
+                options = (
+                    "group",
+                    "--target=diagnosis",
+                    f"--pipeline={pipeline}",
+                    "--cv=holdout:0.1",
+                )
                 yield measured(f"{subjects:,} subjects, `{pipeline}`", *paths, *options)
 
 

@@ -2,12 +2,14 @@
 
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
 from jobs import unpacked
 from timing import duration, subjects, timed
 
 import bidsnet
+from bidsnet.pipeline import parse_pipeline
 from bidsnet.registry import registry
 
 REGIONS = 90, 264, 400
@@ -41,26 +43,22 @@ def per_scan():
 
 
 def per_fit():
-    """On simulated edges; models get the 90% of principal components, as they usually do."""
+    """On simulated edges. Models get their principal components, as they usually do."""
     seconds = {step.name: [] for step in built_in("transform", "model")}
-    for people, regions in ((40, 90), (40, 400), (884, 90), (884, 264), (884, 400)):
+    for people, regions in ((40, 90), (884, 90), (884, 264), (884, 400)):
         generator, y = np.random.default_rng(0), np.arange(people) % 2
-        X = generator.normal(size=(people, 50)) @ generator.normal(
-            size=(50, regions * (regions - 1) // 2)
-        )
-        X += generator.normal(0, 7, X.shape) + np.outer(y, generator.normal(0, 0.5, X.shape[1]))
-        components = bidsnet.make_step("pca").fit_transform(X)
-        for step in built_in("transform", "model"):
-            given = X if step.kind == "transform" else components
-            fit = bidsnet.make_step(step.name).fit
-            seconds[step.name].append(
-                timed(lambda X, fit=fit, y=y: fit(X, y), [given], 1 + (people < 99))[0]
-            )
+        edges = regions * (regions - 1) // 2
+        X = generator.normal(size=(people, 50)) @ generator.normal(size=(50, edges))
+        X += generator.normal(0, 7, X.shape) + np.outer(y, generator.normal(0, 0.5, edges))
+        for step in built_in("transform", *["model"] * (regions == 90)):
+            given = X if step.kind == "transform" else bidsnet.make_step("pca").fit_transform(X)
+            fit = partial(bidsnet.make_step(step.name).fit, y=y)
+            seconds[step.name].append(timed(fit, [given], 1 + (people < 99))[0])
     yield from (line(step, seconds[step.name]) for step in built_in("transform", "model"))
 
 
 def explainers():
-    """What each adds to a finished 10-fold analysis, figures included."""
+    """Each, added to a finished 10-fold analysis. Those of models fit the folds again."""
     pipelines = ["auto", "lasso+hcc+ks+svm-rbf", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn"]
     seconds = {step.name: [] for step in built_in("explainer") if step.name != "optimism"}
     for people in (40, 884):
@@ -69,9 +67,8 @@ def explainers():
             for name, own in seconds.items():
                 explainer = registry().find(name).make({}, 0)
                 chosen = pipelines[1:3] if explainer.targets != "any" else pipelines[::3]
-                chosen = [
-                    p for p in chosen if explainer.applies_to(bidsnet.pipeline.parse_pipeline(p))
-                ]
+                chosen = [p for p in chosen if explainer.applies_to(parse_pipeline(p))]
+                chosen = chosen[:1] if explainer.targets == "any" else chosen
                 bidsnet.evaluate(cohort, chosen, permutations=0)
                 started = time.perf_counter()
                 bidsnet.evaluate(cohort, chosen, permutations=0, explain=name)

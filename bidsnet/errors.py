@@ -73,3 +73,8 @@ def suggest(given: str, choices: Iterable[str]) -> str:
     if near:
         return f"Did you mean {' or '.join(repr(by_folded[name]) for name in near)}?"
     return f"The choices are: {listing(by_folded.values(), 30) or 'none'}."
+
+
+def counted_in(count: int, name: str) -> str:
+    """A class's size, in words that a numeric name does not blur."""
+    return f"{count} in class {name}" if name[:1] in "0123456789-" else f"{count} {name}"

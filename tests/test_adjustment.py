@@ -3,7 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import mean_of, read_table, series_path, toy_series, write_cohort, write_table
+from helpers import (
+    edit_table,
+    mean_of,
+    read_table,
+    series_path,
+    toy_series,
+    write_cohort,
+    write_table,
+)
 from neuroCombat import neuroCombat
 from sklearn.linear_model import LinearRegression
 
@@ -71,16 +79,55 @@ def test_a_site_effect_is_seen_tested_and_removed(confounded):
     assert (
         mean_of(plain.metrics, "auc") > 0.75 and mean_of(plain.metrics, "auc", "covariates") > 0.75
     )
-    assert plain.metrics["p"][4] > 0.05 and plain.comparisons["p"].item() > 0.05
+    assert plain.metrics["p"][4] > 0.05 and plain.comparisons["added_p"].item() > 0.05
     assert plain.checks.set_index("role").loc["site", "p"] < 1e-6
     assert plain.sites.query("pipeline == 'auto'")["n"].sum() == 120
     for option in ({"harmonize": True}, {"confounds": "site_id"}):
         assert mean_of(evaluate(confounded, **option).metrics, "auc") < 0.62
 
 
+def test_the_run_says_plainly_that_connectivity_adds_nothing(cli, confounded, tmp_path, out):
+    said = cli(tmp_path / "data", out, "group", "--target=diagnosis")
+    assert "is not shown to add to the covariates" in said and "adds nothing to them" in said
+
+
 @pytest.mark.parametrize("column", ["Diagnosis", "code"])
-@pytest.mark.parametrize("option", ["confounds", "covariates", "site", "set"])
+@pytest.mark.parametrize("option", ["confounds", "covariates", "set"])
 def test_the_target_is_never_a_predictor_under_any_name(confounded, option, column):
     value = f'gcn.phenotypes=["{column}"]' if option == "set" else column
     with pytest.raises(BidsnetError, match="is the target, or restates it"):
         evaluate(confounded, "pearson+edges+gcn", **{option: value})
+
+
+@pytest.mark.parametrize("column", ["subtype", "severity", "dose"])
+def test_a_phenotype_that_gives_the_class_away_cannot_weigh_the_graph(data, column):
+    def extend(table):
+        is_patient = table["diagnosis"] == "patient"
+        table["subtype"] = np.where(is_patient, np.where(table["fold"] > 1, "a", "b"), "none")
+        return table.assign(severity=table["age"] + 100 * is_patient, dose=table["age"][is_patient])
+
+    edit_table(data / "participants.tsv", extend)
+    cohort = load_cohort(data, "diagnosis", n_cpus=1)
+    with pytest.raises(BidsnetError, match="gives away everyone's class"):
+        evaluate(cohort, "pearson+edges+gcn", set=f'gcn.phenotypes=["{column}"]')
+    fair = evaluate(cohort, "pearson+edges+gcn", cv="by:fold", set='gcn.phenotypes=["family"]')
+    assert "family" in set(fair.checks["covariate"])
+
+
+def test_a_site_that_holds_one_class_is_reported_and_gets_no_credit(cli, data, out):
+    edit_table(data / "participants.tsv", lambda t: t.assign(site=t["diagnosis"].str[0]))
+    said = cli(data, out, "group", "--target=diagnosis")
+    assert "do not show" in said and "tied to site" in said
+    assert "restates it" in cli(data, out, "group", "--target=diagnosis", "--harmonize", code=64)
+
+
+def test_added_value_is_the_partial_correlation_of_held_out_scores(data):
+    edit_table(data / "participants.tsv", lambda t: t.assign(age=t["age"] + t.index % 2 * 15))
+    results = evaluate(load_cohort(data, "diagnosis", n_cpus=1), cv="by:fold")
+    rows = results.predictions.assign(
+        given=results.baselines["score"], y=results.predictions["truth"] == "patient"
+    )
+    precisions = [np.linalg.inv(f[["y", "score", "given"]].corr()) for _, f in rows.groupby("fold")]
+    expected = np.mean([-m[0, 1] / np.sqrt(m[0, 0] * m[1, 1]) for m in precisions])
+    assert results.comparisons["added_r"].item() == pytest.approx(expected)
+    assert results.comparisons["added_p"].item() < 0.01

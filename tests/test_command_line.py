@@ -105,7 +105,11 @@ def test_help_version_and_plugins(cli):
 
 
 def imported_by(*arguments):
-    script = "import sys; from bidsnet.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    without_plugins = "import importlib.metadata as m; m.entry_points = lambda **_: []; "
+    script = (
+        without_plugins
+        + "import sys; from bidsnet.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    )
     return subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
 
 

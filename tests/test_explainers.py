@@ -62,7 +62,7 @@ def test_differences_leave_out_those_who_lack_a_region(data):
     table = finding(data, "group-differences", "auto").table.set_index("feature")
     controls, patients = ([n.matrix[0, 1] for n in group] for group in networks(data, "pearson"))
     assert table.loc["R1--R2", "p"] == pytest.approx(stats.ks_2samp(controls[1:], patients).pvalue)
-    assert table.loc["R1--R2", "mean_negative"] == pytest.approx(np.mean(controls[1:]))
+    assert table.loc["R1--R2", "mean_negative"] == pytest.approx(0.8 * np.mean(controls[1:]))
     np.testing.assert_allclose(table["p_fdr"], stats.false_discovery_control(table["p"]))
     assert set(table.query("significant").index) >= {"R1--R2", "R1--R3", "R2--R3"}
 

@@ -66,6 +66,10 @@ def test_targets_that_change_between_sessions(tmp_path):
     assert "ses-02: no value" in separate.table.set_index("participant_id").loc["sub-03", "reason"]
     rows = evaluate(separate, cv="kfold:3", explain="patterns").predictions
     assert (rows.groupby("participant_id")["fold"].nunique() == 1).all()
+    with (data / "sub-07/sub-07_sessions.tsv").open("a") as file:
+        file.write("ses-03\n")
+    with pytest.raises(BidsnetError, match=r"sub-07_sessions.tsv, line 4"):
+        load(data, "mood@01")
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,6 @@ def test_cautions_come_from_the_data(browser, out):
         for text in ("too few people", "tied to site", "tied to mean_fd", "no feature survived")
     )
     assert "tied to age" not in cautions
-    assert "adds nothing to them" in page.inner_text("body")
     assert "do not show that age can be predicted" in opened(
         browser, out / "group/age/report.html"
     )[0].inner_text(".answer")

@@ -141,6 +141,13 @@ def test_other_regions_or_a_lacking_column_are_refused(model, new, predict, tmp_
     assert "The model reads the column age" in predict(model, new, code=64)
 
 
+def test_a_confound_coded_otherwise_and_another_target_are_named(cli, data, out, new, predict):
+    cli(data, out, "group", "--target=diagnosis", "--confounds=sex", "--cv=kfold:2")
+    edit_table(new / "participants.tsv", lambda t: t.assign(dx=t["diagnosis"]).replace("M", "male"))
+    said = predict(out / "group/diagnosis/models/auto.bidsnet", new, "--target=dx")[2]
+    assert "and not male" in said and "is scored here against dx" in said
+
+
 def test_a_model_names_nobody_and_holds_no_pickle(model):
     for path in model.parent.iterdir():
         with zipfile.ZipFile(path) as archive:

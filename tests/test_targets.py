@@ -51,6 +51,14 @@ def test_regression_metrics_equal_scikit_learn(graded, plugin):
     assert mean_of(results.metrics, "r", "chance") == 0 > mean_of(results.metrics, "r2", "chance")
 
 
+def test_the_interval_of_r2_is_not_widened_by_folds_whose_targets_vary_more(graded):
+    edit_table(graded / "participants.tsv", lambda t: t.assign(score=np.exp(t["score"] / 15)))
+    rows = evaluate(load_cohort(graded, "score", n_cpus=1)).metrics.set_index(
+        ["pipeline", "metric"]
+    )
+    assert rows.loc[("chance", "r2"), ["ci_low", "ci_high"]].abs().max() < 0.03
+
+
 def test_a_bare_regressor_is_a_plugin_for_continuous_targets_only(graded, plugin):
     plugin(models={"bare": Ridge})
     results = evaluate(
@@ -84,6 +92,8 @@ def test_three_classes(graded, pipeline):
 
 
 def test_the_target_type_can_be_named(graded):
+    few = load_cohort(graded, "score", participant_label=["01", "02", "03", "04"], n_cpus=1)
+    assert not few.classes.names
     assert load_cohort(graded, "fold", n_cpus=1).classes.names == ("1", "2", "3")
     assert not load_cohort(graded, "fold", target_type="continuous", n_cpus=1).classes.names
     edit_table(graded / "participants.tsv", lambda t: t.assign(grade=["rare", *t["grade"][1:]]))
@@ -101,7 +111,7 @@ def test_extremes_keep_ties_together_and_check_the_score_in_everyone(graded):
     assert load_cohort(graded, "diagnosis", extremes=0.2, n_cpus=1).class_sizes["patient"] == 30
 
 
-@pytest.mark.parametrize("code", [-9999, 999])
+@pytest.mark.parametrize("code", [-9999, 999, 777, -1])
 def test_a_code_for_a_missing_score_is_refused_until_it_is_declared(graded, code):
     edit_table(graded / "participants.tsv", lambda t: t.assign(score=[code, *t["score"][1:]]))
     with pytest.raises(BidsnetError, match=f"line 2 has {code} .* --missing {code}"):

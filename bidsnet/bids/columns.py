@@ -14,7 +14,10 @@ from bidsnet.bids.participants import value_key
 from bidsnet.bids.tables import Table
 from bidsnet.errors import DataError, listing
 
-_MISSING_CODES = (-99999, -9999, -999, -99, 999, 9999, 99999)
+_MISSING_CODES = {
+    *(sign * int(digit * size) for sign in (1, -1) for digit in "789" for size in range(2, 7)),
+    *range(-9, 0),
+}
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -80,14 +83,17 @@ class Column:
         return cells[0] if cells else None
 
     def _check(self, number: dict[Cell, float]) -> None:
-        others = np.array([value for value in number.values() if value not in _MISSING_CODES])
+        values = np.array(list(number.values()))
+        suspects = {
+            code
+            for code in _MISSING_CODES.intersection(values)
+            if _stands_apart(code, _beside(code, values))
+        }
         for cell, value in number.items():
             place = f"{cell.path}, line {cell.line} has {value:g} in the column {self.name}"
             if not np.isfinite(value):
                 raise DataError(f"{place}. Write a number, or n/a.")
-            if value in _MISSING_CODES and (
-                abs(value) > 3 * np.abs(others).max(initial=0) or value < 0 <= others.min(initial=0)
-            ):
+            if value in suspects:
                 raise DataError(
                     f"{place}, which looks like a code for a missing value. Declare it with "
                     f"--missing {value:g}, or write n/a."
@@ -106,6 +112,25 @@ class Column:
         return {
             value_key(t): t for t in sorted(counts, key=lambda t: (-counts[t], t), reverse=True)
         }
+
+
+def _beside(code: float, values: np.ndarray) -> np.ndarray:
+    """The other values, less any more extreme codes."""
+    is_beyond = np.isin(values, list(_MISSING_CODES)) & (np.abs(values) > max(abs(code), 100))
+    return values[(values != code) & ~is_beyond]
+
+
+def _stands_apart(code: float, others: np.ndarray) -> bool:
+    if not len(others):
+        return abs(code) > 100
+    if abs(code) > 9:
+        return abs(code) > 3 * np.abs(others).max() or code < 0 <= others.min()
+    # A small negative number may be a score, unless a wide gap parts it from all the others.
+    return (
+        len(set(others)) > 2
+        and others.min() >= 0
+        and others.min() - code > max(np.ptp(others) / 4, 3)
+    )
 
 
 def session_key(label: str) -> str:

@@ -41,6 +41,8 @@ class _File:
 class Phenotypes:
     files: list[_File]
     missing: frozenset[str]
+    faults: dict[str, BidsnetError] = field(default_factory=dict)
+    """Why a file could not be read, by its table's name."""
     used: dict[Path, None] = field(default_factory=dict)
     """The files that columns have been taken from."""
 
@@ -53,7 +55,15 @@ class Phenotypes:
         if not files:
             where = listing(dict.fromkeys(str(file.table.path) for file in self.files[:3]), 2)
             hint = suggest(name, [header for file in self.files for header in file.table.header])
-            raise UsageError(f"There is no column {reference!r} in {where or 'any table'}. {hint}")
+            raise UsageError(
+                f"There is no column {reference!r} in {where or 'any table'}. {hint}"
+                + "".join(
+                    f" It may be in a table that cannot be read: {fault}"
+                    for fault in self.faults.values()
+                )
+            )
+        for fault in (self.faults[file.name] for file in files if file.name in self.faults):
+            raise fault
         name = files[0].table.header[files[0].table.require(name)]
         cells = [c for f in files for c in f.cells(name) if value_key(c.text) not in self.missing]
         _check_agreement(name, cells, files)
@@ -78,9 +88,12 @@ class Phenotypes:
         return None
 
     def listed(self, reference: str | None) -> tuple[set[str], str]:
-        """Who has a row in the tables that hold a column, and the first of those tables."""
+        """Who has a row in the tables that hold a column, and what to call those tables."""
         files = self._located(reference)[0] if reference else []
-        return {p for file in files for p in file.people}, files[0].table.path.name if files else ""
+        names = listing(dict.fromkeys(f"the table {file.name}" for file in files))
+        return {p for file in files for p in file.people}, files[0].table.path.name if len(
+            files
+        ) == 1 else names
 
     @property
     def participants(self) -> set[str]:
@@ -107,17 +120,19 @@ def read_phenotypes(
     paths = [root / "participants.tsv" for root in roots]
     named = [path for path in paths if path.exists() or path.is_symlink()][:1]
     files = [_read(path, dataset) for path in (*named, *map(Path, dict.fromkeys(given)))]
+    faults: dict[str, BidsnetError] = {}
     for path in (path for root in roots for path in _optional_tables(root, dataset)):
         try:
             files.append(_read(path, dataset))
         except BidsnetError as error:  # it may well be about something else
+            faults.setdefault(_table_name(path), error)
             logger.warning("Its columns cannot be used: %s", error)
     if is_needed and not files:
         raise MissingInputError(
             f"{paths[0]} does not exist. Make it, with the column participant_id and the target, "
             "or give a table with --phenotype."
         )
-    return Phenotypes(files, MISSING | {value_key(value) for value in missing})
+    return Phenotypes(files, MISSING | {value_key(value) for value in missing}, faults)
 
 
 def _optional_tables(root: Path, dataset: Dataset) -> list[Path]:
@@ -127,13 +142,13 @@ def _optional_tables(root: Path, dataset: Dataset) -> list[Path]:
 
 
 def _read(path: Path, dataset: Dataset) -> _File:
-    is_one_persons = path.name == f"{path.parent.name}_sessions.tsv"
+    is_one_persons = _table_name(path) != path.stem
     table = read_table(path, _SESSION_COLUMNS if is_one_persons else ID_COLUMNS)
     if is_one_persons:
         people = [path.parent.name] * len(table.rows)
     else:
         people = row_owners(table, dataset.subjects)
-    name = "sessions" if is_one_persons else path.stem
+    name = _table_name(path)
     column = next((name for name in _SESSION_COLUMNS if _holds(table, name)), None)
     # Where each person has one row of participants.tsv, a session is just one more fact.
     if column and (name != "participants" or len(set(people)) < len(people)):
@@ -142,6 +157,10 @@ def _read(path: Path, dataset: Dataset) -> _File:
         texts = [path.parent.name if path.parent.name.startswith("ses-") else ""] * len(people)
     sessions = [None if text.casefold() in MISSING else session_key(text) for text in texts]
     return _File(name, table, people, sessions)
+
+
+def _table_name(path: Path) -> str:
+    return "sessions" if path.name == f"{path.parent.name}_sessions.tsv" else path.stem
 
 
 def _holds(table: Table, column: str) -> bool:

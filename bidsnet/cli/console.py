@@ -130,7 +130,10 @@ def show_group(run: "GroupRun") -> None:
     for label, table in metrics.assign(label=labels_of(metrics)).groupby("label", sort=False):
         by_metric = table.set_index("metric")
         texts = ["{mean:.3f} ({ci_low:.3f} to {ci_high:.3f})".format(**by_metric.loc[main])]
-        texts += [f"{value:.3f}" for value in by_metric["mean"][others]]
+        texts += [
+            f"{v:.2g}" if k == "mae" and v < 0.01 else f"{v:.3f}"
+            for k, v in by_metric["mean"][others].items()
+        ]
         rows.append([label, *(text.replace("nan", "n/a") for text in texts)])
     show_table(
         ["Pipeline", f"{_SHORT[main]} (95% interval)", *map(_SHORT.__getitem__, others)], rows

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.linalg import lapack
 
 from bidsnet.contracts import Builder
 from bidsnet.networks import MatrixNetwork, Signals
@@ -27,7 +28,8 @@ class Covariance(Builder):
 
     def build(self, signals: Signals) -> MatrixNetwork:
         present = np.ix_(~signals.missing, ~signals.missing)
-        correlation = signals.correlation[present]
+        is_whole = not signals.missing.any()
+        correlation = signals.correlation if is_whole else signals.correlation[present]
         if not isinstance(self.shrinkage, str):
             shrinkage = self.shrinkage
         elif signals.runs:
@@ -36,8 +38,10 @@ class Covariance(Builder):
             shrinkage = SHRINKAGE_OF_STORED_MATRICES
         shrunk = (1 - shrinkage) * correlation
         np.fill_diagonal(shrunk, 1)
-        matrix = np.full(signals.correlation.shape, np.nan)
-        matrix[present] = self._finished(shrunk)
+        matrix = block = self._finished(shrunk)
+        if not is_whole:
+            matrix = np.full(signals.correlation.shape, np.nan)
+            matrix[present] = block
         return MatrixNetwork(signals.regions, signals.missing, matrix)
 
     def _finished(self, covariance: np.ndarray) -> np.ndarray:
@@ -54,15 +58,18 @@ class Partial(Covariance):
     label = "partialcorrelation"
 
     def _finished(self, covariance: np.ndarray) -> np.ndarray:
-        precision = np.linalg.inv(covariance)
-        roots = np.sqrt(precision.diagonal())
-        partial = (precision + precision.T) / (-2 * np.outer(roots, roots))
+        factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
+        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        scales = lower.diagonal() ** -0.5
+        lower *= -scales[:, None]
+        lower *= scales
+        partial = lower + lower.T
         np.fill_diagonal(partial, 1)
         return partial
 
 
 def _ledoit_wolf(series: np.ndarray, correlation: np.ndarray) -> float:
     """Ledoit and Wolf's (2004) shrinkage. With the correlations at hand it needs no product."""
-    size = np.sum(correlation**2)
+    size = np.vdot(correlation, correlation)
     noise = (np.mean(np.einsum("ij,ij->i", series, series) ** 2) - size) / len(series)
     return float(np.clip(noise / max(size - len(correlation), 1e-300), _LEAST_SHRINKAGE, 1))

@@ -170,6 +170,8 @@ def estimates(
     """Each metric by name. One seed draws the same resamples for every pipeline; None, none."""
     by_run = values_by_set(sets, samples.labels)
     values, sizes = by_run.mean(axis=1), np.array([len(held.rows) for held in sets])
+    if not samples.classes:
+        values[:, SCALE_METRICS.index("r2")] = _linearised_r2(values, sets, samples.labels, sizes)
     ratio = sizes.sum() / sum(held.n_train for held in sets)
     resampled = None
     if len(sets) == 1 and seed is not None:
@@ -185,6 +187,18 @@ def estimates(
         )
         for i, name in enumerate(metric_names(samples))
     }
+
+
+def _linearised_r2(
+    values: np.ndarray, sets: Sequence[HeldOut], labels: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Values of the same mean, whose spread leaves out that some folds' targets vary more."""
+    own, pooled = (
+        values[:, SCALE_METRICS.index("r2")],
+        labels[np.concatenate([s.rows for s in sets])],
+    )
+    shares = np.array([np.mean((labels[s.rows] - pooled.mean()) ** 2) for s in sets]) / pooled.var()
+    return own + (1 - np.average(own, weights=sizes)) * (shares - 1)
 
 
 def _bootstrap(held: HeldOut, samples: Samples, seed: int) -> np.ndarray:

@@ -72,7 +72,10 @@ class Predictions(Probe):
             chosen |= {f"{name}.{p}": v for p, v in getattr(step, "best_params_", {}).items()}
             notes = notes + [f"{name}: {note}" for note in getattr(step, "notes_", ())]
         if fitted.leaves_unharmonised(task.inputs, rows):
-            notes = [*notes, "people of a site that training lacked were not harmonised"]
+            notes = [
+                *notes,
+                "held-out people of a site with under 3 training rows were not harmonised",
+            ]
         return asdict(Outcome(answers.tolist(), chosen, sorted(set(notes))))
 
 

@@ -12,11 +12,12 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from bidsnet.errors import listing
+from bidsnet.evaluation.added_value import added_value
 from bidsnet.evaluation.baselines import COVARIATES
 from bidsnet.evaluation.metrics import BOUNDS, metric_names, metric_values
 from bidsnet.evaluation.permutations import permutation_p
 from bidsnet.evaluation.runs import Runs
-from bidsnet.evaluation.splits import natural_order
+from bidsnet.evaluation.splits import FEWEST_FOR_R, natural_order
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.scores import indicators, mean_of_defined
 
@@ -152,6 +153,9 @@ def _comparisons(runs: Sequence[Runs], covariates: Sequence[Runs], metric: str) 
                 rows[-1] |= {f"{key}_{side}": v for key, v in own.pipeline.conditions.items()}
         tables.append(pd.DataFrame(rows))
         tables[-1]["p"] = holm(tables[-1]["p_uncorrected"].to_numpy(float))
+        if family[0][1] in covariates:
+            added, p = np.transpose([added_value(*pair) for pair in family])
+            tables[-1] = tables[-1].assign(added_r=added, added_p=holm(p))
     return pd.concat(
         tables or [pd.DataFrame(columns=[*_COMPARISON.split(), "p"])], ignore_index=True
     )
@@ -237,9 +241,16 @@ def _notes(own: Runs) -> Rows:
             else "value was held out, which gives no r"
         )
         counts[f"one {what} (fold {listing(dict.fromkeys(alike), 50)})"] = len(alike)
+    if not samples.classes and own.evaluation.scheme.kind != "loo":
+        counts[
+            f"a fold of under {FEWEST_FOR_R} people gives no r; use --cv kfold, with "
+            "--keep-together for families"
+        ] = sum(len(fold.test) < FEWEST_FOR_R for _, fold, _ in fits)
     predicted = [np.array(outcome.answers)[:, -1] for *_, outcome in fits]
     if unanimous := sum(len(values) >= 10 and not np.ptp(values) for values in predicted):
         counts[
             f"every held-out person was given the same {'class' if samples.classes else 'value'}"
         ] = unanimous
-    return ({"note": note, "folds": count, "of": len(fits)} for note, count in counts.items())
+    return (
+        {"note": note, "folds": count, "of": len(fits)} for note, count in counts.items() if count
+    )

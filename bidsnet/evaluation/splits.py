@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train_test_split
 
-from bidsnet.errors import DataError, UsageError, listing, suggest
+from bidsnet.errors import DataError, UsageError, counted_in, listing, suggest
 from bidsnet.keys import derive_seed
 from bidsnet.statistics.scores import is_continuous
 
@@ -263,11 +263,19 @@ def _check_trainable(fold: Fold, samples: Samples) -> None:
     labels, groups = samples.labels[fold.train], samples.groups[fold.train]
     sizes = _groups_per_class(labels, groups, len(samples.classes))
     if min(sizes) < 2:
-        whom = samples.classes[np.argmin(sizes)] if samples.classes else "people"
+        left = counted_in(
+            min(sizes), samples.classes[np.argmin(sizes)] if samples.classes else "people"
+        )
+        is_tiny = min(_groups_per_class(samples.labels, samples.groups, len(samples.classes))) < 3
+        remedy = "Use another --cv scheme."
+        if is_tiny:
+            remedy = (
+                "Every scheme needs 3 in each class. --classes leaves a class out, and a score "
+                "needs --target-type continuous."
+            )
         raise DataError(
-            f"Fold {fold.name} leaves {min(sizes)} {whom} to train on, and 2 people or families "
-            f"are the least. The cohort has {_class_sizes(samples)}. Use another --cv scheme, or "
-            "more people; --classes leaves a small class out."
+            f"Fold {fold.name} leaves {left} to train on, and 2 people or families are the least. "
+            f"The cohort has {_class_sizes(samples)}. {remedy}"
         )
 
 
@@ -280,7 +288,7 @@ def _groups_per_class(labels: np.ndarray, groups: np.ndarray, n_classes: int = 0
 def _class_sizes(samples: Samples) -> str:
     sizes = _groups_per_class(samples.labels, samples.groups, len(samples.classes))
     pairs = zip(sizes, samples.classes or ["people or families"], strict=True)
-    return " and ".join(f"{n} {name}" for n, name in pairs)
+    return " and ".join(counted_in(n, name) for n, name in pairs)
 
 
 def natural_order(text: str) -> list[int | str]:

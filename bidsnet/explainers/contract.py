@@ -31,6 +31,8 @@ class Finding:
     """matplotlib figures, by the name of their SVG file."""
     excerpt: pd.DataFrame | None = None
     """What the report shows of the table."""
+    cautions: Sequence[str] = ()
+    """Sentences for the top of the report."""
 
 
 @dataclass(frozen=True, eq=False)

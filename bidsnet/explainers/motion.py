@@ -16,6 +16,7 @@ from bidsnet.statistics.linear import column_correlations, correlation
 from bidsnet.statistics.multiple import benjamini_hochberg
 
 logger = logging.getLogger(__name__)
+_WORRYING_SHARE = 0.25
 _FEWEST_PEOPLE, _EDGES_AT_ONCE = 5, 1000
 _COLUMNS = {
     "feature": "The pair of regions.",
@@ -71,6 +72,12 @@ class MotionAndEdges(Explainer):
             "good denoising these centre on zero, about 5% are significant, and they do not depend "
             "on the distance between the regions."
         )
+        share, cautions = summary["share_significant"], []
+        if share > _WORRYING_SHARE:
+            cautions.append(
+                f"Head motion is tied to {share:.0%} of the connections, where chance gives 5%, "
+                "so a model can read motion from them."
+            )
         figures, overall = {"qc-fc": motion_figure(tested)}, pd.DataFrame([summary])
         return [
             Finding(
@@ -81,6 +88,7 @@ class MotionAndEdges(Explainer):
                 _COLUMNS,
                 figures,
                 overall,
+                cautions,
             ),
             Finding("qc-fc-summary", "", "QC-FC over all pairs of regions.", overall, _COLUMNS),
         ]

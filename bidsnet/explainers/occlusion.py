@@ -35,8 +35,9 @@ class Occlusion(ModelExplainer):
 
     needs = "one of the pipelines in occlusion.pipelines"
     methods_text = (
-        "Each network was occluded in turn without refitting, and its loss of held-out score was "
-        "compared with that of {random_sets} random region sets of its size."
+        "Each network, where the atlas has them, and each region was occluded in turn without "
+        "refitting. A network's loss of held-out score was compared with that of {random_sets} "
+        "random region sets of its size, and a region's was ranked among all regions."
     )
 
     random_sets: Annotated[int, Field(ge=1, le=10_000)] = 200
@@ -64,11 +65,14 @@ class Occlusion(ModelExplainer):
         unit = "network" if _networks(atlas) else "region"
         caption = (
             f"The held-out {METRIC_NAMES[metric]} that is lost when a {unit} is blanked out and "
-            "nothing is "
-            "refitted. Edges are set to zero, and other features to their training mean. A star "
-            f"marks a {unit} that loses more than 95% of random region sets of its size, before "
-            "correction. Where other regions carry the same information, a region can matter "
-            "and still lose nothing."
+            "nothing is refitted. Edges are set to zero, and other features to their training "
+            "mean. Where other regions carry the same information, one can matter and still lose "
+            "nothing. "
+        ) + (
+            "A star marks a network that loses more than 95% of random region sets of its size, "
+            "before correction."
+            if unit == "network"
+            else "The atlas has no networks, so p is only a region's rank among all, and no test."
         )
         figures = {"occlusion": occlusion_figure(found, atlas, metric)}
         top = table.groupby("pipeline", sort=False).head(15)

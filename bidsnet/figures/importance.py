@@ -26,7 +26,7 @@ def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, met
         bars, *others = row.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
         top = networks[:_MOST_BARS]
         labels = [
-            shortened(n) + (" *" if p < 0.05 else "")
+            shortened(n) + (" *" if p < 0.05 and has_networks else "")
             for n, p in zip(top["network"], top["p"], strict=True)
         ]
         _bars(bars, labels, top["drop"], loss)

@@ -57,6 +57,8 @@ def methods_section(overview: Overview, results: Results) -> tuple[str, str]:
         ),
     ]
     text = "\n\n".join(["# Methods", *filter(None, map(" ".join, paragraphs))]) + "\n"
+    if not overview.class_sizes:
+        text = re.sub(r"; class weights: \w+", "", text)
     steps = [s for p in pipelines for s in p.steps.values()] + [s for s, _ in overview.explainers]
     own = (resources.files(__package__) / "references.bib").read_text("utf-8")
     known = "\n".join([own, *(step.declares("bibtex", "") for step in steps)])
@@ -90,7 +92,7 @@ def _data(overview: Overview) -> Iterator[str]:
     if classes.cuts:
         yield (
             f"The classes were the bottom and top {settings['extremes']:.0%} of the score: up to "
-            f"{classes.cuts[0]:g}, and from {classes.cuts[1]:g}."
+            f"{classes.cuts[0]:g}, and from {classes.cuts[1]:g}, with everyone who tied at a cut."
         )
     yield from dict.fromkeys(map(_signals, overview.acquisitions))
     if settings.get("max_mean_fd"):
@@ -98,6 +100,15 @@ def _data(overview: Overview) -> Iterator[str]:
             f"Runs with a mean framewise displacement over {settings['max_mean_fd']:g} mm were "
             "excluded."
         )
+    if overview.has_sessions:
+        separate = settings.get("sessions") == "separate"
+        yield (
+            "Each session was predicted, and a person's sessions were never split."
+            if separate
+            else "The features of a person's sessions were averaged."
+        )
+    if settings.get("unlabelled"):
+        yield "People without a value of the target joined the graph of any semi-supervised model."
     if settings.get("fuse"):
         yield "The features of all tasks and atlases were given to one model."
 
@@ -126,9 +137,11 @@ def _pipeline(pipeline: Pipeline) -> str:
     own = [view for view in pipeline.views if view.part == pipeline.views[0].part]
     views = [", then ".join(phrases(view.builder, view.features, *view.transforms)) for view in own]
     joined = "".join(f", and then {text}" for text in phrases(*pipeline.transforms))
+    columns = pipeline.candidates()[0].phenotypes
+    graph = f", with edges weighted by agreement in {_text(in_words(columns))}" if columns else ""
     return (
         f"The pipeline {_text(pipeline.name)} used {'; and beside that '.join(views)}{joined}. Its "
-        f"model was {phrases(pipeline.model)[0]}."
+        f"model was {phrases(pipeline.model)[0]}{graph}."
     )
 
 
@@ -143,7 +156,11 @@ def _phrase(step: StepInfo, parameters: Mapping[str, Any]) -> str:
     words = step.declares("methods_text", "")
     if words:
         return words.format(**spelt) + ("" if step.package == "bidsnet" else f" ({package})")
-    given = "".join(f", {_text(name)} = {spelt[name]}" for name in parameters)
+    given = "".join(
+        f", {_text(name)} = {spelt[name]}"
+        for name, value in parameters.items()
+        if value != step.defaults[name]
+    )
     summary = (inspect.getdoc(step.cls) or "").partition("\n")[0].rstrip(".")
     return f"{_text(summary or step.name)} ({package}{given})"
 
@@ -167,6 +184,13 @@ def _value(value: Any, is_searched: bool) -> str:
 def _evaluation(overview: Overview, results: Results) -> Iterator[str]:
     settings, first, scheme = overview.settings, overview.pipelines[0], overview.scheme
     yield f"To estimate performance, {_text(overview.splitting)}."
+    if scheme and scheme.kind == "loo" and overview.class_sizes:
+        thinned = dict.fromkeys(_text(p.name) for p in overview.pipelines if p.balance_loo)
+        if thinned:
+            yield (
+                f"For {in_words(list(thinned))}, people were left out of each training set at "
+                "random until all had the same class counts."
+            )
     if family := settings.get("keep_together"):
         yield f"People who share a value of {_text(family)} were never split."
     joint = dict.fromkeys(
@@ -186,21 +210,26 @@ def _evaluation(overview: Overview, results: Results) -> Iterator[str]:
         f"{'on a validation set' if validates else 'in up to 5 inner folds'} within the "
         "training people."
     )
+    fitted_on = "in each training set" + (
+        ", or on everyone for a transductive pipeline" if joint else ""
+    )
     if first.harmonize:
         yield (
             f"Features were harmonised over {_text(first.harmonize)} by ComBat [@johnson2007; "
-            "@fortin2018], fitted in each training set without the target."
+            f"@fortin2018], fitted without the target {fitted_on}."
         )
     if first.confounds:
         yield (
             f"We regressed {_text(in_words(first.confounds))} out of each feature, with slopes "
-            "from the training set."
+            f"found {fitted_on}."
         )
     if overview.covariates:
         model = "logistic" if overview.class_sizes else "ridge"
         yield (
             f"As a baseline, {model} regression on {_text(in_words(overview.covariates))} alone "
-            "was scored on the same splits."
+            "was scored on the same splits. What connectivity adds to it was tested by the "
+            "partial correlation of the held-out score with the target, given the baseline's "
+            "score."
         )
     if overview.is_bootstrapped:
         widened = (
@@ -219,6 +248,8 @@ def _evaluation(overview: Overview, results: Results) -> Iterator[str]:
         )
     if len(results.comparisons) > 1:
         yield "Comparisons have Holm's correction."
+    for note in results.notes.itertuples():
+        yield f"In {note.folds} of {note.of} fits of {_text(note.pipeline)}: {_text(note.note)}."
     if len(results.permutations):
         within = f" within each {_text(overview.site)}" if overview.site else ""
         yield (

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from bidsnet.errors import counted_in
 from bidsnet.evaluation.saved import Acquisition
 from bidsnet.evaluation.splits import Scheme
 from bidsnet.evaluation.targets import Classes
@@ -27,6 +28,8 @@ class Overview:
     n_folds: int
     settings: Mapping[str, Any]
     is_simulated: bool
+    has_sessions: bool
+    """Whether anyone has more than one."""
     versions: Mapping[str, str]
     quality: pd.DataFrame
     """A row for each measure of the scans' quality."""
@@ -38,7 +41,7 @@ class Overview:
 
     @property
     def who(self) -> str:
-        sizes = [f"{n} {name}" for name, n in self.class_sizes.items()]
+        sizes = [counted_in(n, name) for name, n in self.class_sizes.items()]
         sessions = f"{self.n_rows} sessions of " if self.n_rows != self.n_people else ""
         return f"{sessions}{self.n_people} people" + (f" ({', '.join(sizes)})" if sizes else "")
 
@@ -55,7 +58,7 @@ class Overview:
     def splitting(self) -> str:
         scheme, repeats = self.scheme, self.settings.get("repeats", 1)
         if scheme is None:
-            return "a saved model was applied, unchanged, to a dataset that it was not trained on"
+            return "a saved model was applied, unchanged, to another dataset"
         text = {
             "kfold": f"{self.n_folds // repeats} stratified folds were held out in turn",
             "loo": "each person or family was held out in turn",

@@ -14,6 +14,8 @@ from bidsnet.report.methods import plain
 from bidsnet.report.overview import Overview
 from bidsnet.report.wording import cautions, verdict
 
+_P_VALUES = ("p", "p_fdr", "added_p")
+
 
 def render_report(
     overview: Overview,
@@ -72,9 +74,9 @@ def _shown(value: Any, column: str = "") -> Any:
         return "yes" if value else "no"
     if not isinstance(value, float):
         return value
-    if column in ("p", "p_fdr") and value < 0.001:
+    if column in _P_VALUES and value < 0.001:
         return "< 0.001"
-    is_small = 0 < abs(value) < 0.01 and column not in ("p", "p_fdr", "score", *METRIC_NAMES)
+    is_small = 0 < abs(value) < 0.01 and column not in {*_P_VALUES, *METRIC_NAMES} - {"mae"}
     return f"{value:.2g}" if is_small else f"{value:.3f}" if abs(value) < 100 else f"{value:.0f}"
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm
 
+from bidsnet.errors import counted_in
 from bidsnet.evaluation.baselines import BASELINES, COVARIATES
 from bidsnet.evaluation.results import Results
 from bidsnet.figures.style import METRIC_NAMES, labels_of
@@ -13,6 +14,7 @@ from bidsnet.report.overview import Overview, in_words
 
 LEVEL = 0.05
 _FEW_PEOPLE, _FEW_IN_CLASS, _WIDE_INTERVAL = 100, 20, 0.2
+_LOW_NULL = 0.03
 
 
 def verdict(overview: Overview, results: Results) -> list[str]:
@@ -32,48 +34,66 @@ def verdict(overview: Overview, results: Results) -> list[str]:
         f"{which} has a held-out {METRIC_NAMES[metric]} of {_with_interval(best)}; guessing gives "
         f"{results.chance:.2f}."
     )
-    if np.isnan(best["p"]):
-        beats_chance = best["ci_low"] > results.chance
-    else:
-        beats_chance = best["p"] * len(scored) < LEVEL
-        within = f" within each {overview.site}" if overview.site else ""
-        score += f" With the labels shuffled{within}, p {p_text(best['p'])}."
-    sentences, headline = [score], f"Connectivity predicts {overview.target} better than chance"
-    if len(scored) > 1 and beats_chance and np.isnan(best["p"]):
-        # The highest of several is high by luck, so its interval has to clear chance by more.
-        widening = norm.isf(LEVEL / 2 / len(scored)) / norm.isf(LEVEL / 2)
-        beats_chance = best["mean"] - widening * (best["mean"] - best["ci_low"]) > results.chance
-    if not beats_chance:
-        headline = (
-            f"These data do not show that {overview.target} can be predicted from connectivity"
-        )
-        if len(scored) > 1:
-            sentences.append(f"The verdict allows for having tried {len(scored)} pipelines.")
-
+    beats_chance, evidence = _against_chance(overview, results, best, len(scored))
+    headline = (
+        f"Connectivity predicts {overview.target} better than chance"
+        if beats_chance
+        else f"These data do not show that {overview.target} can be predicted from connectivity"
+    )
+    sentences = [" ".join([score, *evidence])]
     against = results.comparisons[results.comparisons["pipeline_b"] == COVARIATES]
     if len(against):
         own = against.iloc[labels_of(against, "_a").index(best["label"])]
         baseline = rows[rows["pipeline"] == COVARIATES].iloc[0]
-        is_better = own["difference"] > 0 and own["p"] < LEVEL
-        sentences.append(
-            f"The covariates alone ({in_words(overview.covariates)}) reach "
-            f"{_with_interval(baseline)}. "
-            + (
-                "Connectivity does better than they do"
-                if is_better
-                else "Connectivity adds nothing to them that this analysis can show"
-            )
-            + f" (difference {own['difference']:+.3f}, corrected p {p_text(own['p'])})."
-        )
-        if beats_chance:
+        adds, said = _against_covariates(overview, results, baseline, own, beats_chance)
+        sentences.append(said)
+        if beats_chance and adds is not None:
             headline += (
-                ", and better than the covariates alone"
-                if is_better
-                else ", but not clearly better than the covariates alone"
+                ", and adds to the covariates"
+                if adds
+                else ", but is not shown to add to the covariates"
             )
     elif overview.scheme:
         sentences.append("No covariates were used, so there is no covariates-only model to beat.")
     return [f"{headline}.", *sentences]
+
+
+def _against_chance(
+    overview: Overview, results: Results, best: Any, tried: int
+) -> tuple[bool, list[str]]:
+    """The highest of several is high by luck, so p or the interval gets Bonferroni's factor."""
+    widening = norm.isf(LEVEL / 2 / tried) / norm.isf(LEVEL / 2)
+    clears = best["mean"] - widening * (best["mean"] - best["ci_low"]) > results.chance
+    if np.isnan(best["p"]):
+        is_close = best["ci_low"] > results.chance and not clears
+        return clears, [f"As the highest of {tried}, it does not clear that by enough."] * bool(
+            is_close
+        )
+    table = results.permutations
+    null = table[results.main_metric][np.array(labels_of(table)) == best["label"]].mean()
+    within = f" within each {overview.site}" if overview.site else ""
+    corrected = min(best["p"] * tried, 1)
+    said = f"Labels shuffled{within} give {null:.2f} on average, and p {p_text(best['p'])}"
+    said += f"; allowing for {tried} pipelines, p {p_text(corrected)}." if tried > 1 else "."
+    # Shuffles that score below guessing are easier to beat than guessing is.
+    return corrected < LEVEL and (clears or null > results.chance - _LOW_NULL), [said]
+
+
+def _against_covariates(
+    overview: Overview, results: Results, baseline: Any, own: Any, beats_chance: bool
+) -> tuple[bool | None, str]:
+    """Whether connectivity adds to them; None if they have nothing to add to."""
+    said = (
+        f"The covariates alone ({in_words(overview.covariates)}) reach {_with_interval(baseline)}"
+    )
+    if baseline["mean"] <= results.chance:
+        return None, f"{said}, which is no better than guessing."
+    adds = bool(own["added_r"] > 0 and own["added_p"] < LEVEL)
+    if adds and not beats_chance:
+        return False, f"{said}."
+    finding = "adds to them" if adds else "adds nothing to them that this analysis can show"
+    numbers = f"partial r = {own['added_r']:.2f}, corrected p {p_text(own['added_p'])}"
+    return adds, f"{said}. Connectivity {finding} ({numbers})."
 
 
 def cautions(overview: Overview, results: Results) -> list[str]:
@@ -85,7 +105,8 @@ def cautions(overview: Overview, results: Results) -> list[str]:
         for note, rows in notes.groupby("note", sort=False)
     ]
     found = *_of_size(overview, results), *_of_covariates(overview, results), *_of_design(overview)
-    return [*overview.cautions, *found, *counted]
+    raised = [text for finding in results.findings.values() for text in finding.cautions]
+    return [*overview.cautions, *found, *raised, *counted]
 
 
 def p_text(p: float) -> str:
@@ -106,7 +127,7 @@ def _of_size(overview: Overview, results: Results) -> Iterator[str]:
         few = (
             f"{overview.n_people} people"
             if smallest[1] >= _FEW_IN_CLASS
-            else f"{smallest[1]} {smallest[0]}"
+            else counted_in(int(smallest[1]), smallest[0])
         )
         wide = f" An interval here is up to {width:.2f} wide." if width > _WIDE_INTERVAL else ""
         yield (
@@ -126,11 +147,14 @@ def _of_covariates(overview: Overview, results: Results) -> Iterator[str]:
             if check.covariate in (*adjusted.confounds, adjusted.harmonize):
                 yield f"{said}. It was taken out of the features, and some true signal with it."
                 continue
-            remedy = (
-                "--harmonize, or --cv by:" + check.covariate
-                if check.role == "site"
-                else f"--confounds {check.covariate}"
-            )
+            remedy = f"`--confounds {check.covariate}`"
+            if check.role == "site":
+                is_left_out = overview.scheme and overview.scheme.column == check.covariate
+                remedy = (
+                    "the scores within each site"
+                    if is_left_out
+                    else f"`--harmonize`, or `--cv by:{check.covariate}`"
+                )
             yield f"{said}, so a model may have learnt that instead. Compare with {remedy}."
 
 
@@ -143,12 +167,18 @@ def _of_design(overview: Overview) -> Iterator[str]:
             f"Transductive: {names}. The graph and every step before it saw the held-out people's "
             "features, though never their labels. A new person may be predicted less well."
         )
+    if names := named(lambda p: p.candidates()[0].phenotypes):
+        columns = dict.fromkeys(c for p in overview.pipelines for c in p.candidates()[0].phenotypes)
+        yield (
+            f"The graph of {names} also uses {in_words(list(columns))}, so its score is not that "
+            "of connectivity alone."
+        )
     is_loo = overview.scheme and overview.scheme.kind == "loo"
     tilt = "Leaving one person out tilts each training set against that person's"
     if is_loo and not overview.class_sizes:
         yield (
-            f"{tilt} value, which pushes r below zero where there is little signal. Prefer --cv "
-            "kfold."
+            f"{tilt} value, which pushes r below zero where there is little signal. Prefer "
+            "`--cv kfold`."
         )
     elif is_loo and (names := named(lambda p: not p.balance_loo)):
         yield (

@@ -26,6 +26,15 @@ class Encoding:
     def centred(self, table: Any) -> np.ndarray:
         return np.nan_to_num(self._with_gaps(table) - self.means)
 
+    def unseen(self, table: Any) -> dict[str, list[str]]:
+        """The categories that training lacked, by column."""
+        found = {
+            name: set(_texts(table[name])) - {"", *levels}
+            for name, levels in self.levels.items()
+            if levels
+        }
+        return {name: sorted(values) for name, values in found.items() if values}
+
     def _with_gaps(self, table: Any) -> np.ndarray:
         blocks = []
         for name, levels in self.levels.items():

@@ -62,6 +62,8 @@ class Analysis:
         if self.settings.harmonize and not self.site:
             raise UsageError("--harmonize needs two sites or more. Name their column with --site.")
         harmonize = self.site if self.settings.harmonize else None
+        if harmonize:
+            self.variables.predictor(harmonize, "--harmonize")
         return [replace(p, confounds=tuple(confounds), harmonize=harmonize) for p in self.specified]
 
     @cached_property
@@ -92,7 +94,7 @@ class Analysis:
 
     @cached_property
     def site(self) -> str | None:
-        if self.settings.site:
+        if self.settings.site and self.variables.name_of(self.settings.site) == self.cohort.target:
             self.variables.predictor(self.settings.site, "--site")
         return self.usual.get("site")
 
@@ -103,9 +105,11 @@ class Analysis:
 
     @cached_property
     def covariates(self) -> list[str]:
-        """Of the covariates-only model."""
+        """Of the covariates-only model, which also gets any column that a pipeline's model does."""
         usual = [name for role, name in self.usual.items() if role != "education"]
-        return list(dict.fromkeys(self.named_covariates if self.settings.covariates else usual))
+        in_graphs = [n for p in self.specified for c in p.candidates() for n in c.phenotypes]
+        names = self.named_covariates if self.settings.covariates else usual
+        return list(dict.fromkeys([*names, *map(self.variables.name_of, in_graphs)]))
 
     @cached_property
     def covariates_only(self) -> list[Pipeline]:
@@ -201,7 +205,8 @@ class Analysis:
                     f"{', '.join(able)}; or change the target with --extremes or --target-type."
                 )
         for name in (name for candidate in pipeline.candidates() for name in candidate.phenotypes):
-            self.variables.predictor(name, f"{pipeline.model.name}.phenotypes")
+            option = f"{pipeline.model.name}.phenotypes"
+            self.variables.check_is_no_give_away(self.variables.predictor(name, option), option)
         if self.settings.device == "cuda" and hasattr(pipeline.model.cls, "uses_gpu"):
             pipeline.model.make({}, 0, device="cuda").uses_gpu()
 

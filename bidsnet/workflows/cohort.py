@@ -13,7 +13,7 @@ import pandas as pd
 from bidsnet.bids.columns import Subject
 from bidsnet.bids.discovery import SIMULATOR, Scan, generated_by
 from bidsnet.bids.phenotypes import Phenotypes
-from bidsnet.errors import DataError, listing
+from bidsnet.errors import DataError, counted_in, listing
 from bidsnet.evaluation.targets import Classes
 from bidsnet.keys import digest
 from bidsnet.settings import Settings
@@ -69,11 +69,11 @@ class Cohort:
 
     def __repr__(self) -> str:
         people = {person for person, _ in self.units}
-        sizes = [f"{n} {name}" for name, n in self.class_sizes.items()]
+        sizes = [counted_in(n, name) for name, n in self.class_sizes.items()]
         unit = " (counted in sessions)" if self.settings.sessions == "separate" else ""
         others = len(self.units) - len(self.labels)
         unlabelled = f"; {others} without a label" if others else ""
-        analysed = listing(sizes) or f"{len(self.labels)} values of {self.target}"
+        analysed = listing(sizes) or f"{len(self.labels)} with a score"
         return f"{analysed}{unit}{unlabelled}; {len(self.everyone) - len(people)} excluded"
 
     @property

@@ -101,9 +101,15 @@ def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
         found = zip(cohort.units, column.numbers(cohort.subjects).tolist(), strict=True)
         numbers = {unit: number for unit, number in found if unit in texts}
         count = len(set(numbers.values()))
-        is_scale |= settings.target_type == "auto" and count > (
-            2 if settings.extremes else MOST_CLASSES
-        )
+        most = 2 if settings.extremes or 2 * count > len(numbers) else MOST_CLASSES
+        is_scale |= settings.target_type == "auto" and count > most
+        if settings.target_type == "auto" and not is_scale and count > 2:
+            logger.info(
+                "%s is taken for %d unordered classes; --target-type continuous takes it for a "
+                "score.",
+                cohort.target,
+                count,
+            )
     if is_scale and settings.classes:
         raise UsageError("--classes does not go with a continuous target. Leave one of them out.")
 

@@ -188,6 +188,7 @@ def merged(findings: Sequence[tuple[Conditions, Finding]]) -> list[Finding]:
             own[0],
             table=pd.concat([f.table for f in own], ignore_index=True),
             excerpt=None if own[0].excerpt is None else pd.concat([f.excerpt for f in own]),
+            cautions=list(dict.fromkeys(text for f in own for text in f.cautions)),
             figures={name: figure for f in own for name, figure in f.figures.items()},
         )
         for own in by_name.values()

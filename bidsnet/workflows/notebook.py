@@ -53,7 +53,7 @@ def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
     """
     for name in options.keys() - set(_EVALUATION_OPTIONS):
         hint = suggest(name, _EVALUATION_OPTIONS)
-        if name in Settings.model_fields:
+        if name in (*Settings.model_fields, "config", "output_dir"):
             hint = f"Give it to load_cohort; evaluate takes {listing(_EVALUATION_OPTIONS)}."
         raise UsageError(f"{name} is not an option of evaluate. {hint}")
     settings = cohort.settings.overridden({"pipeline": pipeline, **options})

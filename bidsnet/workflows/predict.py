@@ -1,6 +1,7 @@
 """`bidsnet predict`: a saved model meets another dataset."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bidsnet.bids.group_outputs import AnalysisFolder
 from bidsnet.bids.reading import about, require_file
-from bidsnet.errors import DataError, UsageError
+from bidsnet.errors import DataError, UsageError, listing
 from bidsnet.evaluation.archive import MOST_BYTES
 from bidsnet.evaluation.fitted import side_inputs
 from bidsnet.evaluation.results import answer_columns
@@ -19,6 +20,7 @@ from bidsnet.evaluation.targets import Classes
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
 from bidsnet.storage import Cache
+from bidsnet.transforms.adjustment import ConfoundRegression
 from bidsnet.workflows.analysis import builders_of
 from bidsnet.workflows.cohort import Cohort
 from bidsnet.workflows.eligibility import labelled, prepared, scanned_cohort
@@ -71,6 +73,7 @@ def run_predict(
         )
     if fitted.leaves_unharmonised(inputs, rows):
         said.append("People of a site that the model was not trained on are not harmonised.")
+    said += _mismatches(model, cohort, inputs)
     table = _table(model, cohort, answers, probabilities).assign(in_training=is_known)
     recorded = settings.model_dump(
         mode="json", exclude_defaults=True, exclude={"n_cpus", "work_dir"}
@@ -115,6 +118,22 @@ def _cohort(
     _columns(model, Variables(cohort))
     absent = [frozenset(own.absent_regions) for own in saved.acquisitions]
     return prepared(cohort, builders, workers, absent)
+
+
+def _mismatches(model: SavedModel, cohort: Cohort, inputs: Inputs) -> Iterator[str]:
+    steps = model.fitted.stage.sources[0].adjustments
+    for encoding in (step.encoding for step in steps if isinstance(step, ConfoundRegression)):
+        for name, values in encoding.unseen(inputs.table).items():
+            yield (
+                f"The model knows {listing(encoding.levels[name] or ())} as values of the "
+                f"confound {name}, "
+                f"and not {listing(values)}. People with those are not adjusted for it; if they "
+                "are other spellings, recode the column."
+            )
+    if cohort.target and cohort.target.casefold() != model.about.target.casefold():
+        yield (
+            f"The model predicts {model.about.target}, and is scored here against {cohort.target}."
+        )
 
 
 def _columns(model: SavedModel, variables: Variables) -> pd.DataFrame:

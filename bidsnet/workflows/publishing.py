@@ -93,6 +93,8 @@ def overview_of(cohort: Cohort, pipelines: Sequence[Pipeline], **facts: Any) -> 
         acquisitions=list(map(acquisition_of, cohort.parts)),
         pipelines=pipelines,
         is_simulated=cohort.is_simulated,
+        has_sessions=len(units) > len(dict(units))
+        or any(len(s.sessions) > 1 for s in cohort.subjects),
         versions=versions,
         quality=_quality(cohort),
         **facts,

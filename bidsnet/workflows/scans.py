@@ -191,14 +191,18 @@ class ScanStore:
 
     def _warn_of_doubtful(self, scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:
         """Name the scans that no limit excludes, but that a careful reader would ask about."""
-        doubts = defaultdict(list)
+        doubts, sparse = defaultdict(list), []
         for scan, status in zip(scans, statuses, strict=True):
             for doubt in self.limits.doubts(status.quality) if status.is_usable else ():
                 doubts[doubt].append(scan.source)
             if 2 * len(status.missing) > len(self.atlas.names):
-                doubts["most regions are missing (check the atlas's space)"].append(scan.source)
+                sparse.append(scan.source)
         for doubt, names in doubts.items():
             logger.warning("Within the limits, though %s: %s.", doubt, listing(names, 3))
+        if sparse:
+            logger.warning(
+                "Most regions are missing (check the atlas's space): %s.", listing(sparse, 3)
+            )
 
     def _network_output(
         self, scan: Scan, status: ScanStatus, builder: StepInfo, parameters: Mapping[str, Any]

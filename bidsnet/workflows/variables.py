@@ -99,7 +99,7 @@ class Variables:
             try:
                 name = self.cohort.phenotypes.usual(names) or ("mean_fd" * (role == "motion"))
                 name = self.cohort.settings.site or name if role == "site" else name
-                if name and self.values(name).nunique() > 1 and not self._restates_target(name):
+                if name and self.values(name).nunique() > 1 and not self._is_target(name, role):
                     found[role] = self.name_of(name)
             except DataError as error:
                 if is_strict:
@@ -107,6 +107,34 @@ class Variables:
                 if not is_quiet:
                     logger.warning("Not used as a covariate: %s", error)
         return found
+
+    def check_is_no_give_away(self, name: str, option: str) -> None:
+        """Refuse a column, such as a subtype, whose value or absence settles nearly every class."""
+        labels = self.cohort.labels
+        if not (self.cohort.classes.names and self._is_known(name)):
+            return
+        values = self.values(name)[: len(labels)]
+        if values.dtype.kind == "f":  # runs of one class along the scale count as its levels
+            order = values.dropna().sort_values().index
+            runs = pd.Series(np.cumsum(np.diff(labels[order], prepend=-1) != 0), order)
+            is_parted = (
+                runs.max() <= len(self.cohort.classes.names)
+                and (runs.groupby(values).nunique() == 1).all()
+            )
+            values = (runs if is_parted else 0 * runs).reindex(values.index)
+        counts = pd.crosstab(values.astype(object).fillna("n/a").astype(str), labels)
+        if len(counts) <= len(labels) / 3 and counts.max(axis=1).sum() == len(labels):
+            raise UsageError(
+                f"{name} gives away everyone's class, so it cannot be in {option}. Leave it out."
+            )
+
+    def _is_target(self, name: str, role: str) -> bool:
+        """A site that holds one class alone is a confound to report, not the target again."""
+        return (
+            self.name_of(name) == self.cohort.target
+            if role == "site"
+            else self._restates_target(name)
+        )
 
     def _restates_target(self, name: str) -> bool:
         cohort = self.cohort

@@ -1,0 +1,95 @@
+"""The tables of docs/accuracy.md."""
+
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from jobs import unpacked
+from neural import components
+
+import bidsnet
+from bidsnet.overrides import resolve_pipelines
+from bidsnet.settings import load_settings
+
+COHORTS = "abide", "cni", "ucla"
+MODELS = "logistic ridge kernel-ridge svm-linear svm-rbf gcn mlp tree"
+PIPELINES = [
+    "auto",
+    "(covariance+tangent,enet+weights)+kernel-ridge",
+    "pearson+edges+logistic",
+    *(f"pearson+edges+pca+{model}" for model in MODELS.split()),
+    "pearson+edges+diffusion-map+svm-linear",
+    "partial+edges+ridge",
+    "dynamic+edges+ridge",
+    "pearson+graph+scale+svm-rbf",
+    "enet+weights+svm-rbf",
+    "enet+hcc+svm-multikernel",
+    "enet+hcc+ks+svm-rbf",
+]
+
+
+@contextmanager
+def cohort(name):
+    with tempfile.TemporaryDirectory() as folder:
+        yield bidsnet.load_cohort(unpacked(folder, 0, name), "diagnosis", n_cpus=1)
+
+
+def areas(pipelines, suffix="", **options):
+    columns = []
+    for name in COHORTS:
+        with cohort(name) as people:
+            metrics = bidsnet.evaluate(people, pipelines, **options).metrics
+        columns.append(metrics[metrics["metric"] == "auc"].set_index("pipeline")["mean"])
+    for name in [*pipelines, *["covariates"] * ("auto" in pipelines)]:
+        yield f"| `{name}`{suffix} | {' | '.join(f'{own[name]:.3f}' for own in columns)} |"
+
+
+def repeated():
+    pipelines = [f"pearson+edges+pca+{model}" for model in ("logistic", "gcn")]
+    return areas(pipelines, ", five repeats", repeats=5)
+
+
+def precision():
+    """The published GCN on 356 ABIDE subjects: one split, five seeds."""
+    X, y = components()
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y = X[order], y[order]
+    published = dict(resolve_pipelines(load_settings({}, "population-gcn"))[-1].parameters["gcn"])
+    hidden, splits = (
+        np.where(np.arange(len(y)) < 178, y, -1),
+        [(np.arange(160), np.arange(160, 178))],
+    )
+    for name in ("float32", "bfloat16"):
+        models = [
+            bidsnet.make_step("gcn", random_state=s, precision=name, **published) for s in range(5)
+        ]
+        right = [
+            np.mean(model.fit(X, hidden, splits).transduction_[178:] == y[178:]) for model in models
+        ]
+        yield f"| {name} | {np.mean(right):.3f} | {min(right):.3f} to {max(right):.3f} |"
+
+
+def error_rates():
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from test_permutations import coverage, false_positives
+
+    yield f"| p < 0.05, with no signal | {false_positives(False)} of 200 |"
+    yield (
+        "| p < 0.05, where site predicts the label and the features carry only site | "
+        f"{false_positives(True)} of 200 |"
+    )
+    for scheme, sizes in (("kfold", (20, 66, 300)), ("loo", (20, 66))):
+        for people in sizes:
+            covered = round(200 * coverage(people, scheme, 200))
+            yield f"| The interval holds chance: `{scheme}`, {people} people | {covered} of 200 |"
+
+
+STAGES = {
+    "accuracy": lambda: areas(PIPELINES, cv="by:fold"),
+    "accuracy-src": lambda: areas(["pearson+edges+pca+src"], cv="by:fold"),
+    "repeated": repeated,
+    "precision": precision,
+    "error-rates": error_rates,
+}
