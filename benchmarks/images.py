@@ -36,7 +36,7 @@ def images():
             if atlas == "power264":  # every sphere lies within the mask, so the result is the same
                 unmasked = {"nilearn without a mask": _apart("unmasked", root, atlas)["seconds"]}
                 np.testing.assert_allclose(np.load(root / "nilearn.npy"), expected, atol=1e-2)
-                yield row(f"Image to series, {name}", ours["seconds"], unmasked)
+                yield row("The same spheres", ours["seconds"], unmasked)
             yield f"Peak memory {ours['MB']} MB, nilearn {peer['MB']} MB; {error:.0e} SD apart."
         both = _apart("command", root, labels, "power264")
         yield f"The whole command, both atlases: {both['seconds']:.1f} s, {both['MB']} MB."

@@ -24,7 +24,9 @@ def series_tsv(series: np.ndarray, regions: Sequence[str]) -> bytes:
 def plain_series(content: bytes, regions: Sequence[str]) -> np.ndarray | None:
     """The inverse of `series_tsv`, quicker than the general reader; None for other text."""
     header = text_rows([regions])
-    body = content[len(header) :].rstrip(b"\n").replace(b"n/a", b"null")
+    body = content[len(header) :].rstrip(b"\n")
+    if b"/" in body:  # one byte is found far sooner than three
+        body = body.replace(b"n/a", b"null")
     if not content.startswith(header) or body.translate(None, b"0123456789.eE+-\t\nnul"):
         return None
     try:

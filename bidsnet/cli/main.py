@@ -1,5 +1,6 @@
 """The entry point: picks the command, and turns errors into messages and exit codes."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -24,7 +25,11 @@ def main() -> None:
     # --n-cpus counts processes, so a library must not start a thread for each core as well.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(int(run(sys.argv[1:])))
+    # The collector would walk the libraries' objects again and again as they load, and at exit.
+    gc.set_threshold(20_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(int(code))
 
 
 def run(arguments: Sequence[str]) -> int:
