@@ -52,23 +52,27 @@ def repeated():
 
 
 def precision():
-    """The published GCN on 356 ABIDE subjects: one split, five seeds."""
+    """356 ABIDE subjects, half of them held out: one split, five seeds."""
     X, y = components()
     order = np.random.default_rng(0).permutation(len(y))
     X, y = X[order], y[order]
     published = dict(resolve_pipelines(load_settings({}, "population-gcn"))[-1].parameters["gcn"])
-    hidden, splits = (
-        np.where(np.arange(len(y)) < 178, y, -1),
-        [(np.arange(160), np.arange(160, 178))],
-    )
-    for name in ("float32", "bfloat16"):
-        models = [
-            bidsnet.make_step("gcn", random_state=s, precision=name, **published) for s in range(5)
-        ]
-        right = [
-            np.mean(model.fit(X, hidden, splits).transduction_[178:] == y[178:]) for model in models
-        ]
-        yield f"| {name} | {np.mean(right):.3f} | {min(right):.3f} to {max(right):.3f} |"
+    settings = {
+        "Defaults": {},
+        "Defaults, published widths": {"widths": published["widths"]},
+        "As published": published,
+    }
+    hidden = np.where(np.arange(len(y)) < 178, y, -1)
+    splits = [(np.arange(160), np.arange(160, 178))]
+
+    def spread(**options):
+        models = [bidsnet.make_step("gcn", random_state=seed, **options) for seed in range(5)]
+        right = [np.mean((m.fit(X, hidden, splits).transduction_ == y)[178:]) for m in models]
+        return f"{np.mean(right):.3f} ({min(right):.3f} to {max(right):.3f})"
+
+    for name, options in settings.items():
+        cells = [spread(precision=precision, **options) for precision in ("float32", "bfloat16")]
+        yield f"| {name} | {' | '.join(cells)} |"
 
 
 def error_rates():
