@@ -54,7 +54,8 @@ def measured(label, *arguments, cpus=2):
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, _kilobytes(process.pid))
-        time.sleep(0.1)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.5)  # a reading takes tens of milliseconds from the command's own cores
     assert process.returncode == 0, command
     return f"| {label} | {time.perf_counter() - started:.3g} s | {peak / 1e6:.2f} GB |"
 

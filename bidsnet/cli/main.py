@@ -1,6 +1,5 @@
 """The entry point: picks the command, and turns errors into messages and exit codes."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import typer
 from bidsnet.cli import levels, tools
 from bidsnet.cli.arguments import normalise
 from bidsnet.errors import BidsnetError, ExitCode
+from bidsnet.garbage import collect_seldom
 
 _HELP = ["-h", "--help"]
 _THREAD_LIMITS = (
@@ -25,11 +25,8 @@ def main() -> None:
     # --n-cpus counts processes, so a library must not start a thread for each core as well.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # The collector would walk the libraries' objects again and again as they load, and at exit.
-    gc.set_threshold(20_000)
-    code = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(int(code))
+    collect_seldom()
+    sys.exit(int(run(sys.argv[1:])))
 
 
 def run(arguments: Sequence[str]) -> int:

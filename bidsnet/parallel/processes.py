@@ -17,6 +17,7 @@ from typing import Any
 import joblib
 from joblib.externals.loky import process_executor
 
+from bidsnet.garbage import collect_seldom
 from bidsnet.parallel import tasks
 from bidsnet.parallel.packing import Packed, Unpacked, pack
 from bidsnet.storage import writing
@@ -81,6 +82,7 @@ def _start(parent: int) -> None:
     # loky takes a late import of torch for a leak and replaces the worker, or else collects
     # garbage every second. Either costs more than many a task.
     process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
+    collect_seldom()
     _end_with(parent)
 
 
