@@ -105,11 +105,15 @@ def test_help_version_and_plugins(cli):
 
 
 def imported_by(*arguments):
-    without_plugins = "import importlib.metadata as m; m.entry_points = lambda **_: []; "
-    script = (
-        without_plugins
-        + "import sys; from bidsnet.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
-    )
+    """With the installed plugins hidden, since what they import is theirs to decide."""
+    script = """
+import importlib.metadata as m, sys
+found = m.entry_points
+m.entry_points = lambda **where: [] if where == {"group": "bidsnet"} else found(**where)
+from bidsnet.cli.main import run
+run(sys.argv[1:])
+print(*sys.modules)
+"""
     return subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
 
 
