@@ -162,7 +162,7 @@ def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndar
             raise DataError(
                 f"{count} folds need {count * each} people or families"
                 f"{' in each class' * bool(samples.classes)}, but there are "
-                f"{_class_sizes(samples)}. Use fewer folds, or --cv loo."
+                f"{_class_sizes(samples)}. Use {'fewer folds, or ' * (count > 2)}--cv loo."
             )
         tests = [test for test in _stratified(labels, groups, count, seed) if len(test)]
     return {str(number): test for number, test in enumerate(tests, 1)}
