@@ -43,8 +43,7 @@ def main() -> None:
 
 
 def _analyses() -> Iterator[list[str]]:
-    """The hyper-network study, and each registered step in the company of the usual ones."""
-    yield ["--config=hyper-network"]
+    """Each registered step in the company of the usual ones, and the hyper-network study."""
     yield ["--target=age"]
     for builder in _names("builder"):
         for features in _names("features"):
@@ -54,6 +53,8 @@ def _analyses() -> Iterator[list[str]]:
     for explainer in _names("explainer"):
         pipelines = "pearson+edges+logistic", "enet+hcc+ks+svm-rbf"
         yield [f"--explain={explainer}", "--pipeline", *pipelines]
+    # Last, since after its own denoising the others would have to name theirs.
+    yield ["--config=hyper-network"]
 
 
 def _names(kind: str) -> list[str]:

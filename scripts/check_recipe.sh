@@ -42,6 +42,8 @@ if confined touch home/file 2> /dev/null; then
     exit 1
 fi
 confined bidsnet demo out/demo
+confined bidsnet out/demo/bids out/steps group --target diagnosis --regions 1-90 --cv kfold:3 \
+    --pipeline auto pearson+edges+pca+src group-lasso+hcc+relief+svm-multikernel
 confined bidsnet out/demo/bids out/study group --target diagnosis --config hyper-network \
     --regions 1-90 --cv kfold:3 --set group-lasso.clusterings=2
 if [ "${GLMNET:-yes}" = yes ]; then
