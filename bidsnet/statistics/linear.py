@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
+
+_COLUMNS_AT_ONCE = 256
 
 
 def correlation(x: np.ndarray, y: np.ndarray) -> tuple[float, int]:
@@ -25,6 +27,27 @@ def column_correlations(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.nd
             (n > 2) & (spreads > 0), (y @ filled - sums * y_sums / n) / np.sqrt(spreads), np.nan
         ).clip(-1, 1)
         return r, 2 * stats.t.sf(np.abs(r) * np.sqrt((n - 2) / (1 - r**2)), n - 2)
+
+
+def association_z(X: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Targets × columns: the z of each column's covariance with each target.
+
+    Its variance is the textbook's or, if larger, the one that the groups' own sums show. So
+    neither relatives nor a feature's few large values can make it extreme.
+    """
+    y = targets - targets.mean(axis=0)
+    group_of = np.unique(groups, return_inverse=True)[1]
+    summers = [sparse.csr_array((column, (group_of, np.arange(len(X))))) for column in y.T]
+    z = np.empty((y.shape[1], X.shape[1]))
+    for start in range(0, X.shape[1], _COLUMNS_AT_ONCE):
+        block = slice(start, start + _COLUMNS_AT_ONCE)
+        centred = X[:, block] - X[:, block].mean(axis=0)
+        textbook = np.outer(y.var(axis=0), np.einsum("ij,ij->j", centred, centred))
+        for output, summer in enumerate(summers):
+            sums = summer @ centred
+            variance = np.maximum(textbook[output], np.einsum("ij,ij->j", sums, sums))
+            z[output, block] = sums.sum(axis=0) / np.sqrt(np.maximum(variance, 1e-20))
+    return z
 
 
 def adjusted_r2(r: float, n: int) -> float:

@@ -50,18 +50,24 @@ def class_midpoints(decisions: np.ndarray, members: np.ndarray) -> np.ndarray:
     return np.nan_to_num((means[0] + means[1]) / 2)
 
 
-def auc(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def auc(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
     """The area under the ROC curve along the last axis; NaN without both classes."""
-    truth, scores = np.broadcast_arrays(truth, scores)
-    rows = np.array(scores, np.float64, order="C").reshape(-1, scores.shape[-1])
-    truths = np.array(truth, np.int8, order="C").reshape(rows.shape)
-    return _auc(truths, rows, np.argsort(rows, axis=1)).reshape(scores.shape[:-1])
+    arrays = np.broadcast_arrays(truth, scores, weights, np.argsort(scores, axis=-1))
+    shape = arrays[0].shape
+    rows = (
+        np.array(values, kind, order="C").reshape(-1, shape[-1])
+        for values, kind in zip(arrays, (np.int8, np.float64, np.float64, np.int64), strict=True)
+    )
+    return _auc(*rows).reshape(shape[:-1])
 
 
-def macro_auc(truth: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+def macro_auc(
+    truth: np.ndarray, decisions: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """The mean over the classes that are present, each against the rest."""
-    members = indicators(truth, decisions.shape[-1])
-    return mean_of_defined(auc(members.swapaxes(-1, -2), decisions.swapaxes(-1, -2)), axis=-1)
+    members = indicators(truth, decisions.shape[-1]).swapaxes(-1, -2)
+    by_output = 1.0 if weights is None else weights[..., None, :]
+    return mean_of_defined(auc(members, decisions.swapaxes(-1, -2), by_output), axis=-1)
 
 
 def tuning_score(
@@ -107,18 +113,21 @@ def near_best(scores: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _auc(truths: np.ndarray, rows: np.ndarray, orders: np.ndarray) -> np.ndarray:
+def _auc(
+    truths: np.ndarray, rows: np.ndarray, weights: np.ndarray, orders: np.ndarray
+) -> np.ndarray:
     n = rows.shape[1]
     areas = np.empty(len(rows))
     for r in range(len(rows)):
-        won = 0.0
-        lower_negatives = tied_negatives = tied_positives = 0
+        won = positives = lower_negatives = tied_negatives = tied_positives = 0.0
         for t in range(n):
-            tied_positives += truths[r, orders[r, t]]
-            tied_negatives += 1 - truths[r, orders[r, t]]
-            if t == n - 1 or rows[r, orders[r, t]] != rows[r, orders[r, t + 1]]:
+            row = orders[r, t]
+            tied_positives += weights[r, row] * truths[r, row]
+            tied_negatives += weights[r, row] * (1 - truths[r, row])
+            if t == n - 1 or rows[r, row] != rows[r, orders[r, t + 1]]:
                 won += tied_positives * (lower_negatives + tied_negatives / 2)
                 lower_negatives += tied_negatives
-                tied_negatives = tied_positives = 0
-        areas[r] = won / (lower_negatives * (n - lower_negatives))
+                positives += tied_positives
+                tied_negatives = tied_positives = 0.0
+        areas[r] = won / (lower_negatives * positives)
     return areas

@@ -1,0 +1,136 @@
+"""Whether two variables go together once covariates are held fixed, whatever shape those take.
+
+A covariate is an array with one value a row: floats for numbers, anything else for categories.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import stats
+from scipy.special import fdtrc
+
+from bidsnet.statistics.intervals import NOISE_IN_A_VARIANCE
+from bidsnet.statistics.splines import spline_basis, spline_knots
+
+_KNOTS = 2, 4, 6, 12, 24
+_ROWS_FOR_A_KNOT = 6
+_WIDEST_INTERACTION = 200
+_NEARLY_CONSTANT = 0.9
+_ROUNDING = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """A constant, and all that a linear model can fit with some columns."""
+
+    basis: np.ndarray
+    """Rows × orthonormal columns."""
+
+    @classmethod
+    def of(cls, n_rows: int, blocks: Iterable[np.ndarray] = ()) -> Self:
+        span = cls(np.full((n_rows, 1), n_rows**-0.5))
+        for block in blocks:
+            span = span._with(span._news_in(block))
+        return span
+
+    @property
+    def degrees_left(self) -> int:
+        return self.basis.shape[0] - self.basis.shape[1]
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """What it cannot fit of any axes × rows × columns."""
+        return values - self.basis @ (self.basis.T @ values)
+
+    def grown_to_fit(
+        self, values: np.ndarray, candidates: Iterable[np.ndarray], level: float
+    ) -> Self:
+        """With each block of columns, in turn, whose F-test on `values` has a p under `level`."""
+        span, left = self, self.residuals(values)
+        for block in candidates:
+            news = span._news_in(block)
+            if 2 * news.shape[1] > span.degrees_left:
+                continue
+            added, total = news.shape[1], np.sum(left**2, axis=0)
+            gained, degrees = np.sum((news.T @ left) ** 2, axis=0), span.degrees_left - added
+            ratio = gained * degrees / np.maximum((total - gained) * added, 1e-300)
+            if added and fdtrc(added, degrees, ratio).min() < level:
+                span = span._with(news)
+                left = span.residuals(left)
+        return span
+
+    def _news_in(self, block: np.ndarray) -> np.ndarray:
+        """Orthonormal columns for what `block` has and the span lacks."""
+        scaled = block / np.maximum(np.linalg.norm(block, axis=0), 1e-300)
+        vectors, lengths, _ = np.linalg.svd(self.residuals(scaled), full_matrices=False)
+        return vectors[:, lengths > _ROUNDING]
+
+    def _with(self, news: np.ndarray) -> Self:
+        return type(self)(np.hstack([self.basis, news]))
+
+
+def linear_terms(covariate: np.ndarray) -> np.ndarray:
+    """Rows × columns: a number, centred, or an indicator of each category but the first."""
+    if covariate.dtype.kind == "f":
+        return (covariate - covariate.mean())[:, None]
+    return (covariate[:, None] == np.unique(covariate)[1:]).astype(float)
+
+
+def curved_terms(covariates: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """Blocks of columns for curves and interactions, the simplest first.
+
+    Splines of a number's rank follow curves such as a logarithm or a step. Splines of the number
+    itself follow the few values in a long tail.
+    """
+    numbers = [values for values in covariates if values.dtype.kind == "f"]
+    numbers = [values for values in numbers if len(np.unique(values)) > 2]
+    ranks = [stats.rankdata(values) for values in numbers]
+    yield from map(linear_terms, ranks)
+    for count in _KNOTS:
+        for values in (*ranks, *numbers):
+            if count * _ROWS_FOR_A_KNOT <= len(values):
+                yield spline_basis(values, spline_knots(values, count))
+        if count == _KNOTS[1]:
+            yield from _interactions(covariates)
+
+
+def _interactions(covariates: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    def terms(values: np.ndarray, count: int) -> np.ndarray:
+        if values.dtype.kind != "f":
+            return linear_terms(values)
+        return spline_basis(values - values.mean(), spline_knots(values - values.mean(), count))
+
+    common = [values for values in covariates if _commonest_share(values) < _NEARLY_CONSTANT]
+    for count in (0, 3):
+        for first, second in itertools.combinations([terms(v, count) for v in common], 2):
+            if 0 < first.shape[1] * second.shape[1] <= _WIDEST_INTERACTION:
+                yield (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
+
+
+def _commonest_share(values: np.ndarray) -> float:
+    return np.unique(values, return_counts=True)[1].max() / len(values)
+
+
+def residual_correlation(
+    first: np.ndarray, second: np.ndarray, degrees: int, groups: np.ndarray
+) -> tuple[float, float]:
+    """The correlation of two sets of residuals, and the variance of Fisher's z of it.
+
+    Both are rows × outputs, with `degrees` of freedom left, and the outputs are averaged. The
+    variance is the textbook's or, if larger, the one that the groups' own sums show: that allows
+    for relatives, outliers and unequal spreads. Both are NaN if nothing is left to correlate.
+    """
+    lengths = np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0)
+    varies = np.minimum(*lengths) > _ROUNDING
+    if degrees < 3 or not varies.any():
+        return np.nan, np.nan
+    x, y = first[:, varies] / lengths[0][varies], second[:, varies] / lengths[1][varies]
+    r = np.sum(x * y, axis=0).clip(-1 + 1e-9, 1 - 1e-9)
+    influence = np.mean((x * y - r * (x**2 + y**2) / 2) / (1 - r**2), axis=1)
+    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
+    observed = np.sum(by_group**2) * len(x) / degrees
+    # The indicators of k classes have k - 1 degrees of freedom.
+    textbook = 1 / (degrees - 2) / max(len(r) - 1, 1)
+    return float(r.mean()), observed if observed > NOISE_IN_A_VARIANCE * textbook else textbook

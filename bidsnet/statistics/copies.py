@@ -1,0 +1,111 @@
+"""Finding scans that are one recording, though rescaled, rounded or trimmed.
+
+Each run is compared with the few whose connections are most like its own. Two runs are one
+recording if their signals rise and fall together, or if their correlations agree more closely than
+two recordings' can. Twins are alike in their connections, but pass neither test.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import starmap
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+_MOST_EDGES, _FEWEST_EDGES, _TRACED_REGIONS = 512, 15, 12
+_NEIGHBOURS, _RUNS_AT_ONCE = 3, 1000
+_LEAST_AGREEMENT = 0.9
+_FEWEST_VOLUMES = 12
+# Fisher's z differs by at least sqrt(2 / volumes) between two recordings: 0.02 at 5,000 volumes.
+_CLOSEST_RECORDINGS = 0.02
+_STRANGERS, _SHARE_OF_USUAL = 100, 0.25
+
+
+class Sketch(NamedTuple):
+    """A small sample of one run, at the same regions for every run of an atlas."""
+
+    edges: np.ndarray
+    """Fisher's z of some correlations; NaN for a missing region."""
+    traces: np.ndarray
+    """Volumes × some regions, z-scored; 0 for a missing region. No volumes for a stored matrix."""
+
+
+def sketch(correlation: np.ndarray, series: np.ndarray | None) -> Sketch:
+    """Of one run's Pearson matrix and, where there are any, its z-scored series."""
+    rows, columns = np.triu_indices(len(correlation), 1)
+    pairs = _spread_over(len(rows), _MOST_EDGES)
+    edges = np.arctanh(correlation[rows[pairs], columns[pairs]].clip(-0.95, 0.95))
+    regions = _spread_over(len(correlation), _TRACED_REGIONS)
+    traces = np.empty((0, len(regions))) if series is None else np.nan_to_num(series[:, regions])
+    return Sketch(edges.astype(np.float16), traces.astype(np.float16))
+
+
+def find_copies(sketches: Sequence[Sketch], owners: Sequence[object]) -> list[tuple[int, int]]:
+    """The pairs of runs that are one recording, and that have different owners."""
+    edges = np.array([run.edges for run in sketches], np.float32)
+    owner_of = np.unique(np.array(owners), return_inverse=True)[1]
+    neighbours = _nearest(edges, owner_of)
+    pairs = sorted({(min(a, b), max(a, b)) for a, row in enumerate(neighbours) for b in row})
+    pairs = [(int(a), int(b)) for a, b in pairs if owner_of[a] != owner_of[b]]
+    drawn = np.random.default_rng(0).integers(len(edges), size=(_STRANGERS, 2))
+    strangers = [(a, b) for a, b in drawn if owner_of[a] != owner_of[b]]
+
+    def closest(unlikeness: Callable[[int, int], float], most: float) -> set[tuple[int, int]]:
+        """People who watched one film are all alike, so a copy has to stand out among them."""
+        usual = [value for value in starmap(unlikeness, strangers) if np.isfinite(value)]
+        limit = min(most, _SHARE_OF_USUAL * np.median(usual or [0.0]))
+        return {pair for pair in pairs if unlikeness(*pair) <= limit}
+
+    traces = [run.traces for run in sketches]
+    in_edges = closest(lambda a, b: _distance(edges[a], edges[b]), _CLOSEST_RECORDINGS)
+    in_time = closest(lambda a, b: 1 - _agreement(traces[a], traces[b]), 1 - _LEAST_AGREEMENT)
+    return sorted(in_edges | in_time)
+
+
+def _spread_over(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def _nearest(edges: np.ndarray, owner_of: np.ndarray) -> np.ndarray:
+    """For each run, those of other owners that depart from the cohort's mean in the same way."""
+    is_present = ~np.isnan(edges)
+    means = np.nansum(edges, axis=0) / np.maximum(is_present.sum(axis=0), 1)
+    departures = np.where(is_present, edges - means, 0).astype(np.float32)
+    departures /= np.maximum(np.linalg.norm(departures, axis=1, keepdims=True), 1e-12)
+    found = np.empty((len(edges), _NEIGHBOURS), int)
+    for start in range(0, len(edges), _RUNS_AT_ONCE):
+        block = slice(start, start + _RUNS_AT_ONCE)
+        likeness = departures[block] @ departures.T
+        likeness[owner_of[block, None] == owner_of] = -np.inf
+        for rank in range(_NEIGHBOURS):
+            found[block, rank] = likeness.argmax(axis=1)
+            likeness[np.arange(len(likeness)), found[block, rank]] = -np.inf
+    return found
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    """The root mean square difference; infinite for so few edges that they could agree by luck."""
+    differences = (first - second)[~np.isnan(first - second)]
+    if len(differences) < _FEWEST_EDGES:
+        return np.inf
+    return float(np.sqrt(np.mean(differences**2)))
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The mean correlation of two runs' signals, at the shift in time that suits them best."""
+    is_shared = first.any(axis=0) & second.any(axis=0)
+    shortest = min(len(first), len(second))
+    if shortest < _FEWEST_VOLUMES or is_shared.sum() < 2:
+        return 0.0
+    x, y = first[:, is_shared].astype(float), second[:, is_shared].astype(float)
+    size = fft.next_fast_len(len(x) + len(y), real=True)
+    spectrum = np.sum(fft.rfft(x, size, axis=0) * fft.rfft(y, size, axis=0).conj(), axis=1)
+    shifts = np.arange(1 - len(y), len(x))
+    overlaps = np.minimum(len(x), len(y) + shifts) - np.maximum(shifts, 0)
+    is_long = overlaps >= max(shortest / 2, _FEWEST_VOLUMES)
+    shift = shifts[np.argmax(np.where(is_long, fft.irfft(spectrum, size)[shifts] / overlaps, -9))]
+    x, y = x[max(shift, 0) :], y[max(-shift, 0) :]
+    x, y = (part[: min(len(x), len(y))] for part in (x, y))
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    lengths = np.sqrt(np.sum(x * x, axis=0) * np.sum(y * y, axis=0))
+    return float(np.mean(np.sum(x * y, axis=0) / np.maximum(lengths, 1e-12)))
