@@ -50,6 +50,11 @@ class DataError(BidsnetError):
 class UnusableScanError(DataError):
     """The files are sound, but too little of the scan is left to analyse."""
 
+    def __init__(self, message: str, cause: str = "too little usable signal") -> None:
+        super().__init__(message)
+        self.cause = cause
+        """Words that follow "excluded for", alike for all scans that are excluded in this way."""
+
 
 class MissingInputError(BidsnetError):
     exit_code = ExitCode.MISSING_INPUT

@@ -73,12 +73,16 @@ class Pipeline:
         """The table columns that its model is given beside the features."""
         return tuple(self._model_option("phenotypes") or ())
 
+    @property
+    def adjusted_for(self) -> list[str]:
+        """The confounds and sites that are taken out of its features."""
+        return list(dict.fromkeys([*self.confounds, *([self.harmonize] if self.harmonize else [])]))
+
     @cached_property
     def columns(self) -> list[str]:
         """Every table column that it reads."""
         phenotypes = [name for candidate in self.candidates() for name in candidate.phenotypes]
-        sites = [self.harmonize] if self.harmonize else []
-        return list(dict.fromkeys([*self.confounds, *sites, *self.covariates, *phenotypes]))
+        return list(dict.fromkeys([*self.adjusted_for, *self.covariates, *phenotypes]))
 
     @cached_property
     def identity(self) -> str:

@@ -11,6 +11,7 @@ def several(value: Any) -> Any:
     return [str(item) if isinstance(item, Path) else item for item in values]
 
 
+LIMITS = "max_mean_fd", "min_volumes", "min_dof", "min_coverage"
 Texts = Annotated[tuple[str, ...], BeforeValidator(several)]
 
 
@@ -36,3 +37,8 @@ class ScanSettings(Strict):
     connectivity: Texts = ("pearson", "enet")
     outputs: Literal["all", "minimal"] = "all"
     no_scan_reports: bool = False
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """The quality limits that were given."""
+        return self.model_dump(include=set(LIMITS), exclude_none=True)

@@ -12,6 +12,7 @@ from bidsnet.errors import MissingInputError, UsageError, suggest
 from bidsnet.scan_settings import ScanSettings, Strict, Texts, several
 
 FORMAT_VERSION = 1
+_IN_EVERY_RECORD = {"target", "cv", "repeats", "seed", "tune_by", "balance_loo", "refit_inner"}
 
 
 def _pipelines(value: Any) -> Any:
@@ -62,7 +63,7 @@ class Settings(ScanSettings):
     fuse: bool = False
     cv: str = "kfold"
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
-    keep_together: str | None = None
+    keep_together: str = "auto"
     tune_by: Literal["auc", "accuracy"] = "auc"
     balance_loo: bool = True
     refit_inner: bool = True
@@ -142,6 +143,9 @@ def _read_config(config: str | Path) -> dict[str, Any]:
             f"{config} has format version {version}, and this bidsnet reads {FORMAT_VERSION}. "
             "Upgrade bidsnet."
         )
+    if stored.keys() >= _IN_EVERY_RECORD:
+        # A run's own analysis.toml names the families if it kept any together.
+        stored.setdefault("keep_together", "none")
     return stored
 
 

@@ -40,7 +40,7 @@ def write_cohort(root, subjects=36, effect=1.0, sessions=(None,), seed=0, region
             "participant_id": [f"sub-{number + 1:02d}" for number in numbers],
             "diagnosis": np.where(numbers % 2, "patient", "control"),
             "fold": numbers // 2 % 3 + 1,
-            "family": numbers // 4,
+            "household": numbers // 4,
             "age": generator.integers(20, 60, subjects),
             "sex": generator.choice(["F", "M"], subjects),
         }
@@ -67,7 +67,7 @@ def mean_of(metrics, metric, pipeline=None):
 
 
 def without_baselines(metrics):
-    return metrics[~metrics["pipeline"].isin(["chance", "covariates"])]
+    return metrics[~metrics["pipeline"].isin(["chance", "covariates", "linear-baseline"])]
 
 
 def files_of(root):

@@ -14,6 +14,7 @@ from helpers import (
 )
 from neuroCombat import neuroCombat
 from sklearn.linear_model import LinearRegression
+from sklearn.preprocessing import SplineTransformer
 
 from bidsnet import BidsnetError, evaluate, load_cohort
 from bidsnet.transforms.adjustment import ComBat, ConfoundRegression
@@ -43,13 +44,16 @@ def test_combat_leaves_constant_features_and_unseen_or_tiny_sites_alone(sites):
     found = combat.adjusted(X, table)
     assert np.isfinite(found).all() and (found[:, 0] == 3).all() and (found[:2] == X[:2]).all()
     unseen = table.assign(site="D")
-    assert (combat.adjusted(X, unseen) == X).all() and combat.leaves_out(unseen)
+    assert (combat.adjusted(X, unseen) == X).all() and combat.left_out(unseen) == {"site": 48}
 
 
 def test_confounds_are_regressed_with_the_training_slopes(sites):
     X, table = sites
     table["age"] = np.random.default_rng(1).uniform(10, 60, 48)
-    design, train = pd.get_dummies(table).to_numpy(float), np.arange(48) % 4 > 0
+    train = np.arange(48) % 4 > 0
+    knots = np.quantile(table["age"][train], np.linspace(0.025, 0.975, 4))[:, None]
+    splines = SplineTransformer(degree=2, knots=knots, extrapolation="linear")
+    design = np.c_[pd.get_dummies(table["site"]), splines.fit_transform(table[["age"]])]
     expected = (
         X - LinearRegression().fit(design[train], X[train]).predict(design) + X[train].mean(0)
     )
@@ -57,6 +61,14 @@ def test_confounds_are_regressed_with_the_training_slopes(sites):
     np.testing.assert_allclose(step.adjusted(X, table), expected, atol=1e-9)
     unknown = pd.DataFrame({"site": ["D"], "age": [np.nan]})
     np.testing.assert_allclose(step.adjusted(X[:1], unknown), X[:1])
+    assert step.left_out(pd.concat([unknown, table])) == {"site": 1, "age": 1}
+
+
+def test_a_curved_confound_is_removed_and_a_straight_one_exactly():
+    motion = np.exp(0.7 * np.random.default_rng(0).normal(size=400))
+    table, X = pd.DataFrame({"motion": motion}), np.c_[np.log(motion), 3 * motion]
+    left = ConfoundRegression(["motion"], X[:300], table[:300]).adjusted(X[300:], table[300:])
+    assert left[:, 0].var() < 0.01 * X[:, 0].var() and left[:, 1].std() < 1e-9
 
 
 @pytest.fixture
@@ -110,8 +122,8 @@ def test_a_phenotype_that_gives_the_class_away_cannot_weigh_the_graph(data, colu
     cohort = load_cohort(data, "diagnosis", n_cpus=1)
     with pytest.raises(BidsnetError, match="gives away everyone's class"):
         evaluate(cohort, "pearson+edges+gcn", set=f'gcn.phenotypes=["{column}"]')
-    fair = evaluate(cohort, "pearson+edges+gcn", cv="by:fold", set='gcn.phenotypes=["family"]')
-    assert "family" in set(fair.checks["covariate"])
+    fair = evaluate(cohort, "pearson+edges+gcn", cv="by:fold", set='gcn.phenotypes=["household"]')
+    assert "household" in set(fair.checks["covariate"])
 
 
 def test_a_site_that_holds_one_class_is_reported_and_gets_no_credit(cli, data, out):
@@ -121,13 +133,13 @@ def test_a_site_that_holds_one_class_is_reported_and_gets_no_credit(cli, data, o
     assert "restates it" in cli(data, out, "group", "--target=diagnosis", "--harmonize", code=64)
 
 
-def test_added_value_is_the_partial_correlation_of_held_out_scores(data):
-    edit_table(data / "participants.tsv", lambda t: t.assign(age=t["age"] + t.index % 2 * 15))
-    results = evaluate(load_cohort(data, "diagnosis", n_cpus=1), cv="by:fold")
-    rows = results.predictions.assign(
-        given=results.baselines["score"], y=results.predictions["truth"] == "patient"
+def test_added_value_is_the_partial_correlation_given_the_covariate(data):
+    edit_table(data / "participants.tsv", lambda t: t.assign(sex=(t.index % 2) ^ (t.index % 7 < 1)))
+    results = evaluate(load_cohort(data, "diagnosis", n_cpus=1), cv="loo", covariates="sex")
+    rows = results.predictions.merge(read_table(data / "participants.tsv"), on="participant_id")
+    precision = np.linalg.inv(
+        rows.assign(y=rows["truth"] == "patient")[["y", "score", "sex"]].corr()
     )
-    precisions = [np.linalg.inv(f[["y", "score", "given"]].corr()) for _, f in rows.groupby("fold")]
-    expected = np.mean([-m[0, 1] / np.sqrt(m[0, 0] * m[1, 1]) for m in precisions])
-    assert results.comparisons["added_r"].item() == pytest.approx(expected)
-    assert results.comparisons["added_p"].item() < 0.01
+    r = -precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
+    assert results.comparisons["added_r"].item() == pytest.approx(r) == results.verdict.added_r
+    assert results.verdict.adds_to_covariates

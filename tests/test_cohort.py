@@ -121,10 +121,10 @@ def test_runs_are_scored_one_by_one_and_no_volume_counts_twice(data):
 def test_sessions_are_averaged_or_kept_together(tmp_path):
     data = write_cohort(tmp_path, sessions=["a", "b"])
     assert len(evaluate(load(data)).predictions) == 36
-    separate = evaluate(load(data, sessions="separate"), keep_together="family", cv="kfold:3")
+    separate = evaluate(load(data, sessions="separate"), keep_together="household", cv="kfold:3")
     rows = separate.predictions.merge(read_table(data / "participants.tsv"), on="participant_id")
     assert len(rows) == 72 and set(rows["session"]) == {"ses-a", "ses-b"}
-    assert (rows.groupby("family")["fold_x"].nunique() == 1).all()
+    assert (rows.groupby("household")["fold_x"].nunique() == 1).all()
     assert not np.allclose(scores(load(data)), scores(load(data, session_label="ses-a")))
 
 

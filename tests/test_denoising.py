@@ -164,6 +164,7 @@ def test_quality_is_the_same_when_reused(cli, run):
     (run.root / "participants.tsv").write_text("participant_id\tgroup\n01\thc\n02\tmdd\n03\thc\n")
     mean_fd = read_table(run.confounds)["framewise_displacement"].mean()
     expected = {"mean_fd": mean_fd, "volumes_kept": 149, "dof": 115, "coverage": 0.75}
+    expected["volumes_discarded"] = 1
     options = {"output_dir": run.out, "atlas": run.atlas, "denoise": "scrubbing", "n_cpus": 1}
     for state in ("computed", "reused"):
         status = load_cohort(run.root, "group", **options).parts[0].statuses[run.bold]
@@ -172,9 +173,8 @@ def test_quality_is_the_same_when_reused(cli, run):
 
 def test_stored_series_are_not_denoised_again_and_short_ones_are_excluded(cli, data, out):
     edit_table(series_path(data, "02"), lambda series: series[:3])
-    said = cli(data, out, "participant", "--denoise=hyper-network", "--max-mean-fd=1")
+    said = cli(data, out, "participant", "--denoise=hyper-network")
     assert "'hyper-network' is not applied" in said and "It has 3 volumes" in said
-    assert "no motion is on record" in said
     assert read_table(series_path(out, "01")).equals(read_table(series_path(data, "01")))
 
 

@@ -146,7 +146,7 @@ def test_folds_trained_as_one_batch_give_what_they_give_alone(planted, tmp_path,
     monkeypatch.setattr(
         network_training, "train", lambda problems: sizes.append(len(problems)) or train(problems)
     )
-    monkeypatch.setattr(Evaluator, "batches_on_gpu", lambda _, pipeline: bool(pipeline.views))
+    monkeypatch.setattr(Evaluator, "batches_on_gpu", lambda _, p: p.model.name == "gcn")
     together = evaluate(cohort, **options, work_dir=tmp_path / "together")
     assert sizes == [4 * 3 * 5, 4] and together.findings["model-table"].table["seconds"].item() > 0
     np.testing.assert_allclose(together.predictions["score"], alone.predictions["score"], atol=1e-3)
@@ -239,10 +239,10 @@ def test_patterns_are_the_covariance_with_the_score(planted):
     np.testing.assert_allclose(
         edges["pattern"], np.sort(np.mean(expected, axis=0))[:-7:-1], atol=1e-5
     )
-    assert (edges["stability"] == 1).all()
+    assert (edges["p_fdr"] < 0.01).all()
     top = pairs.loc[pairs["pattern"].idxmax()]
     assert (top["network"], top["other_network"], top["features"]) == ("planted", "planted", 6)
-    assert top["pattern"] == pytest.approx(edges["pattern"].mean())
+    assert top["supported"] == 6 and top["pattern"] == pytest.approx(edges["pattern"].mean())
 
 
 def test_qc_fc_equals_scipy(planted):

@@ -31,7 +31,7 @@ def simulated(X, labels, scheme, seed):
     samples = Samples(labels, np.arange(len(X)).astype(str), ("a", "b"))
     views = {pipeline.view_key(pipeline.views[0]): Input(np.zeros(X.shape[1], int), X)}
     design = samples, scheme, outer_folds(scheme, samples, 1, seed), seed, "roc_auc"
-    evaluator = Evaluator(*design, lambda _: views, pd.DataFrame(), "", True, Workers(1), Memory())
+    evaluator = Evaluator(*design, pd.DataFrame(), lambda _: views, "", True, Workers(1), Memory())
     return evaluator, pipeline, run_pipelines(evaluator, [pipeline], "")[0].estimates["auc"]
 
 

@@ -77,7 +77,7 @@ def test_targets_that_change_between_sessions(tmp_path):
     [
         'sex == "M" and age < 50',
         "25 <= age < 45 or not fold in [1, 2]",
-        "sex != 'F' and (family > fold or age == 30)",
+        "sex != 'F' and (household > fold or age == 30)",
     ],
 )
 def test_where_selects_as_pandas_does(data, expression):

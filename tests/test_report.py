@@ -175,8 +175,4 @@ def test_the_methods_say_what_ran_and_cite_what_they_name(out):
     )
     assert "ComBat" not in text and "elastic" not in text
     cited = set(re.findall(r"@(\w+\d{4})", text))
-    assert (
-        cited
-        == set(re.findall(r"@\w+\{(\w+),", bibliography))
-        >= {"qu2021", "nadeau2003", "haufe2014"}
-    )
+    assert cited == set(re.findall(r"@\w+\{(\w+),", bibliography)) >= {"qu2021", "haufe2014"}

@@ -8,7 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import edit_table, mean_of, read_table, series_path, write_cohort
+from helpers import (
+    edit_table,
+    mean_of,
+    read_table,
+    series_path,
+    toy_series,
+    write_cohort,
+    write_table,
+)
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
@@ -95,6 +103,54 @@ def test_a_regression_model_is_validated_too(cli, data, out, new, predict):
     assert mean_of(read_table(folder / "metrics.tsv"), "mae") == pytest.approx(error)
 
 
+@pytest.fixture
+def aged(tmp_path):
+    """Cohorts whose scans show their age, less an offset."""
+
+    def write(name, offset=0, effect=1.0):
+        root, generator = write_cohort(tmp_path / name, 60), np.random.default_rng(len(name))
+        maturity = generator.uniform(0, 1, 60)
+        for number, value in enumerate(maturity, 1):
+            series = toy_series(generator, 1.5 * effect * value, 200)
+            write_table(series_path(root, f"{number:02d}"), series)
+        edit_table(root / "participants.tsv", lambda t: t.assign(age=15 + 5 * maturity + offset))
+        return root
+
+    return write
+
+
+def test_a_validation_with_the_right_order_and_a_large_bias_fails(cli, out, aged, predict):
+    training = aged("a")
+    cli(training, out, "group", "--target=age", "--cv=kfold:2")
+    model = out / "group/age/models/auto.bidsnet"
+    assert "Connectivity predicts age better" in predict(model, aged("alike"), "--target=age")[2]
+    rows, folder, said = predict(model, aged("younger", offset=-7), "--target=age")
+    verdict = json.loads((folder / "verdict.json").read_text())
+    assert verdict["score"] > 0.8 and not verdict["beats_chance"]
+    assert verdict["bias"] == pytest.approx((rows["predicted"] - rows["truth"]).mean())
+    assert "better than chance" not in said and "too high" in said
+    guess = read_table(training / "participants.tsv")["age"].mean()
+    found = mean_of(read_table(folder / "metrics.tsv"), "mae", "chance")
+    assert found == pytest.approx((rows["truth"] - guess).abs().mean())
+    assert "guesses the training mean" in (folder / "report.html").read_text()
+
+
+def test_a_validation_that_calls_everyone_a_patient_fails(model, new, predict):
+    generator = np.random.default_rng(0)
+    for number in range(24):
+        series = toy_series(generator, 1.2 + number % 2, 200)
+        write_table(series_path(new, f"{number + 1:02d}"), series)
+    _, folder, said = predict(model, new, "--target=diagnosis")
+    verdict = json.loads((folder / "verdict.json").read_text())
+    assert verdict["score"] > 0.9 and verdict["obstacle"] == "threshold"
+    assert "specificity of 0.00" in said and "better than chance" not in said
+
+
+def test_a_model_of_format_version_1_does_not_claim_to_know_the_training_guess(new, predict):
+    _, folder, _ = predict(STORED / "auto.bidsnet", new, "--target=diagnosis")
+    assert "this dataset&#39;s own commonest class" in (folder / "report.html").read_text()
+
+
 def test_training_scans_are_noticed_under_other_names_and_rounding(trained, model, new, predict):
     for theirs, ours in (("07", "01"), ("08", "02")):
         shutil.copy(series_path(trained / "data", theirs), series_path(new, ours))
@@ -160,7 +216,7 @@ def test_a_model_names_nobody_and_holds_no_pickle(model):
 @pytest.mark.parametrize(
     ("member", "old", "other", "message"),
     [
-        ("about.json", b'"format_version": 1', b'"format_version": 2', "Upgrade bidsnet"),
+        ("about.json", b'"format_version": 2', b'"format_version": 3', "Upgrade bidsnet"),
         ("about.json", b'"ridge": [', b'"gone": [', "needs the step 'gone'"),
         ("model.json", b'"type": "Source"', b'"type": "os.system"', "no whole bidsnet model"),
         ("model.json", b'"step": "ridge"', b'"step": "subprocess.Popen"', "needs the step"),
@@ -197,7 +253,9 @@ def test_models_of_format_version_1_predict_what_they_did(path, new, predict):
 
 
 def test_an_analysis_of_format_version_1_still_runs(cli, data, out):
-    cli(data, out, "group", "--config", STORED / "analysis.toml")
+    edit_table(data / "participants.tsv", lambda table: table.assign(family=table["household"]))
+    said = cli(data, out, "group", "--config", STORED / "analysis.toml")
+    assert "`--keep-together family`" in said
     found = read_table(out / "group/diagnosis/predictions.tsv")
     expected = read_table(STORED / "predictions.tsv")
     assert found[["participant_id", "pipeline", "fold"]].equals(

@@ -26,7 +26,7 @@ ANALYSES = load_settings({}, "hyper-network").explain
 
 def assert_complete(out):
     folder = out / "group/diagnosis"
-    assert len(set(group_table(out, "metrics")["pipeline"])) == 7
+    assert len(set(group_table(out, "metrics")["pipeline"])) == 8
     for name in ANALYSES:
         sidecar = json.loads((folder / f"{name}.json").read_text())
         table = group_table(out, name)

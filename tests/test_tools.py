@@ -67,7 +67,7 @@ def test_xcpd_with_its_outliers_motion_and_coverage(cli, tmp_path, out, version,
 
     cli(tmp_path / "xcpd", out, *PEARSON)
     np.testing.assert_allclose(matrix_in(out), expected, atol=1e-6)
-    quality = {"mean_fd": 0.1 + 9 / 80, "volumes_kept": 71, "coverage": 0.8}
+    quality = {"mean_fd": 0.1 + 9 / 80, "volumes_kept": 71, "volumes_discarded": 9, "coverage": 0.8}
     assert prepared(tmp_path / "xcpd", out)[1][0].quality == pytest.approx(quality)
     if stored != "matrix":
         assert json.loads(next(out.rglob("*series.json")).read_text())["SamplingFrequency"] == 0.5

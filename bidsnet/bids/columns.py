@@ -6,18 +6,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bidsnet.bids.participants import value_key
-from bidsnet.bids.tables import Table
+from bidsnet.bids.reading import read_json, sidecar_of
+from bidsnet.bids.tables import Table, folded
 from bidsnet.errors import DataError, listing
 
 _MISSING_CODES = {
     *(sign * int(digit * size) for sign in (1, -1) for digit in "789" for size in range(2, 7)),
     *range(-9, 0),
 }
+_NOTHING_SAID: tuple[object, ...] = (None, "", "n/a", {})
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -40,12 +42,29 @@ class Subject(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
+    header: str
+    """Its name in the table, without that of the table or a session."""
     cells: Sequence[Cell]
     """Those that are not missing."""
 
     @cached_property
     def looks_numeric(self) -> bool:
         return 2 * sum(bool(_NUMBER.fullmatch(cell.text)) for cell in self.cells) > len(self.cells)
+
+    def declared_type(self) -> Literal["classes", "continuous"] | None:
+        """What the JSON sidecars of its tables say that it holds, if they agree."""
+        tables = {cell.path for cell in self.cells}
+        # Each person's sessions table inherits the dataset's one sidecar.
+        inherited = (p.parents[1] / "sessions.json" for p in tables if p.stem.endswith("_sessions"))
+        keys: set[str] = set()
+        for path in filter(Path.is_file, {*map(sidecar_of, tables), *inherited}):
+            for name, entry in read_json(path).items():
+                if folded(name) == folded(self.header) and isinstance(entry, dict):
+                    keys |= {key.casefold() for key in entry if entry[key] not in _NOTHING_SAID}
+        is_score, has_levels = bool(keys & {"units", "minimum", "maximum"}), "levels" in keys
+        if is_score == has_levels:
+            return None
+        return "continuous" if is_score else "classes"
 
     def texts(self, subjects: Iterable[Subject]) -> list[str | None]:
         """Each value in its commonest spelling; None where there is none."""

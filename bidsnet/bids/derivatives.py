@@ -143,6 +143,17 @@ class Derivatives:
         paths = sorted((self.root / "code").glob("extraction-*.json"))
         return [record for record in map(read_own_json, paths) if record]
 
+    def record_limits(self, extraction: Extraction, limits: dict[str, float]) -> None:
+        """Write the participant level's quality limits, for the group level to take over."""
+        path = self._record_path(extraction, "limits")
+        if limits:
+            write_json(path, {"limits": limits, "FormatVersion": FORMAT_VERSION})
+        else:
+            path.unlink(missing_ok=True)
+
+    def recorded_limits(self, extraction: Extraction) -> dict[str, float]:
+        return (read_own_json(self._record_path(extraction, "limits")) or {}).get("limits", {})
+
     def series_path(self, scan: Scan, extraction: Extraction) -> Path:
         return self._path(scan, extraction, "mean", "", "timeseries")
 
@@ -171,9 +182,9 @@ class Derivatives:
         name += f"{'_desc-' + desc if desc else ''}_{suffix}.tsv"
         return self.root / scan.participant / (scan.session or "") / "func" / name
 
-    def _record_path(self, extraction: Extraction) -> Path:
+    def _record_path(self, extraction: Extraction, kind: str = "extraction") -> Path:
         name = digest(extraction.atlas.label, extraction.denoise, extraction.space)[:8]
-        return self.root / "code" / f"extraction-{name}.json"
+        return self.root / "code" / f"{kind}-{name}.json"
 
     def write_atlas(self, extraction: Extraction) -> None:
         atlas = extraction.atlas

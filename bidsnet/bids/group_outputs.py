@@ -16,7 +16,9 @@ import tomli_w
 from bidsnet.bids.derivatives import Derivatives, described, write_with_sidecar
 from bidsnet.explainers.contract import Finding
 from bidsnet.keys import digest
-from bidsnet.storage import read_own_json, write_atomically
+from bidsnet.storage import read_own_json, write_atomically, write_json
+
+_VERDICT, _VERDICT_VERSION = "verdict.json", 1
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class AnalysisFolder:
     ) -> None:
         """Everything but the report. `files` are by their path within the folder."""
         (self.path / "report.html").unlink(missing_ok=True)
+        if "beats_chance" in (read_own_json(self.path / _VERDICT) or ()):
+            (self.path / _VERDICT).unlink()
         self._remove_earlier_tables()
         glossary = loads((resources.files(__package__) / "group_tables.toml").read_text("utf-8"))
         common = glossary["any"] | glossary["folds"]
@@ -76,6 +80,9 @@ class AnalysisFolder:
             write_with_sidecar(self.path / f"{name}.tsv", _tsv(table), metadata | provenance)
             for file, content in beside.items():
                 write_atomically(self.path / file, content)
+
+    def write_verdict(self, verdict: Mapping[str, Any]) -> None:
+        write_json(self.path / _VERDICT, {**verdict, "format_version": _VERDICT_VERSION})
 
     def write_report(self, page: str) -> Path:
         """Last, so that a report vouches for a whole analysis."""

@@ -13,6 +13,13 @@ from bidsnet.bids.tables import MISSING, Table, folded, read_table
 from bidsnet.errors import BidsnetError, DataError, MissingInputError, UsageError, listing, suggest
 
 logger = logging.getLogger(__name__)
+USUAL_NAMES = {
+    "age": ("age", "age_at_scan", "age_years"),
+    "sex": ("sex", "gender"),
+    "site": ("site", "site_id"),
+    "motion": ("mean_fd", "func_mean_fd", "meanfd", "fd_mean"),
+    "education": ("education", "education_years", "years_of_education"),
+}
 _SESSION_COLUMNS = ("session_id", "session", "ses")
 
 
@@ -69,14 +76,14 @@ class Phenotypes:
         _check_agreement(name, cells, files)
         self.used.update(dict.fromkeys(file.table.path for file in files))
         if session is None:
-            return Column(f"{table}.{name}" if table else name, cells)
+            return Column(f"{table}.{name}" if table else name, name, cells)
         sessions = sorted({cell.session for cell in cells if cell.session})
         if session_key(session) not in sessions:
             raise UsageError(
                 f"{name} has no values of the session {session!r}. {suggest(session, sessions)}"
             )
         cells = [c._replace(session=None) for c in cells if c.session == session_key(session)]
-        return Column(f"{table}.{name}@{session}" if table else f"{name}@{session}", cells)
+        return Column(f"{table}.{name}@{session}" if table else f"{name}@{session}", name, cells)
 
     def usual(self, names: Sequence[str]) -> str | None:
         """The first of these columns that there is; where tables disagree, the first table's."""

@@ -55,4 +55,5 @@ def about(path: Path) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise type(error)(f"{path}: {error}") from None
+        error.args = (f"{path}: {error}",)
+        raise

@@ -9,6 +9,7 @@ Facts = dict[str, Any]
 _MEASURES = {
     "mean_fd": "MeanFramewiseDisplacement",
     "volumes_kept": "NumberOfVolumes",
+    "volumes_discarded": "NumberOfVolumesDiscarded",
     "dof": "DegreesOfFreedom",
 }
 

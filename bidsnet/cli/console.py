@@ -17,6 +17,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 if TYPE_CHECKING:
+    from bidsnet.evaluation.verdict import Verdict
     from bidsnet.workflows.group import GroupRun
     from bidsnet.workflows.scans import ScanStatus
 
@@ -121,6 +122,11 @@ def show_unusable(statuses: Iterable["ScanStatus"]) -> None:
             say(f"{status.state.title()}: {status.reason}")
 
 
+def show_verdict(verdict: "Verdict") -> None:
+    for text in (verdict.headline, " ".join(verdict.evidence), *verdict.cautions):
+        say(text)
+
+
 def show_group(run: "GroupRun") -> None:
     from bidsnet.figures.style import labels_of
 
@@ -129,17 +135,17 @@ def show_group(run: "GroupRun") -> None:
     rows = []
     for label, table in metrics.assign(label=labels_of(metrics)).groupby("label", sort=False):
         by_metric = table.set_index("metric")
-        texts = ["{mean:.3f} ({ci_low:.3f} to {ci_high:.3f})".format(**by_metric.loc[main])]
+        score = "{mean:z.3f} ({ci_low:z.3f} to {ci_high:z.3f})".format(**by_metric.loc[main])
+        texts = [score.removesuffix(" (nan to nan)")]
         texts += [
-            f"{v:.2g}" if k == "mae" and v < 0.01 else f"{v:.3f}"
+            f"{v:.2g}" if k == "mae" and v < 0.01 else f"{v:z.3f}"
             for k, v in by_metric["mean"][others].items()
         ]
         rows.append([label, *(text.replace("nan", "n/a") for text in texts)])
     show_table(
         ["Pipeline", f"{_SHORT[main]} (95% interval)", *map(_SHORT.__getitem__, others)], rows
     )
-    for sentence in run.verdict:
-        say(sentence)
+    show_verdict(run.results.verdict)
     show_unusable(run.cohort.statuses)
     say(f"Analysed: {run.cohort!r} (see cohort.tsv).")
     say(f"Report: {run.report}")

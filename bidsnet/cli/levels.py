@@ -101,7 +101,7 @@ def run(
     ] = None,
     target: Annotated[Value, _option("[TABLE.]COLUMN[@SESSION]", "group: what to predict.")] = None,
     target_type: Annotated[
-        Value, _option("classes|continuous", "group: default: by its values.")
+        Value, _option("classes|continuous", "group: needed for 3 to 10 whole numbers.")
     ] = None,
     classes: Annotated[
         Values, _option("NEGATIVE POSITIVE ...", "group: values, or as control=2 autism=1.")
@@ -133,7 +133,9 @@ def run(
         _option("SCHEME", "group: kfold:10 (default), loo, holdout:0.5, by:COLUMN, split:COLUMN."),
     ] = None,
     repeats: Annotated[int | None, _option("N", "group: repeats of the scheme.")] = None,
-    keep_together: Annotated[Value, _option("COLUMN", "group: families never to split.")] = None,
+    keep_together: Annotated[
+        Value, _option("COLUMN", "group: families never to split (default: by name), or none.")
+    ] = None,
     site: Annotated[Value, _option("COLUMN", "group: the sites (default: by name).")] = None,
     covariates: Annotated[
         Values, _option("COLUMN ...", "group: for the baseline (default: by name), or none.")

@@ -34,6 +34,9 @@ def predict(
     min_volumes: Annotated[int | None, _option("N", "Exclude runs with fewer volumes.")] = None,
     phenotype: Annotated[Values, _option("FILE ...", "More tables (TSV, CSV, xlsx).")] = None,
     where: Annotated[Values, _option("EXPRESSION ...", "Such as 'age < 18'.")] = None,
+    keep_together: Annotated[
+        Value, _option("COLUMN", "Families, for the intervals (default: by name), or none.")
+    ] = None,
     missing: Annotated[Values, _option("VALUE ...", "Codes for a missing value.")] = None,
     n_cpus: Cpus = None,
     work_dir: Annotated[Path | None, _option("DIR", "The cache (default: OUT/.cache).")] = None,
@@ -48,6 +51,8 @@ def predict(
     with console.logged_to(output_dir, "predict"):
         found = run_predict(model, bids_dir, output_dir, load_settings(options), console.progress)
     console.show_unusable(found.cohort.statuses)
+    if found.verdict:
+        console.show_verdict(found.verdict)
     for sentence in found.said:
         console.say(sentence)
     left_out = len(found.cohort.everyone) - found.table["participant_id"].nunique()

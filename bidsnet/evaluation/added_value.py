@@ -1,54 +1,133 @@
-"""Whether a pipeline's held-out scores say anything of the target that the covariates' do not."""
+"""Whether held-out scores say anything of the target that a set of covariates does not.
+
+The target and the score are each fitted on the covariates, and what is left of them is
+correlated. A line, a curve or an interaction enters if it fits either one. So a covariate that
+shapes both is taken out, and those that shape neither cost little power.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import pandas as pd
+from scipy.special import stdtr
 
-from bidsnet.evaluation.metrics import Estimate, HeldOut
+from bidsnet.evaluation.estimates import overlap
+from bidsnet.evaluation.metrics import HeldOut
 from bidsnet.evaluation.runs import Runs
-from bidsnet.statistics.scores import indicators, is_continuous, mean_of_defined
+from bidsnet.evaluation.splits import Samples
+from bidsnet.statistics.conditional import Span, curved_terms, linear_terms, residual_correlation
+from bidsnet.statistics.scores import indicators
 
-_FEWEST_ROWS = 5
-
-
-def added_value(runs: Runs, covariates: Runs) -> tuple[float, float]:
-    """The partial correlation of score and target given the covariates' score, and its p-value.
-
-    It is found in each test set, and tested as the metrics are. One set, or sets too small for a
-    correlation, are pooled and tested by Fisher's z, at twice the variance if models differ.
-    """
-    samples, pairs = runs.evaluation.samples, list(zip(runs.sets, covariates.sets, strict=True))
-    tables = [_table(samples.labels, *pair) for pair in pairs]
-    sizes = np.array([len(own.rows) for own, _ in pairs])
-    if len(pairs) > 1 and np.median(sizes) >= _FEWEST_ROWS:
-        values = np.array(list(map(_partial, tables)))
-        ratio = sizes.sum() / sum(own.n_train for own, _ in pairs)
-        estimate = Estimate(values, sizes, ratio, None, values)
-        return estimate.mean, estimate.p_of_zero()
-    r = _partial(np.concatenate(tables, axis=1))
-    groups = len(np.unique(samples.groups[np.concatenate([own.rows for own, _ in pairs])]))
-    variance = (1 + (len(pairs) > 1 or runs.evaluation.scheme.kind == "loo")) / max(
-        groups - 4, 1e-9
-    )
-    return r, float(2 * stats.norm.sf(np.arctanh(min(abs(r), 1 - 1e-12)) / np.sqrt(variance)))
+_FEWEST_TO_STANDARDISE = 10
+_ROWS_FOR_A_COLUMN = 3
+_LEAST_COMPLETE_SHARE = 0.5
+_LEVEL_FOR_LINES, _LEVEL_FOR_CURVES = 0.2, 0.05
 
 
-def _table(labels: np.ndarray, own: HeldOut, baseline: HeldOut) -> np.ndarray:
-    """(Truth, score, the covariates' score) × rows × outputs."""
-    truth, scores = (
-        labels[own.rows],
-        [held.answers[..., :-1].mean(axis=0) for held in (own, baseline)],
-    )
-    columns = truth[:, None] if is_continuous(truth) else indicators(truth, scores[0].shape[1])
-    return np.array([columns, *scores], float)
+class AddedValue(NamedTuple):
+    """The partial correlation of score and target, and its two-sided p-value."""
+
+    r: float
+    p: float
 
 
-def _partial(table: np.ndarray) -> float:
-    if table.shape[1] < _FEWEST_ROWS:
-        return np.nan
-    *both, given = table - table.mean(axis=1, keepdims=True)
-    unit = given / np.maximum(np.linalg.norm(given, axis=0), 1e-300)
-    truth, score = (values - unit * np.sum(unit * values, axis=0) for values in both)
-    lengths = np.linalg.norm(truth, axis=0) * np.linalg.norm(score, axis=0)
-    return float(
-        mean_of_defined(np.sum(truth * score, axis=0) / np.where(lengths > 0, lengths, np.nan))
-    )
+@dataclass(frozen=True, eq=False)
+class ConditionalTest:
+    samples: Samples
+    table: pd.DataFrame
+    """The covariates of the rows that have a label: floats, or text for categories."""
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Those that are tested: a covariate cannot be held fixed in someone who lacks it.
+
+        A covariate that would cost over half of a class, or of everyone, is filled in instead.
+        """
+        labels = self.samples.labels
+        classes = labels if self.samples.classes else np.zeros(len(labels), int)
+        is_complete = np.ones(len(labels), bool)
+        for name in self.table.isna().sum().sort_values(kind="stable").index:
+            left = is_complete & self.table[name].notna().to_numpy()
+            if np.all(np.bincount(classes, left) >= _LEAST_COMPLETE_SHARE * np.bincount(classes)):
+                is_complete = left
+        return np.flatnonzero(is_complete)
+
+    def added_by(self, runs: Runs) -> AddedValue:
+        """Each draw of the folds is pooled and tested, and the draws are averaged."""
+        draws = itertools.groupby(runs.sets, lambda held: held.repeat)
+        found = np.array([self._partial(list(sets)) for _, sets in draws])
+        defined = found[~np.isnan(found[:, 0])]
+        if not len(defined):
+            return AddedValue(np.nan, np.nan)
+        r, variance, degrees = defined.mean(axis=0)
+        variance *= overlap(runs.sets, runs.evaluation.scheme) / len(found)
+        t = abs(np.arctanh(r)) / np.sqrt(variance)
+        return AddedValue(float(r), float(2 * stdtr(degrees, -t)))
+
+    def _partial(self, sets: Sequence[HeldOut]) -> tuple[float, float, float]:
+        """The correlation, the variance of its z, and the degrees of freedom of that variance."""
+        rows = np.concatenate([held.rows for held in sets])
+        scores = np.vstack([held.answers[..., :-1].mean(axis=0) for held in sets])
+        set_of = np.repeat(np.arange(len(sets)), [len(held.rows) for held in sets])
+        # Each fold's model has its own scale, which only a large fold shows.
+        is_large = len(rows) >= _FEWEST_TO_STANDARDISE * len(sets)
+        parts = [scores[set_of == i] for i in range(len(sets))] if is_large else [scores]
+        scores = np.vstack([_standardised(part) for part in parts])
+
+        is_tested = np.isin(rows, self.rows)
+        rows, scores, set_of = rows[is_tested], scores[is_tested], set_of[is_tested]
+        if not len(rows):
+            return np.nan, np.nan, 0
+        places = np.searchsorted(self.rows, rows)
+        left = self._target_span.residuals(self._target)[places]
+        basis = self._target_span.basis
+        is_affordable = len(rows) >= min(len(self.rows), _ROWS_FOR_A_COLUMN * basis.shape[1])
+        # A small test set cannot afford every column. The target's fit stands in for them.
+        blocks = [basis[places] if is_affordable else self._target[places] - left]
+        blocks += [linear_terms(set_of)] if is_large or sets[0].stands_alone else []
+        span = self._fitted(Span.of(len(rows), blocks), scores, places)
+        groups = self.samples.groups[rows]
+        residuals = span.residuals(left), span.residuals(scores)
+        n_groups = len(np.unique(groups))
+        degrees = max(n_groups - 1, 1) if n_groups < len(rows) else np.inf
+        return *residual_correlation(*residuals, span.degrees_left, groups), degrees
+
+    def _fitted(self, span: Span, values: np.ndarray, places: np.ndarray) -> Span:
+        """`span`, with the terms that fit `values`, which are those of some tested rows."""
+        lines = (linear_terms(covariate)[places] for covariate in self._covariates)
+        curves = (block[places] for block in curved_terms(self._covariates))
+        span = span.grown_to_fit(values, lines, _LEVEL_FOR_LINES)
+        return span.grown_to_fit(values, curves, _LEVEL_FOR_CURVES)
+
+    @cached_property
+    def _covariates(self) -> list[np.ndarray]:
+        columns = (self.table[name].iloc[self.rows] for name in self.table)
+        return [
+            column.fillna(column.mean()).fillna(0).to_numpy(float)
+            if column.dtype.kind == "f"
+            else pd.factorize(column)[0]
+            for column in columns
+        ]
+
+    @cached_property
+    def _target(self) -> np.ndarray:
+        """Tested rows × outputs."""
+        labels, n_classes = self.samples.labels[self.rows], len(self.samples.classes)
+        if not n_classes:
+            return _standardised(labels[:, None])
+        return _standardised(indicators(labels, n_classes if n_classes > 2 else 1).astype(float))
+
+    @cached_property
+    def _target_span(self) -> Span:
+        return self._fitted(Span.of(len(self.rows)), self._target, np.arange(len(self.rows)))
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """A column that varies by rounding alone becomes zero."""
+    spread = values.std(axis=0)
+    varies = spread > 1e-10 * np.abs(values).max(axis=0)
+    return (values - values.mean(axis=0)) / np.where(varies, spread, np.inf)

@@ -116,6 +116,7 @@ def _decoded(value: Any, archive: zipfile.ZipFile) -> Any:
         instance: Any = object.__new__(_named_type(value))
         vars(instance).update(_decoded(value["state"], archive))
         _check_trees(instance)
+        _migrate(instance)
         return instance
     kind, content = next(iter(value.items()))
     if kind in ("array", "scalar"):
@@ -127,6 +128,12 @@ def _decoded(value: Any, archive: zipfile.ZipFile) -> Any:
     plain: dict[str, Any] = {"tuple": tuple, "set": set, "dict": dict}
     plain |= {"sparse": _sparse, "tree": _tree, "random": _random_state}
     return plain[kind](parts)
+
+
+def _migrate(instance: Any) -> None:
+    """Format 1 fitted confounds by straight lines, which are splines without knots."""
+    if isinstance(instance, Encoding) and not hasattr(instance, "knots"):
+        instance.knots = {name: np.empty(0) for name in instance.levels}
 
 
 def _named_type(value: dict[str, Any]) -> type:

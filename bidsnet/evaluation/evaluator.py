@@ -20,7 +20,7 @@ from bidsnet.statistics.scores import Scoring
 from bidsnet.storage import Cache
 
 # Raise this when fitting or tuning changes what an unchanged pipeline predicts.
-_VERSION = 2
+_VERSION = 3
 _FOLDS_IN_A_BATCH = 20
 PREDICTIONS = Predictions()
 
@@ -40,6 +40,8 @@ class Evaluation:
     folds: Sequence[Fold]
     seed: int
     scoring: Scoring
+    table: pd.DataFrame
+    """The columns that pipelines read, for the labelled rows and then the unlabelled."""
 
     @property
     def main_metric(self) -> str:
@@ -58,8 +60,6 @@ class Evaluation:
 @dataclass(frozen=True, eq=False)
 class Evaluator(Evaluation):
     load_views: Callable[[Sequence[Pipeline]], Mapping[str, Input]]
-    table: pd.DataFrame
-    """The columns that pipelines read, for the labelled rows and then the unlabelled."""
     inputs_key: str
     """Identifies the scans behind the rows."""
     refit_inner: bool
@@ -103,6 +103,8 @@ class Evaluator(Evaluation):
     def task(self, fold: Fold, inputs: Inputs) -> FoldTask:
         """The one place where labels leave the evaluator: those of the training rows."""
         labels, groups = self.samples.labels[fold.train], self.samples.groups[fold.train]
+        if self.samples.adjusted:
+            labels = self.samples.adjusted.for_training(labels, fold.train)
         seed = derive_seed(self.seed, "fit", fold.repeat, fold.name)
         slow_models = self.cache, digest(self._fold_key(fold), self._table_key(self.table.columns))
         options = self.scoring, self.refit_inner, self.device, slow_models
@@ -163,7 +165,9 @@ class Evaluator(Evaluation):
     @cached_property
     def _shared_key(self) -> str:
         options = self.inputs_key, self.seed, self.scoring, self.refit_inner
-        return digest(__version__, _VERSION, options, self.samples.labels, self.samples.groups)
+        samples = self.samples
+        adjusted = self._table_key(list(samples.adjusted.table)) if samples.adjusted else None
+        return digest(__version__, _VERSION, options, samples.labels, samples.groups, adjusted)
 
     @cached_property
     def _unbalanced_folds(self) -> list[Fold]:

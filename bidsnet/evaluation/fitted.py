@@ -3,15 +3,14 @@
 Answers are rows × (outputs + 1): the scores, then the predicted class's number or value.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from bidsnet.evaluation.stages import Inputs, Stage
 from bidsnet.pipeline import Pipeline
 from bidsnet.statistics.scores import as_outputs, decided, scores_of
-from bidsnet.transforms.adjustment import ComBat
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +21,23 @@ class FittedPipeline:
     model: Any
     visible: np.ndarray
     """The rows that it was fitted on, with or without their labels."""
+    training_scores: np.ndarray | None = None
+    """Its scores for its own training rows, if others are to be standardised by them."""
+
+    def standardising(self, inputs: Inputs, n_labelled: int) -> Self:
+        """With scores that can be pooled with those of other folds: see `standardised`."""
+        rows, X = self.visible[:n_labelled], self.stage.output.values
+        if self.has_seen(rows):
+            answers = transduced(self.model, X)[:n_labelled]
+        else:
+            answers = answered(self.model, X[:n_labelled], side_inputs(self.pipeline, inputs, rows))
+        return replace(self, training_scores=answers[:, 0])
+
+    def finished(self, answers: np.ndarray) -> np.ndarray:
+        """Its model's answers, standardised if it does that."""
+        if self.training_scores is None:
+            return answers
+        return standardised(answers, self.training_scores)
 
     def predict(self, inputs: Inputs, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores and the predictions. Only more than two classes have a column each."""
@@ -34,15 +50,18 @@ class FittedPipeline:
     def answers(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """Rows that the model saw without their labels get what it inferred for them then."""
         if self.has_seen(rows):
-            return transduced(self.model, self.stage.output.values)[self.positions(rows)]
+            inferred = transduced(self.model, self.stage.output.values)
+            return self.finished(inferred[self.positions(rows)])
         side = side_inputs(self.pipeline, inputs, rows)
-        return answered(self.model, self.stage.apply(inputs, rows), side)
+        return self.finished(answered(self.model, self.stage.apply(inputs, rows), side))
 
-    def leaves_unharmonised(self, inputs: Inputs, rows: np.ndarray) -> bool:
-        adjustments = self.stage.sources[0].adjustments
-        return any(
-            isinstance(a, ComBat) and a.leaves_out(inputs.table.iloc[rows]) for a in adjustments
-        )
+    def left_unadjusted(self, inputs: Inputs, rows: np.ndarray) -> dict[str, int]:
+        """For each site or confound column, how many of the rows it is not taken out of."""
+        counts: dict[str, int] = {}
+        for adjustment in self.stage.sources[0].adjustments:
+            for name, count in adjustment.left_out(inputs.table.iloc[rows]).items():
+                counts[name] = min(count, counts.get(name, count))
+        return counts
 
     def has_seen(self, rows: np.ndarray) -> bool:
         return hasattr(self.model, "transduction_") and bool(np.isin(rows, self.visible).all())
@@ -51,6 +70,18 @@ class FittedPipeline:
         """Where rows that it has seen are among the visible ones."""
         order = np.argsort(self.visible)
         return order[np.searchsorted(self.visible, rows, sorter=order)]
+
+
+def standardised(answers: np.ndarray, training_scores: np.ndarray) -> np.ndarray:
+    """A continuous target's answers, with each score as a z among the model's training scores.
+
+    Leaving out a high value lowers the training mean, and so that person's prediction. Leaving
+    out someone who does not fit makes the model bolder, and so their error larger. Pooled over
+    the folds, both would push r below zero.
+    """
+    level, spread = (f(training_scores, axis=-1, keepdims=True) for f in (np.mean, np.std))
+    scores = (answers[..., 0] - level) / np.where(spread > 1e-12 * np.abs(level), spread, np.inf)
+    return np.stack([scores, answers[..., 1]], axis=-1)
 
 
 def side_inputs(pipeline: Pipeline, inputs: Inputs, rows: np.ndarray) -> dict[str, Any]:

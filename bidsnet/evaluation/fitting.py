@@ -74,7 +74,7 @@ class FoldTask:
                 candidates = pipeline.candidates()
                 scores = [self._inner_score(c) for c in candidates] if len(candidates) > 1 else [0]
                 fitted = self._fit_candidate(candidates[first_best(np.array(scores))])
-            self._latest = {pipeline.identity: Fit(fitted, said, self._seconds)}
+            self._latest = {pipeline.identity: Fit(self._poolable(fitted), said, self._seconds)}
         return self._latest[pipeline.identity]
 
     @staticmethod
@@ -93,7 +93,7 @@ class FoldTask:
             task._keep_model(pipeline, model, X)
             stage, _, visible = task.prepare(pipeline)
             fitted = FittedPipeline(pipeline, stage, model, visible)
-            task._latest = {pipeline.identity: Fit(fitted, [], seconds)}
+            task._latest = {pipeline.identity: Fit(task._poolable(fitted), [], seconds)}
 
     @cached_property
     def inner_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -111,6 +111,11 @@ class FoldTask:
             self._prepared.clear()
             self._prepared[key] = _Prepared(*self._fit_stages(pipeline, visible), visible)
         return self._prepared[key]
+
+    def _poolable(self, fitted: FittedPipeline) -> FittedPipeline:
+        if self.fold.is_pooled and is_continuous(self.labels):
+            return fitted.standardising(self.inputs, len(self.labels))
+        return fitted
 
     def _fit_stages(
         self, pipeline: Pipeline, visible: np.ndarray

@@ -26,6 +26,9 @@ class Occluded(Probe):
     """Of each view's columns."""
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        return task.fit(pipeline).finished(self._answers(task, pipeline))
+
+    def _answers(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         fitted, test = task.fit(pipeline), task.fold.test
         model = fitted.model
         # Subjects who share a graph lose the regions together, and the graph is drawn anew.

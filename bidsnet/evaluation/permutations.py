@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bidsnet.evaluation.evaluator import Evaluator, Request
-from bidsnet.evaluation.fitted import from_decisions
+from bidsnet.evaluation.evaluator import Evaluation, Evaluator, Request
+from bidsnet.evaluation.fitted import from_decisions, standardised
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
 from bidsnet.evaluation.probes import Probe
-from bidsnet.evaluation.splits import TooFewError, surplus
+from bidsnet.evaluation.splits import Fold, TooFewError, surplus
 from bidsnet.evaluation.stages import uses_labels
 from bidsnet.keys import derive_seed, digest
 from bidsnet.pipeline import Pipeline
@@ -60,6 +60,23 @@ def exchanged(
     return labels[first_rows][sources][:, member_of]
 
 
+def training_labels(evaluation: Evaluation, labellings: np.ndarray, fold: Fold) -> np.ndarray:
+    """Shuffles × the rows that a fold may train on, treated as the true labels were.
+
+    Random folds of a score are drawn to have like means. Shuffles are given those same means,
+    or their scores would spread less than the true one can, and p would be too small.
+    """
+    samples, rows = evaluation.samples, fold.unbalanced().train
+    if evaluation.scheme.kind == "kfold" and not samples.classes:
+        labellings = labellings.copy()
+        for test in (other.test for other in evaluation.folds if other.repeat == fold.repeat):
+            labellings[:, test] += samples.labels[test].mean() - labellings[:, test].mean(
+                axis=1, keepdims=True
+            )
+    labels = labellings[:, rows]
+    return samples.adjusted.for_training(labels, rows) if samples.adjusted else labels
+
+
 @dataclass(frozen=True, eq=False)
 class _Relabelled(Probe):
     """Permutations × held-out rows × answers."""
@@ -80,8 +97,11 @@ class _Relabelled(Probe):
         fitted, (stage, splits, _) = task.fit(pipeline), task.prepare(pipeline)
         labels = self.labels[:, np.isin(task.fold.unbalanced().train, task.fold.train)]
         (X, blocks), new = stage.output, stage.apply(task.inputs, task.fold.test)
-        decisions = fitted.model.decide_for_labellings(X, labels, new, splits, blocks)
-        return from_decisions(fitted.model, decisions)
+        is_standardised = fitted.training_scores is not None
+        rows = np.vstack([new, X]) if is_standardised else new
+        decisions = fitted.model.decide_for_labellings(X, labels, rows, splits, blocks)
+        answers = from_decisions(fitted.model, decisions[:, : len(new)])
+        return standardised(answers, decisions[:, len(new) :, 0]) if is_standardised else answers
 
     def _refitted(self, task: FoldTask, pipeline: Pipeline, labels: np.ndarray) -> np.ndarray:
         fold, groups = task.fold.unbalanced(), self.groups
@@ -116,14 +136,15 @@ class PermutationTest:
     def requests(self, pipeline: Pipeline) -> list[Request]:
         """By fold, then by batch of permutations. Of random clusterings, the first is used."""
         count, size = self.count(pipeline), _QUICK_AT_ONCE if is_quick(pipeline) else _SLOW_AT_ONCE
-        requests = []
+        requests, samples = [], self.evaluator.samples
         for fold in self.evaluator.folds_of(pipeline) if count else ():
             rows = fold.unbalanced().train
             for start in range(0, count, size):
-                labels = self._labellings[start : start + size, rows]
+                shuffles = self._labellings[start : start + size]
+                labels = training_labels(self.evaluator, shuffles, fold)
                 name = digest(self._key, start, len(labels))
                 number = 0 if is_quick(pipeline) else 1 + start
-                probe = _Relabelled(name, number, labels, self.evaluator.samples.groups[rows])
+                probe = _Relabelled(name, number, labels, samples.groups[rows])
                 requests.append(Request(pipeline, fold, probe))
         return requests
 
@@ -138,8 +159,8 @@ class PermutationTest:
         ):
             by_fold[request.fold].append(batch)
         runs = ((fold.repeat, fold, np.concatenate(batches)) for fold, batches in by_fold.items())
-        sets = held_out_sets(self.evaluator.scheme, runs)
-        return mean_metrics(sets, self._labellings[: self.count(pipeline)])
+        labels, evaluator = self._labellings[: self.count(pipeline)], self.evaluator
+        return mean_metrics(held_out_sets(evaluator.samples, evaluator.scheme, runs, labels))
 
     @cached_property
     def _key(self) -> str:

@@ -1,7 +1,7 @@
 """What can be asked of a pipeline in a fold. All that is asked at once shares one fit."""
 
 import hashlib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -25,7 +25,7 @@ class Probe:
 
     @cached_property
     def key(self) -> str:
-        values = [getattr(self, field.name) for field in fields(self) if field.compare]
+        values = [getattr(self, part.name) for part in fields(self) if part.compare]
         return digest(type(self).__qualname__, self.version, [_summary(v) for v in values])
 
     @property
@@ -43,6 +43,10 @@ class Outcome:
     chosen: dict[str, Any]
     """The tuned values, by STEP.PARAMETER."""
     notes: list[str]
+    inner_splits: int = 0
+    """How many splits of the training rows there were to tune on."""
+    unadjusted: dict[str, int] = field(default_factory=dict)
+    """For each site or confound column, the held-out rows that it could not be taken out of."""
 
 
 def _summary(value: Any) -> Any:
@@ -71,12 +75,8 @@ class Predictions(Probe):
         for name, step in steps:
             chosen |= {f"{name}.{p}": v for p, v in getattr(step, "best_params_", {}).items()}
             notes = notes + [f"{name}: {note}" for note in getattr(step, "notes_", ())]
-        if fitted.leaves_unharmonised(task.inputs, rows):
-            notes = [
-                *notes,
-                "held-out people of a site with under 3 training rows were not harmonised",
-            ]
-        return asdict(Outcome(answers.tolist(), chosen, sorted(set(notes))))
+        record = len(task.inner_rows), fitted.left_unadjusted(task.inputs, rows)
+        return asdict(Outcome(answers.tolist(), chosen, sorted(set(notes)), *record))
 
 
 class TrainingTime(Probe):

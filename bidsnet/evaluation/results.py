@@ -12,12 +12,14 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from bidsnet.errors import listing
-from bidsnet.evaluation.added_value import added_value
-from bidsnet.evaluation.baselines import COVARIATES
-from bidsnet.evaluation.metrics import BOUNDS, metric_names, metric_values
+from bidsnet.evaluation.added_value import AddedValue, ConditionalTest
+from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
+from bidsnet.evaluation.metrics import metric_names, metric_values, pooled, values_by_set
 from bidsnet.evaluation.permutations import permutation_p
+from bidsnet.evaluation.record import Record
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.splits import FEWEST_FOR_R, natural_order
+from bidsnet.evaluation.verdict import Verdict, judge
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.scores import indicators, mean_of_defined
 
@@ -28,8 +30,13 @@ _COMPARISON = "pipeline_a pipeline_b metric difference ci_low ci_high p_uncorrec
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """Each DataFrame is the table of that name in the analysis's folder."""
+    """Each DataFrame is the table of that name in the analysis's folder.
 
+    `verdict` has the fields of `verdict.json`.
+    """
+
+    verdict: Verdict
+    record: Record
     metrics: pd.DataFrame
     predictions: pd.DataFrame
     baselines: pd.DataFrame
@@ -69,11 +76,18 @@ def summarise(
     nulls: Sequence[np.ndarray | None],
     identities: pd.DataFrame,
     sites: Sequence[str] | None,
+    given_covariates: ConditionalTest | None = None,
 ) -> Results:
-    """`nulls` are those of `runs`, and `identities` holds the columns that name each row."""
+    """The tables and the verdict.
+
+    `baselines` end with guessing. `nulls` are those of `runs`, and `identities` holds the columns
+    that name each row.
+    """
     evaluation, everything = runs[0].evaluation, [*runs, *baselines]
     null_of = dict(zip(runs, nulls, strict=True))
-    informed = [*runs, *(own for own in baselines if own.pipeline.name == COVARIATES)]
+    informed = everything[:-1]
+    added, record = added_values(runs, given_covariates), Record.of(runs, given_covariates)
+    scope = {"within": ", ".join(record.held_fixed)} if record.held_fixed else {}
 
     def table(rows_of: Any, among: Iterable[Runs], columns: str = "") -> pd.DataFrame:
         rows = [{**own.named, **row} for own in among for row in rows_of(own)]
@@ -83,10 +97,12 @@ def summarise(
         return pd.concat([_predictions(own, identities) for own in among], ignore_index=True)
 
     return Results(
-        metrics=table(lambda own: _metrics(own, null_of.get(own)), everything),
+        verdict=judge(runs, baselines[-1], null_of, added),
+        record=record,
+        metrics=table(lambda own: _metrics(own, null_of.get(own)), everything).assign(**scope),
         predictions=predictions(runs),
         baselines=predictions(baselines),
-        comparisons=_comparisons(runs, informed[len(runs) :], evaluation.main_metric),
+        comparisons=_comparisons(runs, baselines, added),
         folds=table(_folds, runs),
         tuning=table(_tuning, runs, "repeat fold parameter value"),
         roc=table(_roc, informed if evaluation.samples.classes else ()),
@@ -97,6 +113,14 @@ def summarise(
         main_metric=evaluation.main_metric,
         chance=evaluation.chance,
     )
+
+
+def added_values(runs: Sequence[Runs], test: ConditionalTest | None) -> dict[Runs, AddedValue]:
+    """What each pipeline adds to the covariates, with Holm's correction over the pipelines."""
+    if test is None:
+        return {}
+    correlations, p_values = np.transpose([test.added_by(run) for run in runs])
+    return dict(zip(runs, map(AddedValue, correlations, holm(p_values)), strict=True))
 
 
 def answer_columns(answers: np.ndarray, classes: Sequence[str]) -> dict[str, np.ndarray]:
@@ -111,7 +135,7 @@ def answer_columns(answers: np.ndarray, classes: Sequence[str]) -> dict[str, np.
 
 def _metrics(own: Runs, null: np.ndarray | None) -> Rows:
     for column, (metric, estimate) in enumerate(own.estimates.items()):
-        low, high = np.clip(estimate.interval(), *BOUNDS[metric])
+        low, high = (np.nan, np.nan) if own.pipeline.name == CHANCE else estimate.interval()
         p = (
             np.nan
             if null is None
@@ -124,25 +148,39 @@ def _predictions(own: Runs, identities: pd.DataFrame) -> pd.DataFrame:
     samples = own.evaluation.samples
     rows = np.concatenate([fold.test for _, fold, _ in own.fits])
     sizes = [len(fold.test) for _, fold, _ in own.fits]
-    truth = samples.labels[rows]
+    truth, scored = samples.labels[rows], pooled(own.by_fit)
+    adjusted = {}
+    if samples.adjusted and samples.classes:
+        adjusted = {"weight": scored.weights}
+    elif samples.adjusted:
+        adjusted = {"adjusted_truth": scored.truth, "adjusted_predicted": scored.answers[0, :, -1]}
     return identities.iloc[rows].assign(
         **own.named,
         repeat=np.repeat([repeat for repeat, _, _ in own.fits], sizes),
         fold=np.repeat([fold.name for _, fold, _ in own.fits], sizes),
         truth=np.array(samples.classes)[truth] if samples.classes else truth,
         **answer_columns(np.vstack([o.answers for *_, o in own.fits]), samples.classes),
+        **adjusted,
     )
 
 
-def _comparisons(runs: Sequence[Runs], covariates: Sequence[Runs], metric: str) -> pd.DataFrame:
-    """Pairs that differ in one respect; then each against the covariates, corrected apart."""
-    pairs = [
+def _comparisons(
+    runs: Sequence[Runs], baselines: Sequence[Runs], added: Mapping[Runs, AddedValue]
+) -> pd.DataFrame:
+    """Three families, corrected apart: among the pipelines, and against two of the baselines."""
+    metric = runs[0].evaluation.main_metric
+
+    def against(name: str) -> list[tuple[Runs, Runs]]:
+        pairs = itertools.product(runs, (b for b in baselines if b.pipeline.name == name))
+        return [(a, b) for a, b in pairs if b.pipeline.conditions in ({}, a.pipeline.conditions)]
+
+    differing_in_one_respect = [
         (a, b)
         for a, b in itertools.combinations(runs, 2)
         if sum(a.named[key] != b.named[key] for key in a.named) == 1
     ]
     tables = []
-    for family in filter(None, (pairs, list(itertools.product(runs, covariates)))):
+    for family in filter(None, (differing_in_one_respect, against(LINEAR), against(COVARIATES))):
         rows = []
         for pair in family:
             change = pair[0].estimates[metric] - pair[1].estimates[metric]
@@ -151,36 +189,33 @@ def _comparisons(runs: Sequence[Runs], covariates: Sequence[Runs], metric: str) 
             rows.append(dict(zip(_COMPARISON.split(), values, strict=True)) | {"p": np.nan})
             for own, side in zip(pair, "ab", strict=True):
                 rows[-1] |= {f"{key}_{side}": v for key, v in own.pipeline.conditions.items()}
+            if names[1] == COVARIATES:
+                rows[-1] |= {"added_r": added[pair[0]].r, "added_p": added[pair[0]].p}
         tables.append(pd.DataFrame(rows))
         tables[-1]["p"] = holm(tables[-1]["p_uncorrected"].to_numpy(float))
-        if family[0][1] in covariates:
-            added, p = np.transpose([added_value(*pair) for pair in family])
-            tables[-1] = tables[-1].assign(added_r=added, added_p=holm(p))
     return pd.concat(
         tables or [pd.DataFrame(columns=[*_COMPARISON.split(), "p"])], ignore_index=True
     )
 
 
 def _folds(own: Runs) -> Rows:
-    samples = own.evaluation.samples
-    variance = samples.labels[np.concatenate([held.rows for held in own.sets])].var()
-    for repeat, fold, outcome in own.fits:
-        values = metric_values(samples.labels[fold.test], np.array(outcome.answers), variance)
+    for (repeat, fold, _), values in zip(own.fits, values_by_set(own.by_fit), strict=True):
         sizes = {"n_train": len(fold.train), "n_test": len(fold.test)}
-        yield {"repeat": repeat, "fold": fold.name, **sizes} | _by_metric(own, values)
+        yield {"repeat": repeat, "fold": fold.name, **sizes} | _by_metric(own, values[0])
 
 
 def _sites(own: Runs, sites: np.ndarray) -> Rows:
     """Each repeat's held-out predictions are pooled within a site."""
-    by_repeat = [list(fits) for _, fits in itertools.groupby(own.fits, lambda fit: fit[0])]
-    rows = [np.concatenate([fold.test for _, fold, _ in fits]) for fits in by_repeat]
-    answers = [np.vstack([outcome.answers for *_, outcome in fits]) for fits in by_repeat]
-    labels = own.evaluation.samples.labels
-    for site in sorted(set(sites[np.concatenate(rows)].tolist()), key=natural_order):
-        masks = [sites[held] == site for held in rows]
+    fits = zip((repeat for repeat, _, _ in own.fits), own.by_fit, strict=True)
+    repeats = [
+        pooled([held for _, held in of_repeat])
+        for _, of_repeat in itertools.groupby(fits, lambda fit: fit[0])
+    ]
+    for site in sorted(set(sites[pooled(repeats).rows].tolist()), key=natural_order):
+        masks = [sites[held.rows] == site for held in repeats]
         values = [
-            metric_values(labels[held[mask]], found[mask])
-            for held, found, mask in zip(rows, answers, masks, strict=True)
+            metric_values(held.truth[mask], held.answers[0, mask], held.weights[mask])
+            for held, mask in zip(repeats, masks, strict=True)
             if mask.any()
         ]
         means = mean_of_defined(np.where(np.isfinite(values), values, np.nan))
@@ -202,11 +237,12 @@ def _roc(own: Runs) -> Rows:
     grid = np.linspace(0, 1, 201)
     curves, sizes = [], []
     for held in own.sets:
-        members = indicators(own.evaluation.samples.labels[held.rows], held.answers.shape[-1] - 1)
+        members = indicators(held.truth, held.answers.shape[-1] - 1)
         scored = np.flatnonzero(members.any(axis=0) & ~members.all(axis=0))
         for answers, output in itertools.product(held.answers, scored):
-            curves.append(np.interp(grid, *roc_curve(members[:, output], answers[:, output])[:2]))
-            sizes.append(len(held.rows) / len(scored))
+            curve = roc_curve(members[:, output], answers[:, output], sample_weight=held.weights)
+            curves.append(np.interp(grid, *curve[:2]))
+            sizes.append(held.size / len(scored))
     mean = np.average(curves, axis=0, weights=sizes) if curves else grid * np.nan
     for false, true in zip(grid, mean, strict=True):
         yield {"false_positive_rate": false, "true_positive_rate": true}

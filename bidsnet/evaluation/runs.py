@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from bidsnet.evaluation.estimates import Estimate, estimates
 from bidsnet.evaluation.evaluator import Evaluation, Evaluator
-from bidsnet.evaluation.metrics import Estimate, HeldOut, estimates, held_out_sets
+from bidsnet.evaluation.metrics import Fit, HeldOut, held_out_folds, held_out_sets
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.splits import Fold
 from bidsnet.pipeline import Pipeline
@@ -27,8 +28,12 @@ class Runs:
 
     @cached_property
     def sets(self) -> list[HeldOut]:
-        answers = ((repeat, fold, np.array(o.answers)) for repeat, fold, o in self.fits)
-        return held_out_sets(self.evaluation.scheme, answers)
+        return held_out_sets(self.evaluation.samples, self.evaluation.scheme, self._answers)
+
+    @cached_property
+    def by_fit(self) -> list[HeldOut]:
+        """In the order of `fits`."""
+        return held_out_folds(self.evaluation.samples, self.evaluation.scheme, self._answers)
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
@@ -38,6 +43,10 @@ class Runs:
     def point_estimates(self) -> dict[str, Estimate]:
         """Without the bootstrap."""
         return self._estimates(None)
+
+    @cached_property
+    def _answers(self) -> list[Fit]:
+        return [(repeat, fold, np.array(outcome.answers)) for repeat, fold, outcome in self.fits]
 
     def _estimates(self, seed: int | None) -> dict[str, Estimate]:
         return estimates(self.sets, self.evaluation.samples, self.evaluation.scheme, seed)

@@ -17,7 +17,8 @@ from bidsnet.evaluation.probes import Probe
 from bidsnet.pipeline import Pipeline, parse_pipeline
 from bidsnet.registry import registry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added `guess`, and splines for confounds. Version 1 is still read."""
 _ABOUT = "about.json"
 _ZIP = b"PK"
 
@@ -62,6 +63,8 @@ class About(BaseModel):
     seed: int
     signatures: list[str]
     """Sorted one-way digests of the training scans, by which `predict` knows them again."""
+    guess: float | None = None
+    """The training mean, or the number of the commonest class."""
 
 
 class Packed(Probe):
@@ -114,9 +117,9 @@ class SavedModel:
 def _about(content: bytes) -> About:
     with opened(content) as archive:
         stored = json.loads(archive.read(_ABOUT))
-        if stored["format_version"] != FORMAT_VERSION:
+        if stored["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise DataError(
                 f"It has format version {stored['format_version']}, and this bidsnet reads "
-                f"{FORMAT_VERSION}. Upgrade bidsnet."
+                f"up to {FORMAT_VERSION}. Upgrade bidsnet."
             )
         return About.model_validate(stored)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train_test_split
 
 from bidsnet.errors import DataError, UsageError, counted_in, listing, suggest
+from bidsnet.evaluation.adjusted_target import AdjustedTarget
 from bidsnet.keys import derive_seed
 from bidsnet.statistics.scores import is_continuous
 
@@ -39,6 +40,7 @@ class TooFewError(DataError):
 @dataclass(frozen=True)
 class Scheme:
     kind: str
+    """One of `--cv`'s, or `external` for a saved model on another dataset."""
     folds: int | None = None
     test_share: float = 0.5
     validation_share: float = 0.0
@@ -82,6 +84,12 @@ class Samples:
     """Each row's text in the column that the scheme names."""
     unlabelled_groups: tuple[str, ...] = ()
     """Of the rows without a label, which follow the others."""
+    people: np.ndarray | None = None
+    """Equal for the rows of one person, or of one scan. None if each row is another person."""
+    adjusted: AdjustedTarget | None = None
+    """Where sites or confounds are taken out of the features."""
+    may_part_families: bool = False
+    """Whether a column that fixes the folds may put relatives into different ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +104,8 @@ class Fold:
     """Rows that leave-one-out drops from `train`, to even out the class counts."""
     unlabelled: tuple[int, ...] = ()
     """Rows without a label that a model may learn from: no held-out row is of their group."""
+    is_pooled: bool = False
+    """Whether its scores are compared with those of other folds, as under leave-one-out."""
 
     def unbalanced(self) -> Self:
         train = np.union1d(self.train, np.array(self.omitted, int))
@@ -110,8 +120,10 @@ def outer_folds(scheme: Scheme, samples: Samples, repeats: int, seed: int) -> li
             folds.append(_fixed_split(scheme, samples, repeat))
             continue
         tests = _test_sets(scheme, samples, repeat_seed)
-        rows = np.arange(len(samples.labels))
-        drawn = [Fold(repeat, name, np.delete(rows, test), test) for name, test in tests.items()]
+        drawn = [
+            Fold(repeat, name, _unrelated_to(test, samples), test, is_pooled=scheme.kind == "loo")
+            for name, test in tests.items()
+        ]
         if scheme.validation_share:
             drawn = [_with_validation(drawn[0], scheme, samples, repeat_seed)]
         is_thinned = scheme.kind == "loo" and samples.classes
@@ -140,6 +152,13 @@ def inner_folds(
         raise TooFewError("No inner split has every class to train on. More people are needed.")
     enough = np.searchsorted(np.cumsum([len(test) for _, test in usable]), ENOUGH_TO_TUNE_ON)
     return usable[: enough + 1]
+
+
+def _unrelated_to(test: np.ndarray, samples: Samples) -> np.ndarray:
+    """The rows that may train a model of `test`: neither those rows, nor their relatives."""
+    if not (samples.may_part_families and samples.column is not None):
+        return np.delete(np.arange(len(samples.labels)), test)
+    return np.flatnonzero(~np.isin(samples.groups, samples.groups[test]))
 
 
 def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndarray]:
@@ -242,15 +261,17 @@ def _fixed_split(scheme: Scheme, samples: Samples, repeat: int) -> Fold:
             f"--cv split:{scheme.column} needs the values train, test and optionally validation, "
             f"but the column holds {listing(np.unique(column))}."
         )
-    train = np.flatnonzero(roles != "test")
+    test = np.flatnonzero(roles == "test")
+    train = _unrelated_to(test, samples)
     validation = np.flatnonzero(roles[train] == "validation") if "validation" in roles else None
-    return Fold(repeat, "test", train, np.flatnonzero(roles == "test"), validation)
+    return Fold(repeat, "test", train, test, validation)
 
 
 def _unsplit_column(scheme: Scheme, samples: Samples) -> np.ndarray:
     assert samples.column is not None
     first: dict[str, str] = {}
-    for group, value in zip(samples.groups.tolist(), samples.column.tolist(), strict=True):
+    whole = samples.people if samples.may_part_families else samples.groups
+    for group, value in zip(np.asarray(whole).tolist(), samples.column.tolist(), strict=True):
         if first.setdefault(group, value) != value:
             raise DataError(
                 f"{group} has to stay together, but has both {first[group]} and {value} in the "

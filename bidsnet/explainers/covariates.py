@@ -36,6 +36,7 @@ _REGRESSION = COLUMNS | {
 class Demographics(Explainer):
     """Each covariate by class, with a test of the difference."""
 
+    methods_text = "The classes' covariates were compared by Welch's t-test or the chi-square test."
     uses_covariates: ClassVar[bool] = True
 
     def explain(self, context: Context) -> list[Finding]:
@@ -59,6 +60,10 @@ class Demographics(Explainer):
 class CoefficientsOnCovariates(HyperExplainer):
     """Mean HCCs regressed on the covariates and on scan length."""
 
+    methods_text = (
+        "Mean clustering coefficients were regressed on the covariates that varied, with "
+        "false-discovery correction."
+    )
     uses_covariates: ClassVar[bool] = True
 
     def explain(self, context: Context) -> list[Finding]:

@@ -35,6 +35,10 @@ _COLUMNS = COLUMNS | {
 class GroupDifferences(Explainer):
     """Features that differ between the classes, with corrected p, on a brain."""
 
+    methods_text = (
+        "Each feature was compared between the classes in the whole cohort by an exact "
+        "Kolmogorov-Smirnov test, without covariates, at a false-discovery rate of {q}."
+    )
     needs: ClassVar[str] = "a pipeline whose features are computed per scan"
 
     q: Rate = 0.05

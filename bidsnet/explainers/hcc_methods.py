@@ -43,6 +43,11 @@ class _Comparison(HyperExplainer):
 class Agreement(_Comparison):
     """Agreement of regional HCCs between methods, as adjusted R²."""
 
+    methods_text = (
+        "The hyper-network methods were compared by the adjusted R² of their regional clustering "
+        "coefficients."
+    )
+
     def explain(self, context: Context) -> list[Finding]:
         values = coefficients(context)
         reference, *others = values
@@ -82,6 +87,10 @@ class Agreement(_Comparison):
 class MeanCoefficients(_Comparison):
     """Mean HCCs compared between methods within each class, by permutation with FDR."""
 
+    methods_text = (
+        "Mean clustering coefficients were compared between the methods by {permutations} sign "
+        "flips, with false-discovery correction."
+    )
     permutations: Annotated[int, Field(ge=100, le=1_000_000)] = 10_000
     random_state: int = 0
 

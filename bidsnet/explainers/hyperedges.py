@@ -30,6 +30,8 @@ _COLUMNS = COLUMNS | {
 class EdgeDegrees(HyperExplainer):
     """The distribution of hyper-edge sizes, by method and class."""
 
+    methods_text = "The sizes of the hyper-edges were described in each class."
+
     def explain(self, context: Context) -> list[Finding]:
         rows, means = [], []
         for method in hyper_methods(context):
@@ -51,6 +53,10 @@ class EdgeDegrees(HyperExplainer):
 class AverageHyperedges(HyperExplainer):
     """Each class's average hyper-edge of the regions that differ, on a brain."""
 
+    methods_text = (
+        "Each class's average hyper-edge at level {level} was found for the regions that differed "
+        "most between the classes."
+    )
     q: Rate = 0.05
     level: Annotated[float, Field(gt=0, le=1)] = 0.3
 

@@ -15,7 +15,7 @@ from bidsnet.statistics.scores import mean_of_defined
 _COLUMNS = {
     "mean": "The held-out score, as in metrics.tsv.",
     "sd": "Its standard deviation over the splits.",
-    "p": "Of the corrected paired t-test against the last pipeline, with Holm's correction.",
+    "p": "Of the paired difference from the last pipeline, with Holm's correction.",
     "seconds": "The model's mean training time in one split, with its tuning. It varies between "
     "runs, and is n/a for a model that an earlier run trained without timing it.",
     "epochs": "For a neural model, the mean epoch that was kept.",
@@ -25,6 +25,10 @@ _COLUMNS = {
 @dataclass
 class ModelTable(ModelExplainer):
     """Each pipeline's score, its test against the last pipeline, and its training time."""
+
+    methods_text = (
+        "Each pipeline was compared with the last one on the same splits, and its training timed."
+    )
 
     def probe(self, context: Context, pipeline: Pipeline) -> Probe:
         return TrainingTime()

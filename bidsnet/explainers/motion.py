@@ -36,6 +36,9 @@ _COLUMNS = {
 class MotionAndEdges(Explainer):
     """QC-FC: each Pearson edge's correlation with mean motion, and its dependence on distance."""
 
+    methods_text = (
+        "Each Pearson correlation was correlated with mean head motion across people (QC-FC)."
+    )
     targets: ClassVar = "any"
     is_default = True
     uses_motion = True

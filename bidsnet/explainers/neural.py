@@ -113,7 +113,7 @@ class Curves(Embedding):
     """A neural model's training and validation loss and accuracy, by epoch."""
 
     first_fold_only = False
-    methods_text = ""
+    methods_text = "The neural models' training and validation losses were recorded by epoch."
 
     def probe(self, context: Context, pipeline: Pipeline) -> Probe:
         return _History()
@@ -149,6 +149,7 @@ class Curves(Embedding):
 class EdgeWeights(ModelExplainer):
     """The distribution of the population graph's edge weights, under each similarity."""
 
+    methods_text = "The population graph's edge weights were described in the first split."
     needs = "a pipeline with gcn"
     first_fold_only = True
 

@@ -102,7 +102,7 @@ class Occlusion(ModelExplainer):
             _networks(context.atlas),
         )
         runs = ((fold.repeat, fold, answers) for fold, answers in self.probed(context, pipeline))
-        scores = mean_metrics(held_out_sets(evaluator.scheme, runs), evaluator.samples.labels)
+        scores = mean_metrics(held_out_sets(evaluator.samples, evaluator.scheme, runs))
         scores = scores[:, metric_names(evaluator.samples).index(evaluator.main_metric)]
         single, own, random = np.split(
             scores[0] - scores[1:], [len(names), len(names) + len(networks)]

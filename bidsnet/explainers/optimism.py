@@ -33,6 +33,10 @@ _COLUMNS = {
 class Optimism(Explainer):
     """The score when selection sees all subjects, beside the honest one, and both on shuffles."""
 
+    methods_text = (
+        "To measure the leak, features were also selected on all people before cross-validation, "
+        "under the true labels and {shuffles} shuffles; those scores are no performance."
+    )
     needs: ClassVar[str] = "a pipeline with a transform that uses labels, such as ks"
     explains_models: ClassVar[bool] = True
 

@@ -5,17 +5,23 @@ a feature carries what the score does.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import ndtr
 
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Probe
 from bidsnet.explainers.contract import Context, Finding, ModelExplainer
 from bidsnet.figures.importance import patterns_figure
 from bidsnet.pipeline import Pipeline
+from bidsnet.statistics.linear import association_z
+from bidsnet.statistics.multiple import benjamini_hochberg
+from bidsnet.statistics.scores import indicators, is_continuous
 
+_LEVEL = 0.05
 _COLUMNS = {
     "class": "Of more than two classes, the one whose score it is.",
     "view": "The view's number in the pipeline, with its builder and features.",
@@ -28,30 +34,41 @@ _COLUMNS = {
     "pattern": "The covariance of the feature with the standardised score in the training fold, as "
     "a mean over the folds. Positive: higher with the positive class, or with the target.",
     "sd": "Its standard deviation over the folds.",
-    "stability": "The share of folds in which it has the mean's sign. Folds share most of their "
-    "people, so even noise is fairly stable.",
+    "p_fdr": "Whether the feature itself goes with the target in the pattern's direction: the "
+    "p-value of that in the training people, after Benjamini-Hochberg correction over the view. "
+    "It is 1 where the feature goes the other way.",
+    "supported": "How many of those features have a p_fdr under 0.05.",
     "strength": "The root mean square of the features' patterns.",
 }
 
 
 class _Pattern(Probe):
-    """Outputs × the columns of all views."""
+    """(The pattern, z against the target) × outputs × the columns of all views."""
+
+    version: ClassVar[int] = 2
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         fitted = task.fit(pipeline)
         scores = fitted.stage.output.values @ np.atleast_2d(fitted.model.coef_).T
         scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
         views = [source.output.values for source in fitted.stage.sources]
-        return np.hstack([scores.T.astype(X.dtype) @ X for X in views]) / len(scores)
+        patterns = np.hstack([scores.T.astype(X.dtype) @ X for X in views]) / len(scores)
+        labels = task.labels
+        targets = labels[:, None] if is_continuous(labels) else indicators(labels, scores.shape[1])
+        z = np.hstack([association_z(X[: len(labels)], targets, task.groups) for X in views])
+        return np.array([patterns, z])
 
 
 @dataclass
 class Patterns(ModelExplainer):
-    """Haufe patterns of linear models by edge, region and network pair, with their stability."""
+    """Haufe patterns of linear models by edge, region and network pair, with their support."""
 
     needs = "a pipeline with a linear model, such as ridge or logistic"
     is_default = True
-    methods_text = "Linear models were interpreted through their activation patterns [@haufe2014]."
+    methods_text = (
+        "Linear models were interpreted through their activation patterns [@haufe2014], and each "
+        "feature was tested against the target with false-discovery correction."
+    )
 
     def applies_to(self, pipeline: Pipeline) -> bool:
         return pipeline.model.is_linear
@@ -72,11 +89,12 @@ class Patterns(ModelExplainer):
         )
         caption = (
             "Each feature's covariance with the model's score (its activation pattern), averaged "
-            f"over the training folds. Orange is higher {higher}, and blue is lower. A pattern "
-            "says what the model responds to, and is worth reading only if the model beats chance "
-            "and the covariates. Stability is the share of folds that agree on the sign. A "
-            "region paired with itself is the diagonal of tangent features: how much of its "
-            "signal the other regions do not share."
+            f"over the training folds. A positive pattern is higher {higher}. The bars give "
+            "each region's strength, which has no direction. A model of noise has a pattern too, "
+            "so the corrected p says whether the feature itself goes with the target, without "
+            f"regard to the covariates: {(edges['p_fdr'] < _LEVEL).sum():,} of {len(edges):,} do "
+            "at 0.05. A region paired with itself is the diagonal of tangent features: how much "
+            "of its signal the other regions do not share."
         )
         top = pd.concat([own[:10] for own, _, _ in found]).drop(
             columns=["region", "other_region", "sd"]
@@ -100,12 +118,16 @@ class Patterns(ModelExplainer):
 
     def _tables(self, context: Context, pipeline: Pipeline) -> list[list[pd.DataFrame]]:
         """Features, regions and network pairs, for each output and view."""
-        patterns = np.array([values for _, values in self.probed(context, pipeline)])
+        patterns, z = np.stack([values for _, values in self.probed(context, pipeline)], axis=1)
+        z = z.mean(axis=0) * np.sign(patterns.mean(axis=0))
+        p_values = np.where(z > 0, 2 * ndtr(-np.abs(z)), 1.0)
         views, tables = context.columns(pipeline), []
         ends = np.cumsum([len(columns.names) for columns in views])[:-1]
         for output, of_output in enumerate(patterns.swapaxes(0, 1)):
-            by_view = zip(pipeline.views, views, np.split(of_output, ends, axis=1), strict=True)
-            for number, (view, columns, by_fold) in enumerate(by_view, 1):
+            parts = np.split(of_output, ends, axis=1), np.split(p_values[output], ends)
+            by_view = zip(pipeline.views, views, *parts, strict=True)
+            for number, (view, columns, by_fold, p) in enumerate(by_view, 1):
+                p_fdr = benjamini_hochberg(p)
                 named = {"pipeline": pipeline.name}
                 named |= {"class": context.classes[output]} if patterns.shape[1] > 1 else {}
                 named["view"] = f"{number}: {view.builder.name}+{view.features.name}"
@@ -114,11 +136,11 @@ class Patterns(ModelExplainer):
                 features = {"feature": columns.names, "region": names[first]}
                 features["other_region"] = np.where(first == last, None, names[last])
                 each = [
-                    pd.DataFrame(features | _summary(by_fold)).sort_values(
+                    pd.DataFrame(features | _summary(by_fold) | {"p_fdr": p_fdr}).sort_values(
                         "pattern", key=lambda v: -v.abs(), kind="stable"
                     ),
-                    _by_region(by_fold, first, last, names),
-                    _by_network(by_fold, first, last, context.atlas.networks),
+                    _by_region(by_fold, p_fdr, first, last, names),
+                    _by_network(by_fold, p_fdr, first, last, context.atlas.networks),
                 ]
                 tables.append([t.assign(**named)[[*named, *t.columns]] for t in each])
         return tables
@@ -127,12 +149,11 @@ class Patterns(ModelExplainer):
 def _summary(by_fold: np.ndarray) -> dict[str, np.ndarray]:
     mean = by_fold.mean(axis=0)
     spread = by_fold.std(axis=0, ddof=1) if len(by_fold) > 1 else mean * np.nan
-    agreeing = np.mean(by_fold * mean > 0, axis=0) if len(by_fold) > 1 else spread
-    return {"pattern": mean, "sd": spread, "stability": agreeing}
+    return {"pattern": mean, "sd": spread}
 
 
 def _grouped(
-    by_fold: np.ndarray, groups: np.ndarray, columns: np.ndarray
+    by_fold: np.ndarray, p_fdr: np.ndarray, groups: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """The groups that have columns, and a row for each."""
     present, group_of, counts = np.unique(groups, return_inverse=True, return_counts=True)
@@ -141,28 +162,33 @@ def _grouped(
     )
     strength = np.sqrt(means @ by_fold.mean(axis=0) ** 2)
     summary = {"features": counts, **_summary((means @ by_fold.T).T), "strength": strength}
+    summary["supported"] = np.bincount(group_of, p_fdr[columns] < _LEVEL).astype(int)
     return present, pd.DataFrame(summary)
 
 
 def _by_region(
-    by_fold: np.ndarray, first: np.ndarray, last: np.ndarray, names: np.ndarray
+    by_fold: np.ndarray, p_fdr: np.ndarray, first: np.ndarray, last: np.ndarray, names: np.ndarray
 ) -> pd.DataFrame:
     pairs = np.flatnonzero(first != last)
     regions, table = _grouped(
-        by_fold, np.r_[first, last[pairs]], np.r_[np.arange(len(first)), pairs]
+        by_fold, p_fdr, np.r_[first, last[pairs]], np.r_[np.arange(len(first)), pairs]
     )
     table.insert(0, "region", names[regions])
     return table.sort_values("strength", ascending=False, kind="stable")
 
 
 def _by_network(
-    by_fold: np.ndarray, first: np.ndarray, last: np.ndarray, networks: tuple[str, ...] | None
+    by_fold: np.ndarray,
+    p_fdr: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    networks: tuple[str, ...] | None,
 ) -> pd.DataFrame:
     if not networks:
         return pd.DataFrame()
     codes, names = pd.factorize(np.array(networks, object))
     low, high = np.sort([codes[first], codes[last]], axis=0)
-    pairs, table = _grouped(by_fold, low * len(names) + high, np.arange(len(first)))
+    pairs, table = _grouped(by_fold, p_fdr, low * len(names) + high, np.arange(len(first)))
     table.insert(0, "network", names[pairs // len(names)])
     table.insert(1, "other_network", names[pairs % len(names)])
     return table

@@ -24,6 +24,10 @@ _COLUMNS = COLUMNS | {
 class ReliefWeights(HyperExplainer):
     """Relief weights, by method, of the regions that only one of two methods finds."""
 
+    methods_text = (
+        "Relief weights were computed in the whole cohort for the regions that differed most "
+        "between the classes."
+    )
     q: Rate = 0.05
     neighbours: PositiveInt = 1
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bidsnet.figures.regions import add_legend, glass_brain
-from bidsnet.figures.style import COLOURS, DIVERGING, METRIC_NAMES, heatmap, shortened, styled
+from bidsnet.figures.style import COLOURS, DIVERGING, GREY, METRIC_NAMES, heatmap, shortened, styled
 from bidsnet.signals.atlas import Atlas
 
 _MOST_BARS, _MOST_EDGES, _MOST_ROWS = 15, 40, 12
@@ -61,13 +61,12 @@ def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, high
         else:
             axes = row.subplot_mosaic(grid)
         top = regions[:_MOST_BARS]
-        colours = [COLOURS[int(value > 0)] for value in top["pattern"]]
         _bars(
             axes["regions"],
             list(map(shortened, top["region"])),
             top["strength"],
             "Pattern strength (root mean square)",
-            colours,
+            GREY,
         )
         for direction in brains:
             place = glass_brain(axes[direction], atlas, direction)
@@ -90,7 +89,8 @@ def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, high
             heatmap(axes["networks"], half, "Mean pattern", cmap=DIVERGING, vmin=-limit, vmax=limit)
             axes["networks"].tick_params(labelsize=7)
             axes["networks"].tick_params("x", rotation=90)
-    add_legend(figure, [f"lower {higher}", f"higher {higher}"], COLOURS[:2])
+    if atlas.coordinates or has_networks:
+        add_legend(figure, [f"lower {higher}", f"higher {higher}"], COLOURS[:2])
     return figure
 
 
@@ -108,9 +108,9 @@ def _rows(tables: Sequence[pd.DataFrame], height: float) -> tuple[Figure, list[F
 
 
 def _bars(
-    axes: Axes, names: Sequence[str], values: pd.Series, label: str, colours: object = COLOURS[0]
+    axes: Axes, names: Sequence[str], values: pd.Series, label: str, colour: str = COLOURS[0]
 ) -> None:
-    axes.barh(range(len(names)), values, color=colours)
+    axes.barh(range(len(names)), values, color=colour)
     axes.set_yticks(range(len(names)), names, fontsize=7)
     axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=label)
     axes.tick_params("y", length=0)

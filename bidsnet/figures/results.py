@@ -48,7 +48,7 @@ def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
     figure = Figure(figsize=(7.5, 0.9 + 0.12 * len(rows) + 0.17 * lines))
     axes = figure.subplots()
     for y, row in enumerate(rows.itertuples()):
-        shade = GREY if row.pipeline == "covariates" else COLOURS[0]
+        shade = GREY if row.pipeline in ("covariates", "linear-baseline") else COLOURS[0]
         axes.plot([row.ci_low, row.ci_high], [y, y], "-", color=shade, linewidth=2)
         axes.plot(row.mean, y, "o", color=shade, markersize=7, clip_on=False)
         value = "n/a" if np.isnan(row.mean) else f"{row.mean:.3f}"
@@ -58,7 +58,8 @@ def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
     axes.set_yticks(range(len(rows)), labels)
     lowest = np.nanmin([chance - 0.08, *(rows["ci_low"] - 0.02)])
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(lowest, 1))
-    axes.set_xlabel(f"Held-out {METRIC_NAMES[metric]}, with its 95% interval")
+    within = f" at equal {shortened(rows['within'].iloc[0])}" if "within" in rows else ""
+    axes.set_xlabel(f"Held-out {METRIC_NAMES[metric]}{within}, with its 95% interval")
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
     return figure
@@ -113,6 +114,9 @@ def confusion_figure(confusion: pd.DataFrame) -> Figure:
 @styled()
 def predictions_figure(predictions: pd.DataFrame) -> Figure:
     first = predictions["repeat"] == 1 if "repeat" in predictions else ~predictions["in_training"]
+    if "adjusted_truth" in predictions:
+        scored = predictions["adjusted_truth"], predictions["adjusted_predicted"]
+        predictions = predictions.assign(truth=scored[0], predicted=scored[1])
     clouds = list(_by_pipeline(predictions[first].dropna(subset="truth")))
     figure, grid = panels(len(clouds), 3, 3.3, 3.3, sharex=True, sharey=True)
     for axes, (label, rows) in zip(grid, clouds, strict=True):

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#888888"
 DIVERGING = LinearSegmentedColormap.from_list("bidsnet", [COLOURS[0], "white", COLOURS[1]])
+_BASELINE_LABELS = {"covariates": "covariates alone", "linear-baseline": "linear baseline"}
 METRIC_NAMES = {
     "auc": "AUC",
     "accuracy": "accuracy",
@@ -64,7 +65,7 @@ def shortened(text: str, most: int = 34) -> str:
 
 def labels_of(table: pd.DataFrame, side: str = "") -> list[str]:
     """Each row's pipeline, with its task and atlas where several are compared."""
-    names = table[f"pipeline{side}"].replace("covariates", "covariates alone")
+    names = table[f"pipeline{side}"].replace(_BASELINE_LABELS)
     conditions = table[[key + side for key in ("task", "atlas") if key + side in table]].to_numpy()
     told = (", ".join(value for value in row if isinstance(value, str)) for row in conditions)
     return [f"{name} ({own})" if own else name for name, own in zip(names, told, strict=True)]

@@ -1,17 +1,23 @@
-"""What a report says of an analysis beside its tables."""
+"""The record of who and what an analysis took in. `evaluation.record` has that of its folds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from bidsnet.errors import counted_in
 from bidsnet.evaluation.saved import Acquisition
-from bidsnet.evaluation.splits import Scheme
 from bidsnet.evaluation.targets import Classes
 from bidsnet.pipeline import Pipeline
 from bidsnet.registry import StepInfo
+
+
+class Volumes(NamedTuple):
+    """Over the runs of one task and atlas that were analysed."""
+
+    kept: int
+    discarded: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,23 +27,38 @@ class Overview:
     class_sizes: Mapping[str, int]
     n_people: int
     n_rows: int
+    n_found: int
+    """Everyone in the tables or on disk."""
+    n_unlabelled: int
+    n_with_sessions: int
+    """People with more than one session."""
+    excluded_people: Mapping[str, int]
+    excluded_runs: Mapping[str, int]
+    """Of people who were analysed. Both are by cause."""
+    motion_limits: Sequence[str]
+    """The cause that each limit on head motion would give, whether or not it excluded a run."""
+    family_column: str | None
+    parted_column: str | None
+    """One that is named like a family, and that was not kept together."""
+    families: Sequence[Sequence[str]]
+    """Those of two people or more."""
+    copies: Sequence[Sequence[str]]
     acquisitions: Sequence[Acquisition]
+    volumes: Sequence[Volumes]
     pipelines: Sequence[Pipeline]
-    scheme: Scheme | None
-    """None where a saved model is validated on another dataset."""
-    n_folds: int
     settings: Mapping[str, Any]
     is_simulated: bool
-    has_sessions: bool
-    """Whether anyone has more than one."""
     versions: Mapping[str, str]
     quality: pd.DataFrame
     """A row for each measure of the scans' quality."""
     site: str | None = None
     covariates: Sequence[str] = ()
     explainers: Sequence[tuple[StepInfo, Mapping[str, Any]]] = ()
-    cautions: Sequence[str] = field(default_factory=list)
+    """Those that gave a finding."""
+    cautions: Sequence[str] = ()
     """Those that the tables do not show."""
+    knows_training_guess: bool = True
+    """False for a saved model that does not hold its training mean or commonest class."""
 
     @property
     def who(self) -> str:
@@ -54,29 +75,11 @@ class Overview:
     def tasks(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (own.task for own in self.acquisitions))))
 
-    @property
-    def splitting(self) -> str:
-        scheme, repeats = self.scheme, self.settings.get("repeats", 1)
-        if scheme is None:
-            return "a saved model was applied, unchanged, to another dataset"
-        text = {
-            "kfold": f"{self.n_folds // repeats} stratified folds were held out in turn",
-            "loo": "each person or family was held out in turn",
-            "holdout": f"a stratified random {100 * scheme.test_share:g}% were held out",
-            "by": (
-                f"each of the {self.n_folds // repeats} values of {scheme.column} was held out in "
-                "turn"
-            ),
-            "split": f"the column {scheme.column} fixed the test set",
-        }[scheme.kind]
-        if scheme.validation_share:
-            text += f" and {100 * scheme.validation_share:g}% were set aside for validation"
-        return text + (f", {repeats} times over" if repeats > 1 else "")
-
-    @property
-    def is_bootstrapped(self) -> bool:
-        return self.scheme is None or self.scheme.kind in ("loo", "split") or self.n_folds == 1
-
 
 def in_words(items: Sequence[str]) -> str:
     return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    """A number with its noun, as in 1 run and 2 runs."""
+    return f"{count:,} {one if count == 1 else several or one + 's'}"

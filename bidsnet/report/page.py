@@ -10,9 +10,10 @@ import tomli_w
 from bidsnet.evaluation.results import Results
 from bidsnet.figures.style import METRIC_NAMES, labels_of
 from bidsnet.report import templates
-from bidsnet.report.methods import plain
+from bidsnet.report.markdown import plain
+from bidsnet.report.methods_of_evaluation import interval_method
 from bidsnet.report.overview import Overview
-from bidsnet.report.wording import cautions, verdict
+from bidsnet.report.wording import guess, scope, splitting
 
 _P_VALUES = ("p", "p_fdr", "added_p")
 
@@ -36,8 +37,10 @@ def render_report(
         overview=overview,
         results=results,
         cohort=cohort,
-        verdict=verdict(overview, results),
-        cautions=cautions(overview, results),
+        splitting=splitting(overview, results.record),
+        scope=scope(overview, results.record),
+        guess=guess(overview),
+        interval_method=interval_method(overview, results.record),
         findings=[finding for finding in results.findings.values() if finding.title],
         figures=figures,
         methods=plain(methods),

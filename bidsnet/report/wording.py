@@ -1,187 +1,208 @@
-"""The answer in plain words, and the cautions that this run's own data call for."""
+"""The verdict in plain words. Nothing is decided here: `evaluation.verdict` has done that."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm
 
-from bidsnet.errors import counted_in
-from bidsnet.evaluation.baselines import BASELINES, COVARIATES
+from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
+from bidsnet.evaluation.record import Record
 from bidsnet.evaluation.results import Results
-from bidsnet.figures.style import METRIC_NAMES, labels_of
-from bidsnet.report.overview import Overview, in_words
-
-LEVEL = 0.05
-_FEW_PEOPLE, _FEW_IN_CLASS, _WIDE_INTERVAL = 100, 20, 0.2
-_LOW_NULL = 0.03
+from bidsnet.figures.style import METRIC_NAMES
+from bidsnet.report.cautions import cautions, p_text
+from bidsnet.report.overview import Overview, counted, in_words
 
 
-def verdict(overview: Overview, results: Results) -> list[str]:
-    """A headline, then the sentences that bear it out."""
-    metric, table = results.main_metric, results.metrics
-    rows = table.assign(label=labels_of(table))[table["metric"] == metric]
-    scored = rows[~rows["pipeline"].isin(BASELINES)].dropna(subset="mean")
-    if scored.empty:
-        return [f"No fold gives a {METRIC_NAMES[metric]}; the cautions say why."]
-    best = scored.loc[scored["mean"].idxmax()]
-    which = (
-        f"The highest of the {len(scored)} pipelines, {best['label']},"
-        if len(scored) > 1
-        else f"The pipeline {best['label']}"
+def worded(overview: Overview, results: Results) -> Results:
+    """The results, with the headline, evidence and cautions of their verdict filled in."""
+    verdict = replace(
+        results.verdict,
+        headline=_headline(overview, results),
+        evidence=list(_evidence(overview, results)),
+        cautions=cautions(overview, results),
     )
-    score = (
-        f"{which} has a held-out {METRIC_NAMES[metric]} of {_with_interval(best)}; guessing gives "
-        f"{results.chance:.2f}."
-    )
-    beats_chance, evidence = _against_chance(overview, results, best, len(scored))
-    headline = (
-        f"Connectivity predicts {overview.target} better than chance"
-        if beats_chance
-        else f"These data do not show that {overview.target} can be predicted from connectivity"
-    )
-    sentences = [" ".join([score, *evidence])]
-    against = results.comparisons[results.comparisons["pipeline_b"] == COVARIATES]
-    if len(against):
-        own = against.iloc[labels_of(against, "_a").index(best["label"])]
-        baseline = rows[rows["pipeline"] == COVARIATES].iloc[0]
-        adds, said = _against_covariates(overview, results, baseline, own, beats_chance)
-        sentences.append(said)
-        if beats_chance and adds is not None:
-            headline += (
-                ", and adds to the covariates"
-                if adds
-                else ", but is not shown to add to the covariates"
-            )
-    elif overview.scheme:
-        sentences.append("No covariates were used, so there is no covariates-only model to beat.")
-    return [f"{headline}.", *sentences]
+    return replace(results, verdict=verdict)
 
 
-def _against_chance(
-    overview: Overview, results: Results, best: Any, tried: int
-) -> tuple[bool, list[str]]:
-    """The highest of several is high by luck, so p or the interval gets Bonferroni's factor."""
-    widening = norm.isf(LEVEL / 2 / tried) / norm.isf(LEVEL / 2)
-    clears = best["mean"] - widening * (best["mean"] - best["ci_low"]) > results.chance
-    if np.isnan(best["p"]):
-        is_close = best["ci_low"] > results.chance and not clears
-        return clears, [f"As the highest of {tried}, it does not clear that by enough."] * bool(
-            is_close
+def splitting(overview: Overview, record: Record) -> str:
+    """Who was held out, as a clause."""
+    scheme = record.scheme
+    unit = "person" if overview.n_rows == overview.n_people else "session"
+    held_out = counted(record.n_held_out, unit, "people" if unit == "person" else "")
+    is_grouped = bool(overview.families or overview.copies)
+    text = {
+        "kfold": f"{record.n_folds} stratified folds were held out in turn",
+        "loo": f"each {'person or group of them' if is_grouped else 'person'} was held out in turn",
+        "holdout": f"a stratified random sample of {held_out} was held out",
+        "by": f"each of the {record.n_folds} values of {scheme.column} was held out in turn",
+        "split": f"the column {scheme.column} fixed a test set of {held_out}",
+        "external": "a saved model was applied, unchanged, to another dataset",
+    }[scheme.kind]
+    if record.n_validation:
+        text += f" and {record.n_validation} more were set aside for validation"
+    return text + (f", {record.n_repeats} times over" if record.n_repeats > 1 else "")
+
+
+def scope(overview: Overview, record: Record) -> str:
+    """Sentences on the differences that count in no metric; empty if all count."""
+    sentences = []
+    if record.within:
+        sentences.append(
+            f"Every metric was computed within each held-out {record.within}, and then averaged."
         )
-    table = results.permutations
-    null = table[results.main_metric][np.array(labels_of(table)) == best["label"]].mean()
-    within = f" within each {overview.site}" if overview.site else ""
-    corrected = min(best["p"] * tried, 1)
-    said = f"Labels shuffled{within} give {null:.2f} on average, and p {p_text(best['p'])}"
-    said += f"; allowing for {tried} pipelines, p {p_text(corrected)}." if tried > 1 else "."
-    # Shuffles that score below guessing are easier to beat than guessing is.
-    return corrected < LEVEL and (clears or null > results.chance - _LOW_NULL), [said]
+    if record.adjusted_for and overview.class_sizes:
+        sentences.append(
+            f"For every metric, people were weighted so that the classes were alike in "
+            f"{in_words(record.adjusted_for)}."
+        )
+    elif record.adjusted_for:
+        sentences.append(
+            f"Models were trained and scored on how {overview.target} varies "
+            f"{_held_fixed(overview, record)}."
+        )
+    return " ".join(sentences)
 
 
-def _against_covariates(
-    overview: Overview, results: Results, baseline: Any, own: Any, beats_chance: bool
-) -> tuple[bool | None, str]:
-    """Whether connectivity adds to them; None if they have nothing to add to."""
-    said = (
-        f"The covariates alone ({in_words(overview.covariates)}) reach {_with_interval(baseline)}"
+def _held_fixed(overview: Overview, record: Record) -> str:
+    others = [name for name in record.adjusted_for if name != overview.site]
+    parts = ["within sites"] if overview.site in record.adjusted_for else []
+    return " and ".join([*parts, f"with {in_words(others)} held fixed"] if others else parts)
+
+
+def _headline(overview: Overview, results: Results) -> str:
+    verdict, record, target = results.verdict, results.record, overview.target
+    if verdict.obstacle == "undefined":
+        return f"No fold gives a {METRIC_NAMES[verdict.metric]}; the cautions say why."
+    if verdict.obstacle in ("error", "threshold"):
+        said = "values are too far off" if verdict.obstacle == "error" else "classes are lopsided"
+        return (
+            f"The model fails to predict {target} here: it ranks people in the right order, but "
+            f"its predicted {said}."
+        )
+    fixed = f" {_held_fixed(overview, record)}" if record.adjusted_for else ""
+    if not verdict.beats_chance:
+        return f"These data do not show that {target} can be predicted from connectivity{fixed}."
+    claim = f"{target} better than chance{fixed}"
+    if record.within and record.within == overview.site and record.resamples_people:
+        claim += f" at these {record.n_folds} sites"
+    if verdict.adds_to_covariates is None:
+        return f"Connectivity predicts {claim}."
+    if verdict.adds_to_covariates:
+        return f"Connectivity predicts {claim}, and adds to the covariates."
+    return f"The scans predict {claim}, but connectivity is not shown to add to the covariates."
+
+
+def _evidence(overview: Overview, results: Results) -> Iterator[str]:
+    verdict, record = results.verdict, results.record
+    if verdict.obstacle == "undefined":
+        return
+    told = ", ".join(verdict.conditions.values())
+    label = f"{verdict.pipeline} ({told})" if told else verdict.pipeline
+    which = f"The pipeline {label}"
+    if verdict.pipelines_tried > 1:
+        which = f"The highest of the {verdict.pipelines_tried} pipelines, {label},"
+    score = _with_interval(_row(results, verdict.pipeline, verdict.metric))
+    yield (
+        f"{which} has a held-out {METRIC_NAMES[verdict.metric]} of {score}; guessing gives "
+        f"{verdict.chance:.2f}."
     )
-    if baseline["mean"] <= results.chance:
-        return None, f"{said}, which is no better than guessing."
-    adds = bool(own["added_r"] > 0 and own["added_p"] < LEVEL)
-    if adds and not beats_chance:
-        return False, f"{said}."
-    finding = "adds to them" if adds else "adds nothing to them that this analysis can show"
-    numbers = f"partial r = {own['added_r']:.2f}, corrected p {p_text(own['added_p'])}"
-    return adds, f"{said}. Connectivity {finding} ({numbers})."
+    yield from filter(None, [scope(overview, record)])
+    if record.within and record.resamples_people:
+        yield (
+            f"The interval comes from the people within these {record.n_folds} values of "
+            f"{record.within}, and does not speak of a new one."
+        )
+    yield from _against_luck(overview, results)
+    yield from _errors(overview, results)
+    yield from _against_covariates(overview, results)
+    if (linear := _row(results, LINEAR, verdict.metric)) is not None:
+        yield f"A plain linear model, ridge on Pearson edges, reaches {_with_interval(linear)}."
 
 
-def cautions(overview: Overview, results: Results) -> list[str]:
-    notes = results.notes.assign(label=labels_of(results.notes))
-    counted = [
-        f"{note if ': ' in note else note[:1].upper() + note[1:]}. That happened "
-        + "; ".join(f"in {row.folds} of {row.of} fits of {row.label}" for row in rows.itertuples())
-        + "."
-        for note, rows in notes.groupby("note", sort=False)
-    ]
-    found = *_of_size(overview, results), *_of_covariates(overview, results), *_of_design(overview)
-    raised = [text for finding in results.findings.values() for text in finding.cautions]
-    return [*overview.cautions, *found, *raised, *counted]
+def _against_luck(overview: Overview, results: Results) -> Iterator[str]:
+    verdict = results.verdict
+    tried = verdict.pipelines_tried
+    if verdict.obstacle == "selection":
+        yield f"As the highest of {tried}, it does not clear chance by enough."
+    if not np.isnan(verdict.permutation_p):
+        within = f" within each {overview.site}" if overview.site else ""
+        allowing = f", allowing for {tried} pipelines" if tried > 1 else ""
+        yield (
+            f"Labels shuffled{within} give {verdict.permutation_mean:.2f} on average, and p "
+            f"{p_text(verdict.permutation_p)}{allowing}."
+        )
+    if verdict.obstacle == "columns":
+        columns = next(p.columns for p in overview.pipelines if p.name == verdict.pipeline)
+        yield (
+            f"That score could come from {in_words(columns)}, which the pipeline reads: given "
+            "those values, it is not shown to go with the target."
+        )
 
 
-def p_text(p: float) -> str:
-    return "is not defined" if np.isnan(p) else "< 0.001" if p < 0.001 else f"= {p:.3f}"
+def _errors(overview: Overview, results: Results) -> Iterator[str]:
+    verdict, is_external = results.verdict, results.record.scheme.kind == "external"
+
+    def mean(metric: str, pipeline: str = verdict.pipeline) -> float:
+        return _row(results, pipeline, metric)["mean"]
+
+    if overview.class_sizes:
+        if is_external:
+            yield (
+                f"Its balanced accuracy is {mean('balanced_accuracy'):.2f}, with a sensitivity of "
+                f"{mean('sensitivity'):.2f} and a specificity of {mean('specificity'):.2f}."
+            )
+        return
+    yield (
+        f"Its R² is {mean('r2'):z.2f}, and its mean absolute error is {mean('mae'):.3g}; guessing "
+        f"{guess(overview)} gives {mean('mae', CHANCE):.3g}."
+    )
+    if is_external or verdict.obstacle == "error":
+        direction = "high" if verdict.bias > 0 else "low"
+        yield f"On average its predictions are {abs(verdict.bias):.3g} too {direction}."
+
+
+def guess(overview: Overview) -> str:
+    """What the row `chance` predicts."""
+    what = "commonest class" if overview.class_sizes else "mean"
+    return f"the training {what}" if overview.knows_training_guess else f"this dataset's own {what}"
+
+
+def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
+    verdict, record = results.verdict, results.record
+    if verdict.adds_to_covariates is None:
+        if record.scheme.kind != "external":
+            yield "No covariates were used, so there is no covariates-only model to beat."
+        return
+    names = in_words(overview.covariates)
+    if (baseline := _row(results, COVARIATES, verdict.metric)) is None:
+        yield f"The covariates are {names}."
+    else:
+        yield f"The covariates alone ({names}) reach {_with_interval(baseline)}."
+    if not verdict.beats_chance:
+        return
+    if np.isnan(verdict.added_r):
+        yield "With them held fixed, too little variation is left to test what connectivity adds."
+        return
+    finding = "adds to them"
+    if not verdict.adds_to_covariates:
+        finding = "adds nothing to them that this analysis can show"
+    corrected = "corrected " if verdict.pipelines_tried > 1 else ""
+    numbers = f"partial r = {verdict.added_r:z.2f}, {corrected}p {p_text(verdict.added_p)}"
+    if record.n_tested < overview.n_rows:
+        numbers += f", leaving out the {overview.n_rows - record.n_tested} who lack a covariate"
+    yield f"Connectivity {finding} ({numbers})."
+
+
+def _row(results: Results, pipeline: str, metric: str) -> Any:
+    """Of `metrics.tsv`, with the verdict's task and atlas where the pipeline has any."""
+    table = results.metrics
+    rows = table[(table["pipeline"] == pipeline) & (table["metric"] == metric)]
+    for key, value in results.verdict.conditions.items():
+        rows = rows[(rows[key] == value) | rows[key].isna()]
+    return rows.iloc[0] if len(rows) else None
 
 
 def _with_interval(row: Any) -> str:
-    interval = f" (95% interval {row['ci_low']:.3f} to {row['ci_high']:.3f})"
-    return f"{row['mean']:.3f}" + ("" if np.isnan(row["ci_low"]) else interval)
-
-
-def _of_size(overview: Overview, results: Results) -> Iterator[str]:
-    table = results.metrics[~results.metrics["pipeline"].isin(BASELINES)]
-    rows = table[table["metric"] == results.main_metric]
-    width = (rows["ci_high"] - rows["ci_low"]).max()
-    smallest = min(overview.class_sizes.items(), key=lambda pair: pair[1], default=("", np.inf))
-    if overview.n_people < _FEW_PEOPLE or smallest[1] < _FEW_IN_CLASS or width > _WIDE_INTERVAL:
-        few = (
-            f"{overview.n_people} people"
-            if smallest[1] >= _FEW_IN_CLASS
-            else counted_in(int(smallest[1]), smallest[0])
-        )
-        wide = f" An interval here is up to {width:.2f} wide." if width > _WIDE_INTERVAL else ""
-        yield (
-            f"There are too few people for a precise score: with {few}, it can move far by chance, "
-            f"and its interval is itself uncertain.{wide}"
-        )
-
-
-def _of_covariates(overview: Overview, results: Results) -> Iterator[str]:
-    adjusted = overview.pipelines[0]
-    for check in results.checks.itertuples():
-        if check.p < LEVEL:
-            said = (
-                f"The target is tied to {check.covariate} ({check.measure} = "
-                f"{check.effect:.2f}, p {p_text(check.p)})"
-            )
-            if check.covariate in (*adjusted.confounds, adjusted.harmonize):
-                yield f"{said}. It was taken out of the features, and some true signal with it."
-                continue
-            remedy = f"`--confounds {check.covariate}`"
-            if check.role == "site":
-                is_left_out = overview.scheme and overview.scheme.column == check.covariate
-                remedy = (
-                    "the scores within each site"
-                    if is_left_out
-                    else f"`--harmonize`, or `--cv by:{check.covariate}`"
-                )
-            yield f"{said}, so a model may have learnt that instead. Compare with {remedy}."
-
-
-def _of_design(overview: Overview) -> Iterator[str]:
-    def named(wanted: Any) -> str:
-        return in_words(list(dict.fromkeys(p.name for p in overview.pipelines if wanted(p))))
-
-    if overview.scheme and (names := named(lambda p: p.candidates()[0].is_transductive)):
-        yield (
-            f"Transductive: {names}. The graph and every step before it saw the held-out people's "
-            "features, though never their labels. A new person may be predicted less well."
-        )
-    if names := named(lambda p: p.candidates()[0].phenotypes):
-        columns = dict.fromkeys(c for p in overview.pipelines for c in p.candidates()[0].phenotypes)
-        yield (
-            f"The graph of {names} also uses {in_words(list(columns))}, so its score is not that "
-            "of connectivity alone."
-        )
-    is_loo = overview.scheme and overview.scheme.kind == "loo"
-    tilt = "Leaving one person out tilts each training set against that person's"
-    if is_loo and not overview.class_sizes:
-        yield (
-            f"{tilt} value, which pushes r below zero where there is little signal. Prefer "
-            "`--cv kfold`."
-        )
-    elif is_loo and (names := named(lambda p: not p.balance_loo)):
-        yield (
-            f"{tilt} class. Where there is little signal, that can push a score below chance. As "
-            f"in the hyper-network paper, it is not corrected for {names}."
-        )
+    interval = f" (95% interval {row['ci_low']:z.3f} to {row['ci_high']:z.3f})"
+    return f"{row['mean']:z.3f}" + ("" if np.isnan(row["ci_low"]) else interval)

@@ -7,10 +7,17 @@ import numpy as np
 
 from bidsnet.errors import UnusableScanError
 from bidsnet.networks import MIN_VOLUMES
+from bidsnet.signals.extraction import MIN_COVERAGE
 
 _HEAD_RADIUS_MM = 50
 _HIGH_MEAN_FD = 0.5
 _FEW_VOLUMES = 50
+_MEASURES = {
+    "mean_fd": ("--max-mean-fd", "head motion"),
+    "volumes_kept": ("--min-volumes", "the number of volumes"),
+    "dof": ("--min-dof", "the degrees of freedom"),
+    "coverage": ("--min-coverage", "the regions' coverage"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,32 +25,58 @@ class Limits:
     max_mean_fd: float | None = None
     min_volumes: int = 16
     min_dof: int = 15
+    min_coverage: float = MIN_COVERAGE
+    """It excludes regions, and not runs."""
+
+    @property
+    def motion_cause(self) -> str:
+        return f"a mean framewise displacement over {self.max_mean_fd:g} mm"
+
+    @property
+    def unknown_causes(self) -> dict[str, tuple[str, str]]:
+        """For each measure whose limit is stricter than the default: its flag, and the cause."""
+        stricter = {
+            "mean_fd": self.max_mean_fd is not None,
+            "volumes_kept": self.min_volumes > Limits.min_volumes,
+            "dof": self.min_dof > Limits.min_dof,
+            "coverage": self.min_coverage > Limits.min_coverage,
+        }
+        return {
+            measure: (flag, f"no record of {words}")
+            for measure, (flag, words) in _MEASURES.items()
+            if stricter[measure]
+        }
 
     def check(self, quality: Mapping[str, float]) -> None:
-        """A measure that the scan's files do not give excludes nothing."""
+        """A run that cannot be held to a limit which the user has set does not pass it."""
         volumes, dof = quality.get("volumes_kept", np.inf), quality.get("dof", np.inf)
         mean_fd = quality.get("mean_fd", 0)
-        if not volumes:
-            raise UnusableScanError("It has no volumes to use; any that it had are censored.")
-        if volumes < (needed := max(self.min_volumes, MIN_VOLUMES)):
+        needed = max(self.min_volumes, MIN_VOLUMES)
+        if volumes < needed:
             raise UnusableScanError(
                 f"It has {volumes} volumes to use, and {needed} are needed (--min-volumes)."
+                if volumes
+                else "It has no volumes to use; any that it had are censored.",
+                f"fewer than {needed} usable volumes",
             )
         if dof < (needed := max(self.min_dof, MIN_VOLUMES - 1)):
             raise UnusableScanError(
                 f"Denoising leaves {dof} degrees of freedom in its {volumes} usable volumes, and "
-                f"{needed} are needed (--min-dof). Fewer regressors or a wider band leave more."
+                f"{needed} are needed (--min-dof). Fewer regressors or a wider band leave more.",
+                f"fewer than {needed} degrees of freedom after denoising",
             )
         if self.max_mean_fd is not None and mean_fd > self.max_mean_fd:
             raise UnusableScanError(
                 f"Its mean framewise displacement is {mean_fd:.3f} mm, which is over "
-                f"{self.max_mean_fd:g} (--max-mean-fd)."
+                f"{self.max_mean_fd:g} (--max-mean-fd).",
+                self.motion_cause,
             )
+        for measure, (flag, cause) in self.unknown_causes.items():
+            if measure not in quality:
+                raise UnusableScanError(f"It has {cause} to apply {flag} to.", cause)
 
     def doubts(self, quality: Mapping[str, float]) -> Iterator[str]:
         """What is worth a warning about a run that passes."""
-        if self.max_mean_fd is not None and "mean_fd" not in quality:
-            yield "no motion is on record to apply --max-mean-fd to"
         if self.max_mean_fd is None and quality.get("mean_fd", 0) > _HIGH_MEAN_FD:
             yield f"mean FD is over {_HIGH_MEAN_FD} mm (see --max-mean-fd)"
         if quality.get("volumes_kept", np.inf) < _FEW_VOLUMES:
@@ -65,5 +98,11 @@ def check_excursion(motion: np.ndarray, millimetres: float, degrees: float) -> N
     ):
         if 0 < limit < reached:
             raise UnusableScanError(
-                f"The head {verb} by {reached:.2f}{unit}, and the denoising allows {limit:g}{unit}."
+                f"The head {verb} by {reached:.2f}{unit}, and the denoising allows "
+                f"{limit:g}{unit}.",
+                excursion_cause(limit, unit),
             )
+
+
+def excursion_cause(limit: float, unit: str) -> str:
+    return f"a head {'rotation' if unit == '°' else 'translation'} over {limit:g}{unit}"

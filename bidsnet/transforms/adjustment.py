@@ -3,23 +3,34 @@
 `table` is a pandas DataFrame with a row for each row of X: floats, or text for categories.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from bidsnet.statistics.splines import spline_basis, spline_knots
+
 FEWEST_IN_SITE = 3
+_MOST_KNOTS, _ROWS_FOR_A_KNOT = 6, 8
 _TOLERANCE = 1e-8
 
 
 class Encoding:
-    """Table columns as numbers. A missing value or an unseen category gets the training mean."""
+    """Table columns as numbers: splines of a number, and an indicator of each category.
+
+    A missing value or an unseen category gets the training mean.
+    """
+
+    knots: Mapping[str, np.ndarray]
 
     def __init__(self, columns: Sequence[str], table: Any) -> None:
         self.levels = {
             name: None if table[name].dtype.kind == "f" else sorted(set(_texts(table[name])) - {""})
             for name in columns
         }
+        numbers = [name for name, levels in self.levels.items() if levels is None]
+        count = np.clip(len(table) // (_ROWS_FOR_A_KNOT * max(len(numbers), 1)), 2, _MOST_KNOTS)
+        self.knots = {name: spline_knots(table[name].to_numpy(float), count) for name in numbers}
         values = self._with_gaps(table)
         self.means = np.nansum(values, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
 
@@ -39,7 +50,7 @@ class Encoding:
         blocks = []
         for name, levels in self.levels.items():
             if levels is None:
-                blocks.append(table[name].to_numpy(float)[:, None])
+                blocks.append(spline_basis(table[name].to_numpy(float), self.knots[name]))
             else:
                 matches = _texts(table[name])[:, None] == np.array(levels or [""])
                 blocks.append(np.where(matches.any(axis=1, keepdims=True), matches, np.nan))
@@ -58,6 +69,15 @@ class ConfoundRegression:
 
     def adjusted(self, X: np.ndarray, table: Any) -> np.ndarray:
         return X - self.encoding.centred(table) @ self.slopes
+
+    def left_out(self, table: Any) -> dict[str, int]:
+        """For each confound, how many rows are not adjusted for it."""
+        return {
+            name: int(
+                np.sum(table[name].isna() if levels is None else ~_among(table[name], levels))
+            )
+            for name, levels in self.encoding.levels.items()
+        }
 
 
 class ComBat:
@@ -94,8 +114,10 @@ class ComBat:
             result[sites == site] = X[sites == site] * scale + shift
         return result
 
-    def leaves_out(self, table: Any) -> bool:
-        return not np.isin(_texts(table[self.column]), self.sites).all()
+    def left_out(self, table: Any) -> dict[str, int]:
+        """How many rows are not harmonised, by the name of the column."""
+        sites = self.sites if len(self.sites) > 1 else []
+        return {self.column: int(np.sum(~_among(table[self.column], sites)))}
 
 
 def _posterior(means: np.ndarray, variances: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -115,6 +137,10 @@ def _posterior(means: np.ndarray, variances: np.ndarray, n: int) -> tuple[np.nda
         if np.abs(variance / earlier - 1).max() < _TOLERANCE:
             break
     return location, variance
+
+
+def _among(column: Any, levels: Sequence[str]) -> np.ndarray:
+    return np.isin(_texts(column), levels)
 
 
 def _texts(column: Any) -> np.ndarray:

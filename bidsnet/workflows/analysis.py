@@ -7,9 +7,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from bidsnet.errors import DataError, UsageError
-from bidsnet.evaluation.baselines import BASELINES, covariates_pipeline
+from bidsnet.evaluation.added_value import ConditionalTest
+from bidsnet.evaluation.adjusted_target import AdjustedTarget
+from bidsnet.evaluation.baselines import BASELINES, covariates_pipeline, linear_pipeline
 from bidsnet.evaluation.evaluator import Evaluator
 from bidsnet.evaluation.permutations import PermutationTest
 from bidsnet.evaluation.splits import Fold, Samples, Scheme, outer_folds
@@ -22,6 +25,7 @@ from bidsnet.storage import Cache
 from bidsnet.workflows.cohort import Cohort
 from bidsnet.workflows.eligibility import requiring
 from bidsnet.workflows.features import FeatureStore
+from bidsnet.workflows.relatives import Copies, Relatives
 from bidsnet.workflows.scans import Builders
 from bidsnet.workflows.variables import Variables
 
@@ -36,6 +40,8 @@ class Analysis:
     """The pipelines as they were given, before tasks and atlases multiply them."""
     settings: Settings
     workers: Workers
+    copies: Copies = ()
+    """They are known only once the scans have been read."""
 
     def checked(self) -> Self:
         """Refuse what cannot work, before any work; exclude those whom the scheme cannot place."""
@@ -69,11 +75,16 @@ class Analysis:
     @cached_property
     def pipelines(self) -> list[Pipeline]:
         """For each task and atlas or, under --fuse, on all of them."""
-        parts, adjusted = self.cohort.parts, self.adjusted
-        if self.settings.fuse:
-            return [pipeline.on_parts(range(len(parts)), {}) for pipeline in adjusted]
-        conditions = map(self.cohort.conditions, parts)
-        return [p.on_parts([i], own) for i, own in enumerate(conditions) for p in adjusted]
+        return self._on_parts(self.adjusted)
+
+    @cached_property
+    def linear_baselines(self) -> list[Pipeline]:
+        """One for each task and atlas, unless a pipeline has a linear model already."""
+        if any(pipeline.model.is_linear for pipeline in self.specified):
+            return []
+        like = self.adjusted[0]
+        linear = replace(linear_pipeline(), confounds=like.confounds, harmonize=like.harmonize)
+        return self._on_parts([linear])
 
     @property
     def builders(self) -> Builders:
@@ -90,7 +101,8 @@ class Analysis:
 
     @cached_property
     def usual(self) -> dict[str, str]:
-        return self.variables.usual(is_strict=False, is_quiet=not self.cohort.statuses)
+        in_tables = self.variables.usual(is_strict=False, is_quiet=not self.cohort.statuses)
+        return in_tables | self.variables.of_the_scans()
 
     @cached_property
     def site(self) -> str | None:
@@ -105,16 +117,26 @@ class Analysis:
 
     @cached_property
     def covariates(self) -> list[str]:
-        """Of the covariates-only model, which also gets any column that a pipeline's model does."""
-        usual = [name for role, name in self.usual.items() if role != "education"]
-        in_graphs = [n for p in self.specified for c in p.candidates() for n in c.phenotypes]
+        """Of the covariates-only model, which also gets every column that a pipeline reads."""
+        usual = self.variables.default_covariates(self.usual)
+        read = [name for pipeline in self.adjusted for name in pipeline.columns]
         names = self.named_covariates if self.settings.covariates else usual
-        return list(dict.fromkeys([*names, *map(self.variables.name_of, in_graphs)]))
+        return list(dict.fromkeys([*names, *map(self.variables.name_of, read)]))
 
     @cached_property
     def covariates_only(self) -> list[Pipeline]:
-        is_continuous = not self.cohort.classes.names
-        return [covariates_pipeline(self.covariates, is_continuous)] if self.covariates else []
+        columns, is_continuous = list(self._covariate_table), not self.cohort.classes.names
+        return [covariates_pipeline(columns, is_continuous)] if columns else []
+
+    @cached_property
+    def conditional_test(self) -> ConditionalTest | None:
+        """Of what a pipeline adds to the covariates."""
+        table = self._covariate_table[: len(self.cohort.labels)]
+        return ConditionalTest(self.samples, table) if self.covariates else None
+
+    @cached_property
+    def relatives(self) -> Relatives:
+        return Relatives(self.cohort, self.copies)
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -122,18 +144,20 @@ class Analysis:
 
     @cached_property
     def samples(self) -> Samples:
-        groups, count = [person for person, _ in self.cohort.units], len(self.cohort.labels)
-        if family := self.settings.keep_together:  # someone without a family is a family of one
-            pairs = zip(groups, self.variables.texts(family), strict=True)
-            named = {person: name for person, name in pairs if name}
-            groups = [f"{family} {named[p]}" if p in named else p for p in groups]
-        column = self.scheme.column
+        relatives, count, column = self.relatives, len(self.cohort.labels), None
+        if self.scheme.column:
+            values = self.variables.texts(self.scheme.column)[:count].tolist()
+            column = np.array(relatives.with_copies_alike(values), str)
+        taken_out = self.variables.table(self.adjusted[0].adjusted_for)[:count]
         return Samples(
             self.cohort.labels,
-            np.array(groups[:count]),
+            relatives.groups[:count],
             self.cohort.classes.names,
-            np.array(self.variables.texts(column)[:count], str) if column else None,
-            tuple(groups[count:]),
+            column,
+            tuple(relatives.groups[count:].tolist()),
+            relatives.people[:count],
+            AdjustedTarget(taken_out) if taken_out.shape[1] else None,
+            may_part_families=self.settings.keep_together == "auto",
         )
 
     @cached_property
@@ -158,7 +182,8 @@ class Analysis:
     @cached_property
     def evaluator(self) -> Evaluator:
         cohort, settings = self.cohort, self.settings
-        columns = [name for p in (*self.pipelines, *self.covariates_only) for name in p.columns]
+        read = self.variables.table([name for p in self.pipelines for name in p.columns])
+        covariates = self._covariate_table
         rows = zip(cohort.parts, cohort.rows_by_part, strict=True)
         return Evaluator(
             self.samples,
@@ -166,8 +191,8 @@ class Analysis:
             self.folds,
             settings.seed,
             "roc_auc" if settings.tune_by == "auc" else "accuracy",
+            covariates.join(read.drop(columns=covariates.columns, errors="ignore")),
             self.features.load,
-            self.variables.table(list(dict.fromkeys(columns))),
             digest([[part.key_of(row) for row in own] for part, own in rows]),
             settings.refit_inner,
             self.workers,
@@ -189,6 +214,17 @@ class Analysis:
         scheme = scheme or self.scheme
         folds = self.folds_for(samples, scheme)
         return replace(self.evaluator, samples=samples, scheme=scheme, folds=folds)
+
+    @cached_property
+    def _covariate_table(self) -> pd.DataFrame:
+        return self.variables.covariate_table(self.covariates)
+
+    def _on_parts(self, pipelines: list[Pipeline]) -> list[Pipeline]:
+        parts = self.cohort.parts
+        if self.settings.fuse:
+            return [pipeline.on_parts(range(len(parts)), {}) for pipeline in pipelines]
+        conditions = map(self.cohort.conditions, parts)
+        return [p.on_parts([i], own) for i, own in enumerate(conditions) for p in pipelines]
 
     def _check_steps(self, pipeline: Pipeline) -> None:
         if pipeline.name in BASELINES:

@@ -1,11 +1,11 @@
 """Who is analysed, with what label and scans, and why everyone else is not."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,15 @@ from bidsnet.workflows.scans import ScanStatus, ScanStore
 
 Unit = tuple[str, str | None]
 """What one prediction is about: a person and, under --sessions separate, a session."""
+
+
+class Reason(NamedTuple):
+    """Why a scan is left out."""
+
+    cause: str
+    """Words that follow "excluded for", alike for everyone who is left out in this way."""
+    text: str
+    """What `cohort.tsv` says of this one."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,8 @@ class Cohort:
     target: str = ""
     classes: Classes = field(default_factory=Classes)
     label_of: Mapping[Unit, float] = field(default_factory=dict)
+    causes: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """By participant and run, the cause of each exclusion. The run is empty if there is none."""
 
     def __repr__(self) -> str:
         people = {person for person, _ in self.units}
@@ -130,6 +141,13 @@ class Cohort:
         rows = [(person, person in included, self.remarks.get(person)) for person in self.everyone]
         return pd.DataFrame(rows, columns=["participant_id", "included", "reason"])
 
+    def count_exclusions(self) -> tuple[Counter[str], Counter[str]]:
+        """By cause: the people who are excluded, and the runs that the others have lost."""
+        included = {person for person, _ in self.units}
+        last = {person: cause for (person, _), cause in self.causes.items()}
+        people = Counter(cause for person, cause in last.items() if person not in included)
+        return people, Counter(c for (person, _), c in self.causes.items() if person in included)
+
     @property
     def identities(self) -> pd.DataFrame:
         """The columns that name each row."""
@@ -147,28 +165,29 @@ class Cohort:
     def by_person(self) -> Self:
         """A row for each person with a label, unless labels differ between sessions."""
         labelled = {(person, None): label for (person, _), label in self.label_of.items()}
-        cohort = self.without(dict.fromkeys(self.units[len(self.labels) :], "no label"))
+        cohort = self.without(dict.fromkeys(self.units[len(self.labels) :], _NO_LABEL))
         if any(labelled[person, None] != label for (person, _), label in self.label_of.items()):
             return cohort
         settings = self.settings.model_copy(update={"sessions": "average"})
         return replace(cohort, settings=settings, label_of=labelled)  # type: ignore[arg-type]
 
-    def without(self, reasons: Mapping[Unit, str]) -> Self:
+    def without(self, reasons: Mapping[Unit, Reason]) -> Self:
         faults = [
             {s.path: reasons[u] for s in part.scans if (u := self.unit_of(s)) in reasons}
             for part in self.parts
         ]
         return self.without_scans(faults) if reasons else self
 
-    def without_scans(self, faults: Sequence[Mapping[Path, str]]) -> Self:
+    def without_scans(self, faults: Sequence[Mapping[Path, Reason]]) -> Self:
         """`faults` are by part. A unit that is left without a scan in any part goes from all."""
         said: dict[str, dict[str, None]] = defaultdict(dict)
-        usable = []
+        usable, causes = [], dict(self.causes)
         for part, own in zip(self.parts, faults, strict=True):
             usable.append([scan for scan in part.scans if scan.path not in own])
             for scan in (scan for scan in part.scans if scan.path in own):
                 session = self.unit_of(scan)[1]
-                said[scan.participant][f"{session}: " * bool(session) + own[scan.path]] = None
+                causes[scan.participant, scan.source], text = own[scan.path]
+                said[scan.participant][f"{session}: {text}" if session else text] = None
         whole = set.intersection(*({self.unit_of(scan) for scan in scans} for scans in usable))
         people = {person for person, _ in whole}
         remarks = dict(self.remarks)
@@ -182,7 +201,7 @@ class Cohort:
             replace(part, scans=[scan for scan in scans if self.unit_of(scan) in whole])
             for part, scans in zip(self.parts, usable, strict=True)
         ]
-        return replace(self, parts=parts, remarks=remarks)
+        return replace(self, parts=parts, remarks=remarks, causes=causes)
 
     def _rows(self, part: Part) -> list[Row]:
         visits: dict[Unit, dict[str | None, list[Scan]]] = defaultdict(lambda: defaultdict(list))
@@ -191,4 +210,5 @@ class Cohort:
         return [Row(*unit, list(visits[unit].values())) for unit in self.units]
 
 
+_NO_LABEL = Reason("no label", "no label")
 _PARTLY = "some scans are not used: "

@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsnet.bids.participants import value_key
 from bidsnet.bids.phenotypes import read_phenotypes
 from bidsnet.conditions import parse_where
-from bidsnet.contracts import MOST_CLASSES
-from bidsnet.errors import DataError, UsageError, listing
-from bidsnet.evaluation.targets import Classes, extreme_classes, known_classes, resolve_classes
+from bidsnet.errors import UsageError, listing
 from bidsnet.parallel import Workers
 from bidsnet.settings import Settings
-from bidsnet.workflows.cohort import Cohort, Part, Unit
+from bidsnet.workflows.cohort import Cohort, Part, Reason, Unit
+from bidsnet.workflows.labels import labelled
 from bidsnet.workflows.scans import Builders
 from bidsnet.workflows.sources import Sources, describe_input
 from bidsnet.workflows.variables import Variables
@@ -68,79 +66,17 @@ def scanned_cohort(sources: Sources, parts: Sequence[Part]) -> Cohort:
         for person in everyone
         if person not in scanned
     }
-    cohort = Cohort(settings, parts, tables, everyone, remarks, target)
-    lacking: dict[Unit, str] = {}
+    causes = {
+        (person, ""): "no matching scan" if person in requested else "not being asked for"
+        for person in remarks
+    }
+    cohort = Cohort(settings, parts, tables, everyone, remarks, target, causes=causes)
+    lacking: dict[Unit, Reason] = {}
     for part in parts:
         what = " and ".join(f"the {key} {value}" for key, value in cohort.conditions(part).items())
         absent = set(cohort.units) - set(map(cohort.unit_of, part.scans))
-        lacking |= dict.fromkeys(absent, f"no scan of {what}")
+        lacking |= dict.fromkeys(absent, Reason(f"no scan of {what}", f"no scan of {what}"))
     return _where(cohort.without(lacking), on_quality=False)
-
-
-def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
-    """Give each row its label. `known` are the classes of a model that is being validated."""
-    settings, column = cohort.settings, cohort.phenotypes.column(cohort.target)
-    listed, table = cohort.phenotypes.listed(cohort.target)
-    texts = {u: t for u, t in zip(cohort.units, column.texts(cohort.subjects), strict=True) if t}
-    if not texts:
-        raise DataError(
-            f"Nobody has both a scan and a value of {cohort.target} in {table}. Its rows are "
-            f"{listing(sorted(listed), 3)}; the scans are of "
-            f"{listing((u[0] for u in cohort.units), 3)}."
-        )
-    reasons = {
-        unit: f"no value in the column {cohort.target}"
-        if unit[0] in listed
-        else f"no row in {table}"
-        for unit in cohort.units
-        if unit not in texts and not settings.unlabelled
-    }
-    is_scale = settings.target_type == "continuous" or bool(known and known.cuts)
-    numbers: dict[Unit, float] = {}
-    if is_scale or (column.looks_numeric and not (settings.classes or known)):
-        found = zip(cohort.units, column.numbers(cohort.subjects).tolist(), strict=True)
-        numbers = {unit: number for unit, number in found if unit in texts}
-        count = len(set(numbers.values()))
-        most = 2 if settings.extremes or 2 * count > len(numbers) else MOST_CLASSES
-        is_scale |= settings.target_type == "auto" and count > most
-        if settings.target_type == "auto" and not is_scale and count > 2:
-            logger.info(
-                "%s is taken for %d unordered classes; --target-type continuous takes it for a "
-                "score.",
-                cohort.target,
-                count,
-            )
-    if is_scale and settings.classes:
-        raise UsageError("--classes does not go with a continuous target. Leave one of them out.")
-
-    labels: dict[Unit, float] = numbers
-    if not is_scale:
-        classes = (
-            known_classes(known, cohort.target, texts.values(), settings.classes, value_key)
-            if known
-            else resolve_classes(cohort.target, texts.values(), settings.classes, value_key)
-        )
-        labels = {u: classes.values.index(t) for u, t in texts.items() if t in classes.values}
-        why = "which is not in --classes"
-        if settings.extremes and len(classes.names) > 2:
-            raise UsageError(
-                f"--extremes needs a score, and {cohort.target} has classes. Pick two with "
-                "--classes."
-            )
-    elif settings.extremes or (known and known.cuts):
-        classes = known or extreme_classes(cohort.target, numbers, settings.extremes or 0)
-        low, high = classes.cuts
-        labels = {u: int(n >= high) for u, n in numbers.items() if not low < n < high}
-        why = f"between the extremes (up to {low:g}, and from {high:g})"
-    elif np.ptp(list(numbers.values())):
-        classes, why = Classes(), ""
-    else:
-        raise DataError(f"Everyone has the same {cohort.target}, so there is nothing to predict.")
-    if not known:  # a saved model predicts them all the same
-        reasons |= {
-            u: f"{cohort.target} is {t}, {why}" for u, t in texts.items() if u not in labels
-        }
-    return replace(cohort, classes=classes, label_of=labels).without(reasons)
 
 
 def requiring(cohort: Cohort, column: str | None) -> Cohort:
@@ -149,7 +85,8 @@ def requiring(cohort: Cohort, column: str | None) -> Cohort:
         return cohort
     is_lacking = Variables(cohort).texts(column).isna()[: len(cohort.labels)]
     lacking = [cohort.units[row] for row in np.flatnonzero(is_lacking)]
-    return cohort.without(dict.fromkeys(lacking, f"no value in the column {column}"))
+    reason = Reason(f"no value of {column}", f"no value in the column {column}")
+    return cohort.without(dict.fromkeys(lacking, reason))
 
 
 def prepared(
@@ -165,7 +102,8 @@ def prepared(
         parts.append(
             replace(part, statuses=dict(zip((s.path for s in part.scans), found, strict=True)))
         )
-        unusable = {path: s.reason for path, s in parts[-1].statuses.items() if not s.is_usable}
+        statuses = parts[-1].statuses.items()
+        unusable = {path: Reason(s.cause, s.reason) for path, s in statuses if not s.is_usable}
         faults.append(
             unusable
             | _lacking_regions(parts[-1], absent[number] if absent else parts[-1].absent_regions)
@@ -183,18 +121,25 @@ def _where(cohort: Cohort, on_quality: bool) -> Cohort:
             raise UsageError(f"--where {clause.text}: {error} Text needs quotes.") from None
         holds = clause.holds(variables)  # which checks it, before any work too
         if any(map(variables.is_quality, names)) == on_quality:
-            unknown = f"no value to check --where {clause.text} with"
-            reasons = holds.map({False: f"fails --where {clause.text}"}).mask(holds.isna(), unknown)
-            cohort = cohort.without({cohort.units[i]: r for i, r in reasons.dropna().items()})
+            text = clause.text
+            fails = Reason(f"not meeting {text}", f"fails --where {text}")
+            unknown = Reason(
+                f"no value to check {text} with", f"no value to check --where {text} with"
+            )
+            failing = np.flatnonzero(~holds.fillna(False).to_numpy(bool))
+            is_unknown = holds.isna().to_numpy()
+            cohort = cohort.without(
+                {cohort.units[row]: unknown if is_unknown[row] else fails for row in failing}
+            )
     return cohort
 
 
-def _lacking_regions(part: Part, nowhere: frozenset[str]) -> dict[Path, str]:
+def _lacking_regions(part: Part, nowhere: frozenset[str]) -> dict[Path, Reason]:
     """The scans that lack too many of the regions that anyone has: alone, or when joined."""
     scans = [scan for scan in part.scans if part.statuses[scan.path].is_usable]
     missing = {scan.path: part.statuses[scan.path].missing for scan in scans}
     available = len(part.store.atlas.names) - len(nowhere)
-    faults: dict[Path, str] = {}
+    faults: dict[Path, Reason] = {}
     visits = defaultdict(list)
     for scan in scans:
         visits[scan.participant, scan.session].append(scan.path)
@@ -206,5 +151,6 @@ def _lacking_regions(part: Part, nowhere: frozenset[str]) -> dict[Path, str]:
                 f"{count} of the cohort's {available} regions are missing, which is over "
                 f"{MAX_MISSING_SHARE:.0%}, in {listing(path.name for path in paths)}."
             )
-            faults |= dict.fromkeys(paths, reason)
+            cause = f"missing over {MAX_MISSING_SHARE:.0%} of the regions"
+            faults |= dict.fromkeys(paths, Reason(cause, reason))
     return faults

@@ -17,7 +17,7 @@ from bidsnet.explainers.contract import Context, Explainer, Finding
 from bidsnet.keys import derive_seed
 from bidsnet.overrides import explainer_parameters
 from bidsnet.pipeline import Pipeline
-from bidsnet.registry import registry
+from bidsnet.registry import StepInfo, registry
 from bidsnet.signals.atlas import Atlas
 from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.workflows.analysis import Analysis
@@ -26,6 +26,7 @@ from bidsnet.workflows.scans import ScanStore
 from bidsnet.workflows.variables import Variables
 
 logger = logging.getLogger(__name__)
+_FEWEST_WITH_MOTION = 5
 Conditions = Mapping[str, str]
 
 
@@ -63,7 +64,15 @@ class Explaining:
     explainers: Mapping[str, Explainer]
 
     def features_used(self) -> list[Pipeline]:
-        return [p for e, _, context in self._contexts for p in e.features_used(context.pipelines)]
+        return [p for e, _, pipelines in self._jobs() for p in e.features_used(pipelines)]
+
+    def ran(self) -> list[tuple[StepInfo, dict[str, Any]]]:
+        """Each explainer that had something to explain, with its parameters."""
+        return [
+            (registry().find(name, ["explainer"]), explainer.get_params())
+            for name, explainer in self.explainers.items()
+            if self._has_its_input(explainer)
+        ]
 
     def requests(self) -> list[Request]:
         return [r for explainer, _, context in self._contexts for r in explainer.requests(context)]
@@ -78,16 +87,24 @@ class Explaining:
 
     @cached_property
     def _contexts(self) -> list[tuple[Explainer, Conditions, Context]]:
-        contexts = []
-        for explainer in self.explainers.values():
-            if explainer.uses_motion and "motion" not in self.analysis.usual:
-                if self.analysis.settings.explain:
-                    logger.warning("Left out: an explainer of motion, since none is on record.")
-                continue
+        if self.analysis.settings.explain:
+            for name, explainer in self.explainers.items():
+                if not self._has_its_input(explainer):
+                    logger.warning("Left out: %s needs the head motion of five people.", name)
+        return [(e, told, self._context(e, pipelines)) for e, told, pipelines in self._jobs()]
+
+    def _jobs(self) -> Iterator[tuple[Explainer, Conditions, list[Pipeline]]]:
+        for explainer in filter(self._has_its_input, self.explainers.values()):
             for conditions, pipelines in groups_of(self.analysis, explainer.explains_models):
-                context = self._context(explainer, list(filter(explainer.applies_to, pipelines)))
-                contexts.append((explainer, conditions, context))
-        return contexts
+                yield explainer, conditions, list(filter(explainer.applies_to, pipelines))
+
+    def _has_its_input(self, explainer: Explainer) -> bool:
+        if not explainer.uses_motion:
+            return True
+        motion = self.analysis.usual.get("motion")
+        return bool(
+            motion and Variables(self._people).numbers(motion).count() >= _FEWEST_WITH_MOTION
+        )
 
     def _context(self, explainer: Explainer, pipelines: list[Pipeline]) -> Context:
         analysis, people = self.analysis, self._people

@@ -12,16 +12,17 @@ from bidsnet.keys import digest
 from bidsnet.networks import MatrixNetwork, Signals
 from bidsnet.parallel import Workers
 from bidsnet.pipeline import Pipeline, View
+from bidsnet.statistics.copies import Sketch, sketch
 from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.storage import Cache
 from bidsnet.workflows.cohort import Cohort, Row
 from bidsnet.workflows.rows import Matrices, StoredRows, stays_on_disk
 from bidsnet.workflows.scans import ScanStore
 
-_SIGNATURE = "signature"
+_SIGNATURE, _SKETCH = "signature", "sketch"
 _SIGNATURE_EDGES = 256
 Wanted = dict[str, tuple[Pipeline, View] | None]
-"""Views by their key; None stands for the signature."""
+"""Views by their key; None for the signature and the sketch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +62,22 @@ class FeatureStore:
         ]
         return [set(np.concatenate(own).tolist()) - {""} for own in zip(*parts, strict=True)]
 
+    def sketches(self) -> list[list[list[Sketch]]]:
+        """For each part and row, a sample of each run by which its copies can be found."""
+        parts = [self._rows(n, {_SKETCH: None})[_SKETCH] for n in range(len(self.cohort.parts))]
+        return [[_unpacked(runs) for runs in rows] for rows in parts]
+
     def _rows(self, number: int, wanted: Wanted) -> dict[str, Any]:
         """A list of each view's rows or, for a large cohort, `StoredRows`."""
         part, rows = self.cohort.parts[number], self.cohort.rows_by_part[number]
         is_large = stays_on_disk(len(rows), len(part.store.atlas.names))
-        every: Wanted = {**wanted, **_views(self.alongside, number), _SIGNATURE: None}
+        later = {k: v for k, v in _views(self.alongside, number).items() if _is_cached(v[1])}
+        every: Wanted = {**wanted, **later, _SIGNATURE: None}
         row_keys = [part.key_of(row) for row in rows] if wanted else []
-        identities = {n: _identity(own, part.store.seed, is_large) for n, own in every.items()}
+        identities = {
+            name: _identity(*own, part.store.seed, is_large) if own else name
+            for name, own in every.items()
+        }
         keys = {name: [digest(key, own) for key in row_keys] for name, own in identities.items()}
         held = [
             name for name, own in wanted.items() if not (is_large and own and _is_cached(own[1]))
@@ -108,14 +118,23 @@ class _RowJob:
         signals = [self.store.signals(scans) for scans in self.row.visits]
         results = {}
         for name, (key, own) in self.views.items():
-            results[name] = (
-                self._features(*own, signals) if own else np.array([*map(_signature, signals)])
-            )
+            if own:
+                results[name] = self._features(*own, signals)
+            elif name == _SKETCH:
+                results[name] = _packed(self._sketches(signals))
+            else:
+                results[name] = np.array([*map(_signature, signals)])
             if isinstance(results[name], np.ndarray):
                 if own and self.is_single_precision:
                     results[name] = results[name].astype(np.float32)
                 self.cache.save_array(key, results[name])
         return {name: results[name] for name in self.returned if name in results}
+
+    def _sketches(self, sessions: list[Signals]) -> list[Sketch]:
+        runs = []
+        for scans, joined in zip(self.row.visits, sessions, strict=True):
+            runs += [joined] if len(scans) == 1 else [self.store.signals([s]) for s in scans]
+        return [sketch(run.correlation, run.series if run.runs else None) for run in runs]
 
     def _features(self, pipeline: Pipeline, view: View, signals: list[Signals]) -> Any:
         parameters = pipeline.parameters_of(view.builder)
@@ -139,10 +158,22 @@ def _is_cached(view: View) -> bool:
     return view.features.declares("stateless") or view.builder.declares("gives") == "matrix"
 
 
-def _identity(own: tuple[Pipeline, View] | None, seed: int, is_large: bool) -> str:
-    if own is None:
-        return _SIGNATURE
-    pipeline, view = own
+def _packed(sketches: Sequence[Sketch]) -> np.ndarray:
+    """As one plain array, with the traces padded to one length."""
+    edges, longest = sketches[0].edges, max(run.traces.shape for run in sketches)
+    fields = [("edges", edges.dtype, edges.shape), ("traces", edges.dtype, longest)]
+    packed = np.zeros(len(sketches), [*fields, ("volumes", np.int64)])
+    for i, run in enumerate(sketches):
+        packed["edges"][i], packed["volumes"][i] = run.edges, len(run.traces)
+        packed["traces"][i, : len(run.traces)] = run.traces
+    return packed
+
+
+def _unpacked(packed: np.ndarray) -> list[Sketch]:
+    return [Sketch(run["edges"], run["traces"][: run["volumes"]]) for run in packed]
+
+
+def _identity(pipeline: Pipeline, view: View, seed: int, is_large: bool) -> str:
     is_seeded = view.builder.is_seeded or view.features.is_seeded
     return digest(pipeline.key(view.builder, view.features), seed if is_seeded else 0, is_large)
 

@@ -21,7 +21,7 @@ def memory_need(analysis: Analysis) -> Need:
     cohort, rows = analysis.cohort, len(analysis.cohort.units)
     held: dict[str, float] = {}
     tasks = [need_of_scans(len(part.store.atlas.names)).each for part in cohort.parts]
-    for pipeline in analysis.pipelines:
+    for pipeline in (*analysis.pipelines, *analysis.linear_baselines):
         for candidate in pipeline.candidates():
             features = 0.0
             for view in candidate.views:

@@ -16,6 +16,7 @@ from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.explainers.contract import Explainer
 from bidsnet.overrides import resolve_pipelines
 from bidsnet.parallel import Progress, Workers
+from bidsnet.report.overview import Overview
 from bidsnet.settings import Settings
 from bidsnet.workflows.analysis import Analysis
 from bidsnet.workflows.checks import covariate_checks
@@ -24,6 +25,9 @@ from bidsnet.workflows.eligibility import prepared, select_cohort
 from bidsnet.workflows.explaining import Explaining, groups_of, merged, resolve_explainers
 from bidsnet.workflows.forecast import announce_duration, memory_need
 from bidsnet.workflows.memory import within_memory
+from bidsnet.workflows.overview import overview_of
+from bidsnet.workflows.record import resolved_settings
+from bidsnet.workflows.relatives import copied_scans
 from bidsnet.workflows.saving import model_requests, saved_models
 from bidsnet.workflows.sweeps import resolve_sweeps, run_sweeps
 from bidsnet.workflows.variables import describe_usual
@@ -35,7 +39,6 @@ logger = logging.getLogger(__name__)
 class GroupRun:
     cohort: Cohort
     results: Results
-    verdict: Sequence[str]
     report: Path
 
 
@@ -53,11 +56,12 @@ def run_group(
     analysis = replace(
         analysis, cohort=prepared(analysis.cohort, analysis.builders, analysis.workers)
     )
-    results = plan.results(analysis, model_requests(analysis))
+    analysis = plan.find_copies(analysis)
+    overview, results = plan.evaluate(analysis, model_requests(analysis))
     from bidsnet.workflows.publishing import write_analysis  # matplotlib is slow to import
 
-    verdict, report = write_analysis(analysis, results, plan.explainers, saved_models(analysis))
-    return GroupRun(analysis.cohort, results, verdict, report)
+    report = write_analysis(analysis.cohort, overview, results, saved_models(analysis))
+    return GroupRun(analysis.cohort, results, report)
 
 
 def affordable(analysis: Analysis) -> Analysis:
@@ -79,18 +83,42 @@ class Plan:
         announce_duration(analysis, sweeps)
         return cls(explainers)
 
-    def results(self, analysis: Analysis, also: Sequence[Request] = ()) -> Results:
+    def find_copies(self, analysis: Analysis) -> Analysis:
+        """That reads every scan, so the features are computed in the same pass."""
+        pipelines = [*analysis.pipelines, *analysis.linear_baselines]
+        needed = [c for p in pipelines for draw in p.draws() for c in draw.candidates()]
+        needed += Explaining(analysis, self.explainers).features_used()
+        return replace(analysis, copies=copied_scans(replace(analysis.features, alongside=needed)))
+
+    def evaluate(
+        self, analysis: Analysis, also: Sequence[Request] = ()
+    ) -> tuple[Overview, Results]:
         """`also` is asked in the same pass over the folds."""
-        evaluator, pipelines, test = (
-            analysis.evaluator,
-            analysis.pipelines,
-            analysis.permutation_test,
-        )
         if not analysis.settings.covariates:
             logger.info(describe_usual(analysis.usual))
+        if families := analysis.relatives.families:
+            column = analysis.relatives.family_column
+            logger.info("Families, kept together by %s: %d.", column, len(families))
         explaining = Explaining(analysis, self.explainers)
-        analysis.features.alongside.extend(explaining.features_used())
-        scored = [*pipelines, *analysis.covariates_only]
+        results = self._results(analysis, explaining, also)
+        overview = overview_of(
+            analysis.relatives,
+            analysis.pipelines,
+            settings=resolved_settings(analysis),
+            site=analysis.site,
+            covariates=analysis.covariates,
+            explainers=explaining.ran(),
+        )
+        from bidsnet.report.wording import worded  # it imports matplotlib, which is slow
+
+        return overview, worded(overview, results)
+
+    def _results(
+        self, analysis: Analysis, explaining: Explaining, also: Sequence[Request]
+    ) -> Results:
+        evaluator, pipelines = analysis.evaluator, analysis.pipelines
+        test = analysis.permutation_test
+        scored = [*pipelines, *analysis.linear_baselines, *analysis.covariates_only]
         requests = [r for p in scored for draw in p.draws() for r in evaluator.requests(draw)]
         requests += [request for pipeline in pipelines for request in test.requests(pipeline)]
         final = [Request(p, evaluator.everyone) for p in pipelines if evaluator.everyone.unlabelled]
@@ -99,8 +127,8 @@ class Plan:
         runs = run_pipelines(evaluator, scored, "Folds")
         baselines = [*runs[len(pipelines) :], guessing(evaluator)]
         nulls = [test.null(pipeline) for pipeline in pipelines]
-        identities = analysis.cohort.identities
-        results = summarise(runs[: len(pipelines)], baselines, nulls, identities, analysis.sites)
+        about_rows = analysis.cohort.identities, analysis.sites, analysis.conditional_test
+        results = summarise(runs[: len(pipelines)], baselines, nulls, *about_rows)
         swept = [
             (conditions, run_sweeps(sweeps, analysis))
             for conditions, own in groups_of(analysis, may_be_fused=True)

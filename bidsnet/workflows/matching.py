@@ -51,7 +51,11 @@ def matching_parts(trained: Sequence[Acquisition], sources: Sources) -> list[Par
                 "One dataset has series and the other only matrices; Ledoit-Wolf shrinkage needs "
                 "series."
             )
-        parts.append(Part(replace(store, subset=_positions(own, store)), task, scans))
+        # The model's limit of coverage is no request of this user's, so it refuses no scan.
+        limits = replace(store.limits, min_coverage=0)
+        parts.append(
+            Part(replace(store, subset=_positions(own, store), limits=limits), task, scans)
+        )
     return parts
 
 

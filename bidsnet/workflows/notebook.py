@@ -63,4 +63,5 @@ def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
         replace(cohort, parts=parts), resolve_pipelines(settings), settings, workers
     )
     analysis = affordable(analysis.checked())
-    return Plan.of(analysis, with_defaults=False).results(analysis)
+    plan = Plan.of(analysis, with_defaults=False)
+    return plan.evaluate(plan.find_copies(analysis))[1]

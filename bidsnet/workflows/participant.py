@@ -34,15 +34,15 @@ def run_participant(
     if settings.dry_run:
         return []
     pages = not settings.no_scan_reports
-    statuses = [
-        status
-        for store, scans in selections
-        for status in store.prepare_all(scans, builders, settings.outputs, workers, pages)
-    ]
+    statuses = []
+    for store, scans in selections:
+        found = store.prepare_all(scans, builders, settings.outputs, workers, pages)
+        statuses += found
+        # A job for a few people that gives no limits says nothing of everyone else's.
+        sets_limits = settings.limits or not settings.participant_label
+        if sets_limits and any(status.is_usable for status in found):
+            store.derivatives.record_limits(store.extraction, settings.limits)
     if pages:
         people = {scan.participant for _, scans in selections for scan in scans}
         write_pages(sources.derivatives, sorted(people))
-    limits = "max_mean_fd", "min_volumes", "min_dof", "min_coverage"
-    if given := [f"--{x.replace('_', '-')}" for x in limits if getattr(settings, x) is not None]:
-        logger.info("The group level does not take over %s. Repeat that there.", listing(given))
     return statuses

@@ -17,15 +17,18 @@ from bidsnet.evaluation.results import answer_columns
 from bidsnet.evaluation.saved import SavedModel
 from bidsnet.evaluation.stages import Inputs
 from bidsnet.evaluation.targets import Classes
+from bidsnet.evaluation.verdict import Verdict
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
 from bidsnet.storage import Cache
 from bidsnet.transforms.adjustment import ConfoundRegression
 from bidsnet.workflows.analysis import builders_of
 from bidsnet.workflows.cohort import Cohort
-from bidsnet.workflows.eligibility import labelled, prepared, scanned_cohort
+from bidsnet.workflows.eligibility import prepared, scanned_cohort
 from bidsnet.workflows.features import FeatureStore
+from bidsnet.workflows.labels import labelled
 from bidsnet.workflows.matching import matching_parts
+from bidsnet.workflows.relatives import Relatives, copied_scans
 from bidsnet.workflows.sources import Sources
 from bidsnet.workflows.variables import Variables
 
@@ -37,6 +40,7 @@ class Prediction:
     cohort: Cohort
     table: pd.DataFrame
     said: list[str]
+    verdict: Verdict | None = None
     report: Path | None = None
 
 
@@ -71,8 +75,11 @@ def run_predict(
             "They "
             "are marked in_training, and count in no metric."
         )
-    if fitted.leaves_unharmonised(inputs, rows):
-        said.append("People of a site that the model was not trained on are not harmonised.")
+    if count := fitted.left_unadjusted(inputs, rows).get(model.about.harmonize or ""):
+        said.append(
+            f"{count} of these {len(rows)} rows are not harmonised, since the model was not "
+            "trained on their site."
+        )
     said += _mismatches(model, cohort, inputs)
     table = _table(model, cohort, answers, probabilities).assign(in_training=is_known)
     recorded = settings.model_dump(
@@ -86,8 +93,10 @@ def run_predict(
     if len(np.unique(cohort.labels[scored])) > 1:
         from bidsnet.workflows.validation import validate  # matplotlib is slow to import
 
-        said, report = validate(folder, model, cohort, table, scored, answers, probabilities, said)
-        return Prediction(cohort, table, said, report)
+        relatives = Relatives(cohort, copied_scans(features))
+        outputs = table, answers, probabilities
+        verdict, report = validate(folder, model, relatives, inputs.table, scored, *outputs, said)
+        return Prediction(cohort, table, [], verdict, report)
     if settings.target:
         said.append(
             "There are no metrics: the people who are new to the model do not differ in the target."

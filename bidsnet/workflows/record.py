@@ -6,7 +6,9 @@ from typing import Any
 
 from bidsnet.overrides import explainer_parameters
 from bidsnet.pipeline import recorded
+from bidsnet.scan_settings import LIMITS
 from bidsnet.settings import FORMAT_VERSION
+from bidsnet.signals.quality import Limits
 from bidsnet.workflows.analysis import Analysis
 
 # Where and how fast a run happens is no part of its result.
@@ -38,6 +40,12 @@ def resolved_settings(analysis: Analysis) -> dict[str, Any]:
             for pipeline in analysis.specified
         ],
     }
+    if settings.keep_together == "auto" and not analysis.relatives.family_column:
+        values["keep_together"] = None
+    for name in LIMITS:  # with those that were taken over from the participant level
+        applied = _shared((getattr(part.store.limits, name) for part in cohort.parts), None)
+        if applied != getattr(Limits, name) and applied is not None:
+            values[name] = applied
     given = {key: value for key, value in values.items() if value not in (None, [], {})}
     return {"format_version": FORMAT_VERSION, **given}
 

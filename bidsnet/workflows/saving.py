@@ -4,6 +4,7 @@ import logging
 
 from bidsnet import __version__
 from bidsnet.evaluation.archive import UnsavableError
+from bidsnet.evaluation.baselines import best_guess
 from bidsnet.evaluation.evaluator import Request
 from bidsnet.evaluation.saved import About, Acquisition, Packed, model_file
 from bidsnet.pipeline import Pipeline
@@ -49,6 +50,7 @@ def _about(analysis: Analysis, pipeline: Pipeline, signatures: list[set[str]]) -
         sessions=analysis.settings.sessions,
         seed=analysis.settings.seed,
         signatures=sorted(set().union(*signatures)),
+        guess=best_guess(cohort.labels),
     )
 
 

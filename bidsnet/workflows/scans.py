@@ -40,7 +40,9 @@ class ScanStatus:
     missing: frozenset[str] = field(default_factory=frozenset)
     volumes: int | None = None
     quality: Mapping[str, float] = field(default_factory=dict)
-    """Those of `mean_fd`, `volumes_kept`, `dof` and `coverage` that the scan's files give."""
+    """The measures of `bids.run_facts` that the scan's files give."""
+    cause: str = "files that could not be read"
+    """Of an unusable scan: words that follow "excluded for"."""
 
     @property
     def is_usable(self) -> bool:
@@ -58,6 +60,8 @@ class ScanStore:
     limits: Limits = field(default_factory=Limits)
     siblings: tuple[Extraction, ...] = ()
     """Other atlases, whose series are written too whenever an image has to be read."""
+    table_motion: Mapping[Path, float] = field(default_factory=dict)
+    """Each scan's mean framewise displacement by the participants' tables, for `--max-mean-fd`."""
 
     @cached_property
     def atlas(self) -> Atlas:
@@ -98,6 +102,7 @@ class ScanStore:
             self.derivatives.record(self.extraction)  # another job may have had it forgotten
         elif is_first:  # choices that gave nothing are none for the group level to take over
             self.derivatives.forget(self.extraction)
+        self._refuse_idle_limits(scans, statuses)
         for scan, status in zip(scans, statuses, strict=True):
             if not status.is_usable:
                 logger.warning("Scan %s: %s", status.state, status.reason)
@@ -139,7 +144,8 @@ class ScanStore:
         return Signals.from_series(runs, self.atlas.names)
 
     def _prepare(self, builders: Builders, with_panel: bool, scan: Scan) -> ScanStatus:
-        job = SeriesJob(self.derivatives, scan, self.extraction, self.siblings, self.limits)
+        motion = self.table_motion.get(scan.path)
+        job = SeriesJob(self.derivatives, scan, self.extraction, self.siblings, self.limits, motion)
         panel = self._panel(scan) if with_panel else None
         try:
             return self._complete(job, builders, panel)
@@ -148,7 +154,8 @@ class ScanStore:
         except UnusableScanError as error:
             if panel:
                 panel.write_unusable(job.facts, f"Excluded: {error}")
-            return ScanStatus("excluded", str(error), quality=quality_of(job.facts, self.subset))
+            quality = quality_of(job.facts, self.subset)
+            return ScanStatus("excluded", str(error), quality=quality, cause=error.cause)
         except BidsnetError as error:
             return ScanStatus("failed", str(error))
 
@@ -188,6 +195,20 @@ class ScanStore:
         if panel:
             panel.write(shown, job.facts, signals or self.signals([scan]), networks)
         return status
+
+    def _refuse_idle_limits(self, scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:
+        """Refuse a limit on a measure that no scan has."""
+        if any(status.is_usable for status in statuses):
+            return
+        for measure, (flag, cause) in self.limits.unknown_causes.items():
+            is_known = any(measure in status.quality for status in statuses)
+            is_known |= measure == "mean_fd" and bool(self.table_motion)
+            if not is_known and any(status.cause == cause for status in statuses):
+                remedy = ", or add the column mean_fd to participants.tsv"
+                raise UsageError(
+                    f"{flag} cannot be applied: there is {cause} for any scan, such as "
+                    f"{scans[0].path}. Leave it out{remedy if measure == 'mean_fd' else ''}."
+                )
 
     def _warn_of_doubtful(self, scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:
         """Name the scans that no limit excludes, but that a careful reader would ask about."""

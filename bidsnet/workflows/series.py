@@ -45,9 +45,12 @@ class SeriesJob:
         extraction: Extraction,
         siblings: Sequence[Extraction],
         limits: Limits,
+        table_motion: float | None = None,
     ) -> None:
+        """`table_motion` is held to the limit if the scan's own files give no motion."""
         self.derivatives, self.scan, self.limits = derivatives, scan, limits
         self.extraction, self.siblings = extraction, siblings
+        self.table_motion = table_motion
         self.facts: Facts = {}
         """What is known of the run so far, even if it ends in an error."""
 
@@ -101,8 +104,13 @@ class SeriesJob:
 
     def _admit(self, facts: Facts) -> None:
         self.facts = facts
+        quality = quality_of(facts)
+        if self.table_motion is not None:
+            quality.setdefault("mean_fd", self.table_motion)
+        if self.scan.kind == "bold":  # its coverage is found when the image is read
+            quality.setdefault("coverage", 1.0)
         with about(self.scan.path):
-            self.limits.check(quality_of(facts))
+            self.limits.check(quality)
 
     def _key(self, extraction: Extraction) -> str:
         return digest(_SERIES_VERSION, self._inputs, extraction.atlas_key, extraction.min_coverage)

@@ -1,15 +1,20 @@
 """From settings to the scans of a run, and the places where their results go."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from bidsnet.bids.catalogue import DEFAULT_ATLAS
+from bidsnet.bids.columns import Subject
 from bidsnet.bids.derivatives import Derivatives
 from bidsnet.bids.discovery import Dataset, Scan, find_dataset
 from bidsnet.bids.filters import apply_filter_file
 from bidsnet.bids.participants import participant_id
+from bidsnet.bids.phenotypes import USUAL_NAMES, read_phenotypes
 from bidsnet.bids.selection import filter_scans, select_scans, stored_atlas_labels
 from bidsnet.errors import NothingMatchedError, UsageError, listing
 from bidsnet.settings import Settings
@@ -18,6 +23,7 @@ from bidsnet.signals.quality import Limits
 from bidsnet.signals.recipes import recipe_name
 from bidsnet.workflows.scans import ScanStore
 
+logger = logging.getLogger(__name__)
 Selection = tuple[ScanStore, list[Scan]]
 
 
@@ -51,7 +57,8 @@ class Sources:
         """For the participant level: every atlas that was asked for."""
         settings = self.settings
         atlases = dict.fromkeys(settings.atlas or [self._default_atlas()])
-        return _together([self._select(a, settings.denoise, settings.space) for a in atlases])
+        selections = [self._select(atlas, settings.denoise, settings.space) for atlas in atlases]
+        return _together([self._limited(selection, settings.limits) for selection in selections])
 
     def group_atlases(self) -> list[Selection]:
         """For the group level: what is not given is taken over from the participant results."""
@@ -73,9 +80,13 @@ class Sources:
                     f"--{option}: {listing(value or 'none' for value in found)}. Give one."
                 )
             given[option] = found[0] if found else None
-        return self._select(
-            given["atlas"] or self._default_atlas(), given["denoise"], given["space"]
-        )
+        atlas = given["atlas"] or self._default_atlas()
+        selection = self._select(atlas, given["denoise"], given["space"])
+        earlier = self.derivatives.recorded_limits(selection[0].extraction)
+        if taken := {name: v for name, v in earlier.items() if name not in settings.limits}:
+            flags = (f"--{name.replace('_', '-')} {value:g}" for name, value in taken.items())
+            logger.info("Taken over from the participant level: %s.", listing(flags))
+        return self._limited(selection, earlier | settings.limits)
 
     def _default_atlas(self) -> str:
         stored = stored_atlas_labels(self.scans)
@@ -91,12 +102,25 @@ class Sources:
                 atlas = record["atlas"]
         root = self.derivatives.root
         extraction, scans = select_scans(self.dataset, self.scans, root, atlas, denoise, space)
-        settings = self.settings
-        if settings.min_coverage is not None:
-            extraction = replace(extraction, min_coverage=settings.min_coverage)
-        subset = region_subset(extraction.atlas, settings.regions)
-        limits = Limits(**settings.model_dump(include=set(vars(Limits())), exclude_none=True))
-        return ScanStore(self.derivatives, extraction, subset, settings.seed, limits), scans
+        subset = region_subset(extraction.atlas, self.settings.regions)
+        return ScanStore(self.derivatives, extraction, subset, self.settings.seed), scans
+
+    def _limited(self, selection: Selection, given: Mapping[str, Any]) -> Selection:
+        (store, scans), limits = selection, Limits(**given)
+        extraction = replace(store.extraction, min_coverage=limits.min_coverage)
+        motion = {} if limits.max_mean_fd is None else self._table_motion(scans)
+        return replace(store, extraction=extraction, limits=limits, table_motion=motion), scans
+
+    def _table_motion(self, scans: Sequence[Scan]) -> dict[Path, float]:
+        tables = read_phenotypes(
+            self.dataset, self.settings.phenotype, self.settings.missing, False
+        )
+        name = tables.usual(USUAL_NAMES["motion"])
+        if name is None:
+            return {}
+        subjects = [Subject(scan.participant, [scan.session]) for scan in scans]
+        found = zip(scans, tables.column(name).numbers(subjects, averaged=True), strict=True)
+        return {scan.path: float(value) for scan, value in found if not np.isnan(value)}
 
 
 def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:

@@ -2,23 +2,29 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bidsnet.bids.group_outputs import AnalysisFolder
-from bidsnet.evaluation.baselines import guessing
+from bidsnet.evaluation.added_value import ConditionalTest
+from bidsnet.evaluation.baselines import best_guess, guessing
 from bidsnet.evaluation.evaluator import Evaluation
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.results import summarise
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.saved import SavedModel
 from bidsnet.evaluation.splits import Fold, Samples, Scheme
+from bidsnet.evaluation.verdict import Verdict
 from bidsnet.explainers.contract import Finding
 from bidsnet.figures.results import calibration_figure
+from bidsnet.report.wording import worded
 from bidsnet.statistics.calibration import calibration_bins, calibration_line
-from bidsnet.workflows.cohort import Cohort
-from bidsnet.workflows.publishing import overview_of, publish
+from bidsnet.workflows.overview import overview_of
+from bidsnet.workflows.publishing import publish
+from bidsnet.workflows.relatives import Relatives
+from bidsnet.workflows.variables import Variables
 
 _COLUMNS = {
     "n": "The people in this bin of the predictions.",
@@ -36,37 +42,56 @@ _COLUMNS = {
 def validate(
     folder: AnalysisFolder,
     model: SavedModel,
-    cohort: Cohort,
-    predictions: pd.DataFrame,
+    relatives: Relatives,
+    columns: pd.DataFrame,
     rows: np.ndarray,
+    predictions: pd.DataFrame,
     answers: np.ndarray,
     probabilities: np.ndarray | None,
     cautions: list[str],
-) -> tuple[list[str], Path]:
-    """`rows` have a label, and are new to the model."""
-    people = np.array([person for person, _ in cohort.units[: len(cohort.labels)]])
-    samples, fold = (
-        Samples(cohort.labels, people, cohort.classes.names),
-        Fold(1, "external", rows, rows),
+) -> tuple[Verdict, Path]:
+    """`columns` are those that the model reads. `rows` have a label, and are new to the model."""
+    cohort, pipeline = relatives.cohort, model.fitted.pipeline
+    labels, everyone = cohort.labels[rows], np.arange(len(rows))
+    groups, people = relatives.groups[rows], relatives.people[rows]
+    samples = Samples(labels, groups, cohort.classes.names, people=people)
+    fold, scheme = Fold(1, "external", everyone[:0], everyone), Scheme("external")
+    evaluation = Evaluation(
+        samples, scheme, [fold], model.about.seed, "roc_auc", columns.iloc[rows]
     )
-    evaluation = Evaluation(samples, Scheme("split"), [fold], model.about.seed, "roc_auc")
-    runs = Runs(evaluation, model.fitted.pipeline, [(1, fold, Outcome(answers[rows], {}, []))])
-    results = summarise([runs], [guessing(evaluation)], [None], cohort.identities, None)
+    runs = Runs(evaluation, pipeline, [(1, fold, Outcome(answers[rows], {}, []))])
+    guess = best_guess(labels) if model.about.guess is None else model.about.guess
+
+    variables = Variables(cohort)
+    usual = variables.usual(is_strict=False) | variables.of_the_scans()
+    covariates = variables.default_covariates(usual)
+    test = ConditionalTest(samples, variables.covariate_table(covariates).iloc[rows])
+    results = summarise(
+        [runs],
+        [guessing(evaluation, guess)],
+        [None],
+        cohort.identities.iloc[rows],
+        None,
+        test if covariates else None,
+    )
     findings = _calibration(
-        model,
-        cohort.labels[rows],
-        answers[rows],
-        None if probabilities is None else probabilities[rows],
+        model, labels, answers[rows], None if probabilities is None else probabilities[rows]
     )
-    unused = dict.fromkeys(("folds", "tuning", "baselines"), pd.DataFrame())
+    unused: dict[str, Any] = dict.fromkeys(("folds", "tuning", "baselines"), pd.DataFrame())
     results = replace(
         results, predictions=predictions, findings={f.name: f for f in findings}, **unused
     )
-    scored = replace(cohort, label_of={cohort.units[row]: cohort.labels[row] for row in rows})
-    facts = {"scheme": None, "n_folds": 1, "settings": folder.settings, "cautions": cautions}
-    return publish(
-        folder, overview_of(scored, [model.fitted.pipeline], **facts), results, cohort, {}
+    overview = overview_of(
+        relatives,
+        [pipeline],
+        rows.tolist(),
+        settings=folder.settings,
+        covariates=covariates,
+        cautions=cautions,
+        knows_training_guess=model.about.guess is not None,
     )
+    results = worded(overview, results)
+    return results.verdict, publish(folder, overview, results, cohort, {})
 
 
 def _calibration(

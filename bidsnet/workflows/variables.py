@@ -1,6 +1,7 @@
 """A cohort's columns, with a value for each row: from its tables, or from its scans' quality."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,21 +10,19 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.bids.columns import Column, Subject
+from bidsnet.bids.discovery import Scan
 from bidsnet.bids.participants import value_key
+from bidsnet.bids.phenotypes import USUAL_NAMES
 from bidsnet.bids.tables import folded
 from bidsnet.errors import DataError, UsageError, listing
-from bidsnet.workflows.cohort import Cohort
+from bidsnet.workflows.cohort import Cohort, Part
 
 logger = logging.getLogger(__name__)
-QUALITY = ("mean_fd", "volumes_kept", "dof", "coverage")
+QUALITY = ("mean_fd", "volumes_kept", "dof", "coverage", "missing_regions")
+_OF_THE_SCANS = {"volumes": "volumes_kept", "missing regions": "missing_regions"}
+_MOST_GAPS, _FEWEST_WITH_A_GAP = 20, 3
+_ALL_BUT_EQUAL, _ALIKE = 0.999, 0.95
 _SUMMED_OVER_RUNS = ("volumes_kept", "dof")
-USUAL_NAMES = {
-    "age": ("age", "age_at_scan", "age_years"),
-    "sex": ("sex", "gender"),
-    "site": ("site", "site_id"),
-    "motion": ("mean_fd", "func_mean_fd", "meanfd", "fd_mean"),
-    "education": ("education", "education_years", "years_of_education"),
-}
 _CODED_CATEGORIES = {*USUAL_NAMES["sex"], *USUAL_NAMES["site"], "scanner", "scannerserialnumber"}
 
 
@@ -65,7 +64,7 @@ class Variables:
         if self.is_quality(name):
             return self.numbers(name)
         column, subjects = self._column(name), subjects or self.cohort.subjects
-        plain = folded(column.name.partition("@")[0].rpartition(".")[2])
+        plain = folded(column.header.rpartition(".")[2])
         is_site = self.cohort.settings.site and column.name == self.name_of(
             self.cohort.settings.site
         )
@@ -76,10 +75,18 @@ class Variables:
     def table(self, names: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame({n: self.values(n) for n in names}, index=range(len(self.cohort.units)))
 
+    def covariate_table(self, names: Sequence[str]) -> pd.DataFrame:
+        """As `table`. The count of missing regions brings the regions themselves with it."""
+        table = self.table(names)
+        has_count = any(
+            folded(name).removeprefix("quality.") == "missing_regions" for name in names
+        )
+        return table.join(self.region_gaps) if has_count else table
+
     def predictor(self, name: str, option: str) -> str:
         """A column that a model may be given: never the target, under whatever name."""
         name = self.name_of(name)
-        if self._restates_target(name):
+        if self._restates_target(name, _ALIKE if self._is_namesake(name) else _ALL_BUT_EQUAL):
             raise UsageError(
                 f"{name} is the target, or restates it, so it cannot be in {option}. Leave it out."
             )
@@ -99,7 +106,9 @@ class Variables:
             try:
                 name = self.cohort.phenotypes.usual(names) or ("mean_fd" * (role == "motion"))
                 name = self.cohort.settings.site or name if role == "site" else name
-                if name and self.values(name).nunique() > 1 and not self._is_target(name, role):
+                if not name or self.values(name).nunique() < 2:
+                    continue
+                if not self._is_target(name, role):
                     found[role] = self.name_of(name)
             except DataError as error:
                 if is_strict:
@@ -107,6 +116,46 @@ class Variables:
                 if not is_quiet:
                     logger.warning("Not used as a covariate: %s", error)
         return found
+
+    def of_the_scans(self) -> dict[str, str]:
+        """By role, the scans' length and missing regions, where those vary in the cohort.
+
+        One that settles everyone's class is the worst of confounds, and not the target again.
+        """
+        found = {}
+        for role, name in _OF_THE_SCANS.items():
+            if not self._is_known(name) or self.name_of(name) == self.cohort.target:
+                continue
+            has_gaps = name == "missing_regions" and self.region_gaps.shape[1] > 0
+            if has_gaps or self.values(name).nunique() > 1:
+                found[role] = self.name_of(name)
+        return found
+
+    @staticmethod
+    def default_covariates(by_role: dict[str, str]) -> list[str]:
+        """Education is checked and described, but a disorder may well have shaped it."""
+        return [name for role, name in by_role.items() if role != "education"]
+
+    @cached_property
+    def region_gaps(self) -> pd.DataFrame:
+        """Rows × the regions that are most often missing in some people but not all.
+
+        Regions that are missing in just the same people share a column.
+        """
+        gaps: dict[tuple[int, ...], str] = {}
+        n_rows = len(self.cohort.units)
+        for number, part in enumerate(self.cohort.parts if self.cohort.statuses else ()):
+            rows_without = defaultdict(list)
+            for position, row in enumerate(self.cohort.rows_by_part[number]):
+                for region in _missing(part, [scan for runs in row.visits for scan in runs]):
+                    rows_without[region].append(position)
+            for region, rows in sorted(rows_without.items()):
+                if _FEWEST_WITH_A_GAP <= len(rows) <= n_rows - _FEWEST_WITH_A_GAP:
+                    gaps.setdefault(tuple(rows), f"missing: {region} ({number + 1})")
+        commonest = sorted(gaps, key=lambda rows: abs(len(rows) - n_rows / 2))
+        kept = commonest[: min(_MOST_GAPS, n_rows // 10)]
+        columns = {gaps[rows]: np.isin(np.arange(n_rows), rows).astype(float) for rows in kept}
+        return pd.DataFrame(columns, index=range(n_rows))
 
     def check_is_no_give_away(self, name: str, option: str) -> None:
         """Refuse a column, such as a subtype, whose value or absence settles nearly every class."""
@@ -130,42 +179,46 @@ class Variables:
 
     def _is_target(self, name: str, role: str) -> bool:
         """A site that holds one class alone is a confound to report, not the target again."""
-        return (
-            self.name_of(name) == self.cohort.target
-            if role == "site"
-            else self._restates_target(name)
-        )
+        if self._is_namesake(name):
+            return True
+        return role != "site" and self._restates_target(name, _ALL_BUT_EQUAL)
 
-    def _restates_target(self, name: str) -> bool:
+    def _is_namesake(self, name: str) -> bool:
+        """Whether it is the target's measure in another table or session, or by another name."""
+        if not self.cohort.target:
+            return False
+        headers = {
+            folded(text).removeprefix("quality.")
+            if self.is_quality(text)
+            else folded(self._column(text).header)
+            for text in (name, self.cohort.target)
+        }
+        return len(headers) == 1 or any(headers <= set(names) for names in USUAL_NAMES.values())
+
+    def _restates_target(self, name: str, least: float) -> bool:
+        """Whether its correlation with the target, or its agreement, is over `least`."""
         cohort = self.cohort
         if name == cohort.target or not (self._is_known(name) and len(cohort.labels)):
             return name == cohort.target
+        if self.is_quality(name) and not self._is_namesake(name):
+            return False
         values = self.values(name)[: len(cohort.labels)].dropna()
         labels = cohort.labels[values.index]
         if cohort.classes.cuts or not cohort.classes.names:
             scores = self.numbers(cohort.target)[values.index]
             varies = values.dtype.kind == "f" and values.nunique() > 2 and scores.nunique() > 2
-            return varies and abs(values.corr(scores)) > 0.999
-        return (
-            values.nunique() == len(set(labels)) == len(set(zip(values, labels, strict=True))) > 1
-        )
+            return varies and abs(values.corr(scores)) > least
+        if not values.nunique() == len(set(labels)) > 1:
+            return False
+        return pd.crosstab(values.to_numpy(), labels).max(axis=1).sum() > least * len(labels)
 
     def _is_known(self, name: str) -> bool:
         """Quality is known only once the scans are prepared."""
         return not self.is_quality(name) or bool(self.cohort.statuses)
 
     def _quality(self, measure: str) -> pd.Series:
-        join = np.sum if measure in _SUMMED_OVER_RUNS else np.mean
         by_part = [
-            [
-                np.mean(
-                    [
-                        join([_measured(part.statuses.get(s.path), measure) for s in runs])
-                        for runs in row.visits
-                    ]
-                )
-                for row in rows
-            ]
+            [np.mean([_measured(part, runs, measure) for runs in row.visits]) for row in rows]
             for part, rows in zip(self.cohort.parts, self.cohort.rows_by_part, strict=True)
         ]
         return pd.Series(np.mean(by_part, axis=0))
@@ -189,5 +242,15 @@ def describe_usual(found: dict[str, str]) -> str:
     )
 
 
-def _measured(status: object, measure: str) -> float:
-    return getattr(status, "quality", {}).get(measure, np.nan)
+def _measured(part: Part, runs: Sequence[Scan], measure: str) -> float:
+    """Of one session's runs, which are joined."""
+    if not part.statuses:
+        return np.nan
+    if measure == "missing_regions":
+        return len(_missing(part, runs))
+    values = [part.statuses[scan.path].quality.get(measure, np.nan) for scan in runs]
+    return float(np.sum(values) if measure in _SUMMED_OVER_RUNS else np.mean(values))
+
+
+def _missing(part: Part, scans: Sequence[Scan]) -> frozenset[str]:
+    return frozenset().union(*(part.statuses[scan.path].missing for scan in scans))

@@ -1,0 +1,129 @@
+"""The cautions that a run's own data call for."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from bidsnet.errors import counted_in, listing
+from bidsnet.evaluation.baselines import BASELINES
+from bidsnet.evaluation.results import Results
+from bidsnet.evaluation.verdict import LEVEL
+from bidsnet.figures.style import labels_of
+from bidsnet.pipeline import Pipeline
+from bidsnet.report.overview import Overview, counted, in_words
+
+_FEW_PEOPLE, _FEW_IN_CLASS, _WIDE_INTERVAL = 100, 20, 0.2
+_MOST_COPIES_NAMED = 20
+
+
+def cautions(overview: Overview, results: Results) -> list[str]:
+    """Whole sentences. Options and column names stand between backticks."""
+    return [
+        *overview.cautions,
+        *_of_relatives(overview, results),
+        *_of_size(overview, results),
+        *_of_covariates(overview, results),
+        *_of_design(overview, results),
+        *(text for finding in results.findings.values() for text in finding.cautions),
+        *_of_fits(results),
+    ]
+
+
+def p_text(p: float) -> str:
+    return "is not defined" if np.isnan(p) else "< 0.001" if p < 0.001 else f"= {p:.3f}"
+
+
+def _of_relatives(overview: Overview, results: Results) -> Iterator[str]:
+    is_external = results.record.scheme.kind == "external"
+    treated = "counted as one in every interval" if is_external else "kept in one fold"
+    if overview.copies:
+        named = listing((" = ".join(people) for people in overview.copies), _MOST_COPIES_NAMED)
+        yield (
+            f"The same recording is under several ids: {named}. Each such set was {treated}, and "
+            "cohort.tsv marks it. Find out whose scan it is, and remove the other id."
+        )
+    if column := overview.parted_column:
+        yield (
+            f"People who share a value of {column} were treated as unrelated. If they are "
+            f"relatives, give `--keep-together {column}`."
+        )
+    if withheld := results.record.n_relatives_withheld:
+        yield (
+            f"The column {results.record.scheme.column} parts some families of "
+            f"{overview.family_column}. Relatives of held-out people were left out of training, "
+            f"which cost a training set up to {counted(withheld, 'row')}."
+        )
+
+
+def _of_size(overview: Overview, results: Results) -> Iterator[str]:
+    table = results.metrics[~results.metrics["pipeline"].isin(BASELINES)]
+    rows = table[table["metric"] == results.main_metric]
+    width = (rows["ci_high"] - rows["ci_low"]).max()
+    name, size = min(overview.class_sizes.items(), key=lambda pair: pair[1], default=("", np.inf))
+    wide = f"An interval here is up to {width:.2f} wide" if width > _WIDE_INTERVAL else ""
+    if overview.n_people < _FEW_PEOPLE or size < _FEW_IN_CLASS:
+        few = counted_in(int(size), name) if size < _FEW_IN_CLASS else f"{overview.n_people} people"
+        yield (
+            f"There are too few people for a precise score: with {few}, it can move far by "
+            f"chance.{f' {wide}.' if wide else ''}"
+        )
+    elif wide:
+        yield f"{wide}, so the score is not precise."
+
+
+def _of_covariates(overview: Overview, results: Results) -> Iterator[str]:
+    record = results.record
+    for name, count in record.unadjusted.items():
+        if count:
+            who = "any" if count == record.n_held_out else f"{count}"
+            yield (
+                f"{name} could not be taken out of the features of {who} of the "
+                f"{record.n_held_out} who were held out: their value is missing, or their "
+                "training set has too few people with it."
+            )
+    for check in results.checks.itertuples():
+        if not check.p < LEVEL:
+            continue
+        said = (
+            f"The target is tied to {check.covariate} ({check.measure} = {check.effect:.2f}, p "
+            f"{p_text(check.p)})"
+        )
+        if check.covariate in record.held_fixed:
+            yield f"{said}. The scores leave out that tie, and with it any true signal that it has."
+            continue
+        remedy = f"`--confounds {check.covariate}`"
+        if check.role == "site":
+            remedy = f"`--harmonize`, or `--cv by:{check.covariate}`"
+        yield f"{said}, so a part of the score may come from that. Compare with {remedy}."
+
+
+def _of_design(overview: Overview, results: Results) -> Iterator[str]:
+    def named(is_wanted: Callable[[Pipeline], object]) -> str:
+        return in_words(list(dict.fromkeys(p.name for p in overview.pipelines if is_wanted(p))))
+
+    kind = results.record.scheme.kind
+    if kind != "external" and (names := named(lambda p: p.candidates()[0].is_transductive)):
+        yield (
+            f"Transductive: {names}. The graph and every step before it saw the held-out people's "
+            "features, though never their labels. A new person may be predicted less well."
+        )
+    if names := named(lambda p: p.candidates()[0].phenotypes):
+        columns = dict.fromkeys(c for p in overview.pipelines for c in p.candidates()[0].phenotypes)
+        yield (
+            f"The graph of {names} also uses {in_words(list(columns))}, so its score is not that "
+            "of connectivity alone."
+        )
+    if kind == "loo" and overview.class_sizes and (names := named(lambda p: not p.balance_loo)):
+        yield (
+            "Leaving one person out tilts each training set against that person's class. Where "
+            "there is little signal, that can push a score below chance. As in the hyper-network "
+            f"paper, it is not corrected for {names}."
+        )
+
+
+def _of_fits(results: Results) -> Iterator[str]:
+    notes = results.notes.assign(label=labels_of(results.notes))
+    for note, rows in notes.groupby("note", sort=False):
+        counts = (f"in {row.folds} of {row.of} fits of {row.label}" for row in rows.itertuples())
+        sentence = note if ": " in note else note[:1].upper() + note[1:]
+        yield f"{sentence}. That happened {'; '.join(counts)}."

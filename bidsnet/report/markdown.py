@@ -1,0 +1,15 @@
+"""Users' text inside the Markdown of the methods section."""
+
+import re
+
+_SPECIAL = re.compile(r"([\\`*_\[\]<>$@&])")
+
+
+def escaped(value: object) -> str:
+    return _SPECIAL.sub(r"\\\1", str(value))
+
+
+def plain(markdown: str) -> list[str]:
+    """The paragraphs without their heading or markup, for the report."""
+    cited = re.sub(r"(?<!\\)\[(@[^]]+)\]", lambda found: f"[{found[1].replace('@', '')}]", markdown)
+    return re.sub(r"\\(.)", r"\1", cited).strip().split("\n\n")[1:]

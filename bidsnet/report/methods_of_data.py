@@ -1,0 +1,108 @@
+"""The methods paragraph on who was analysed and how their signals were made, with counts."""
+
+from collections.abc import Iterator, Mapping
+
+from bidsnet import __version__
+from bidsnet.evaluation.saved import Acquisition
+from bidsnet.report.markdown import escaped
+from bidsnet.report.overview import Overview, Volumes, counted, in_words
+from bidsnet.signals.recipes import parse_recipe
+
+_REGRESSORS = {
+    "motion": "{:g} motion terms",
+    "wm_csf": "{:g} white-matter and CSF terms",
+    "gsr": "the global signal ({:g} in all with its expansions)",
+    "compcor": "anatomical CompCor components",
+    "cosines": "fMRIPrep's cosine drifts",
+    "detrend": "a linear trend",
+}
+_FILTERS = {
+    "high_pass": "frequencies under {:g} Hz were removed",
+    "low_pass": "frequencies over {:g} Hz were removed",
+}
+_CENSORING = {
+    "drop": "the first {:g} volumes",
+    "fd": "volumes with a framewise displacement over {:g} mm",
+    "dvars": "volumes with a standardised DVARS over {:g}",
+    "min_segment": "stretches of under {:g} volumes",
+}
+
+
+def data_paragraph(overview: Overview) -> Iterator[str]:
+    """Its sentences, in Markdown."""
+    settings, classes = overview.settings, overview.classes
+    tasks = f" (task: {escaped(in_words(overview.tasks))})" if overview.tasks else ""
+    yield (
+        f"We used bidsnet {__version__} to predict {escaped(overview.target)} from functional "
+        f"MRI{tasks} in {escaped(overview.who)}."
+    )
+    if settings.get("where"):
+        yield f"All of them met {escaped(' and '.join(settings['where']))}."
+    if classes.cuts:
+        yield (
+            f"The classes were the bottom and top {100 * settings['extremes']:g}% of the score in "
+            f"the {len(classes.scores)} who had one: up to {classes.cuts[0]:g}, and from "
+            f"{classes.cuts[1]:g}, with everyone who tied at a cut."
+        )
+    yield from _exclusions(overview)
+    yield from dict.fromkeys(map(_signals, overview.acquisitions, overview.volumes))
+    if overview.n_with_sessions:
+        who = counted(overview.n_with_sessions, "person", "people")
+        if settings.get("sessions") == "separate":
+            yield f"{who} had several sessions; each was predicted, and they were never split."
+        else:
+            yield f"{who} had several sessions, whose features were averaged."
+    if overview.n_unlabelled:
+        yield _unlabelled(overview)
+    if settings.get("fuse"):
+        yield "The features of all tasks and atlases were given to one model."
+
+
+def _exclusions(overview: Overview) -> Iterator[str]:
+    people, runs = overview.excluded_people, overview.excluded_runs
+    if people:
+        yield f"Of {overview.n_found:,} people in the dataset, we excluded {_by_cause(people)}."
+    if runs:
+        total = counted(sum(runs.values()), "run")
+        yield f"The people who were analysed lost {total}: {_by_cause(runs)}."
+    for cause in overview.motion_limits:
+        if cause not in people and cause not in runs:
+            yield f"No run that was analysed had {escaped(cause)}."
+
+
+def _by_cause(counts: Mapping[str, int]) -> str:
+    return in_words([f"{count:,} for {escaped(cause)}" for cause, count in counts.items()])
+
+
+def _signals(source: Acquisition, volumes: Volumes) -> str:
+    cited = " [@power2011]" if source.atlas.casefold() == "power264" else ""
+    regions = f"{len(source.regions)} regions of the atlas {escaped(source.atlas)}{cited}"
+    removed = f"{volumes.discarded:,} of {volumes.kept + volumes.discarded:,} volumes"
+    if not source.from_images:
+        kind = "Pearson matrices" if source.from_matrices else "time series"
+        censored = f", less the {removed} that were marked as censored" if volumes.discarded else ""
+        return f"Stored {kind} of {regions} were used without further denoising{censored}."
+    recipe = vars(parse_recipe(source.denoise or "none"))
+
+    def asked(phrases: Mapping[str, str]) -> list[str]:
+        return [text.format(recipe[key]) for key, text in phrases.items() if recipe[key]]
+
+    regressors = [*asked(_REGRESSORS), *map(escaped, recipe["columns"])]
+    done = [f"{in_words(regressors)} were regressed out"] if regressors else []
+    denoising = "; ".join([*done, *asked(_FILTERS)]) or "they were not denoised"
+    text = f"Mean signals were extracted from {regions}; {denoising}."
+    if asked(_CENSORING) or volumes.discarded:
+        rules = in_words([*asked(_CENSORING), "any volumes before the steady state"])
+        text += f" The rule to leave out {rules} removed {removed}."
+    return text
+
+
+def _unlabelled(overview: Overview) -> str:
+    who = counted(overview.n_unlabelled, "person", "people")
+    readers = dict.fromkeys(
+        escaped(pipeline.name)
+        for pipeline in overview.pipelines
+        if pipeline.candidates()[0].is_transductive or pipeline.model.declares("semi_supervised")
+    )
+    joined = f", and their features were seen by {in_words(list(readers))}" if readers else ""
+    return f"A further {who} had no value of the target. They were predicted{joined}."

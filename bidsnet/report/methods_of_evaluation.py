@@ -1,0 +1,163 @@
+"""The methods paragraph on how the pipelines were scored and tested, from the record of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bidsnet.evaluation.baselines import COVARIATES, LINEAR
+from bidsnet.evaluation.estimates import BOOTSTRAPS
+from bidsnet.evaluation.record import Record
+from bidsnet.evaluation.results import Results
+from bidsnet.report.markdown import escaped
+from bidsnet.report.overview import Overview, counted, in_words
+from bidsnet.report.wording import scope, splitting
+
+
+def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:
+    """Its sentences, in Markdown."""
+    record = results.record
+    yield f"To estimate performance, {escaped(splitting(overview, record))}."
+    yield from _who_trained(overview, record)
+    yield from _tuning(overview, results)
+    yield from _adjustments(overview, record)
+    yield from _baselines(overview, results)
+    yield from _uncertainty(overview, results)
+    for note in results.notes.itertuples():
+        where = f"In {note.folds} of {note.of} fits of {escaped(note.pipeline)}"
+        yield f"{where}: {escaped(note.note)}."
+
+
+def interval_method(overview: Overview, record: Record) -> str:
+    """How the 95% intervals were made."""
+    kinds = (
+        "Wilson's for the AUC, and Clopper and Pearson's for shares"
+        if overview.class_sizes
+        else "Fisher's for r, and log-normal for the errors"
+    )
+    shared = ", lowered for the people that the splits share" if record.shares_training else ""
+    measured = "the variance over the splits, with Nadeau and Bengio's correction,"
+    if record.resamples_people:
+        drawn = "families" if overview.families else "people"
+        measured = f"{BOOTSTRAPS} bootstrap samples of the held-out {drawn}"
+    return (
+        f"Intervals (95%) are {kinds}. They rest on the number of people held out{shared}, and "
+        f"are widened wherever {measured} showed more spread"
+    )
+
+
+def _who_trained(overview: Overview, record: Record) -> Iterator[str]:
+    if record.thinned:
+        yield (
+            f"For {escaped(in_words(record.thinned))}, people were left out of each training set "
+            "at random until all had the same class counts."
+        )
+    if record.scheme.kind == "loo" and not overview.class_sizes:
+        yield "For r, each prediction was standardised by its model's predictions in training."
+    if overview.families:
+        members = sum(map(len, overview.families))
+        families = counted(len(overview.families), "family", "families")
+        yield (
+            f"By the column {escaped(overview.family_column)}, {members} people formed {families} "
+            "of two or more, and no model was scored on a relative of someone it was trained on."
+        )
+    if overview.copies:
+        recordings = counted(len(overview.copies), "recording")
+        yield f"We found {recordings} under more than one id, and kept such ids in one fold."
+    joint = _transductive(overview)
+    exception = (
+        f", except that the label-free steps and the graph of {joint} saw everyone's features"
+    )
+    yield (
+        "No step that learns from more than one person was fitted on the held-out people"
+        f"{exception if joint else ''}."
+    )
+
+
+def _transductive(overview: Overview) -> str:
+    names = (p.name for p in overview.pipelines if p.candidates()[0].is_transductive)
+    return escaped(in_words(list(dict.fromkeys(names))))
+
+
+def _tuning(overview: Overview, results: Results) -> Iterator[str]:
+    record = results.record
+    by_measure: dict[str, dict[str, None]] = defaultdict(dict)
+    for pipeline in overview.pipelines:
+        measure = "squared error"
+        if overview.class_sizes:
+            usual = "roc_auc" if results.main_metric == "auc" else "accuracy"
+            scoring = pipeline.parameters_of(pipeline.model).get("scoring", usual)
+            measure = "AUC" if scoring == "roc_auc" else "accuracy"
+        for name in results.tuning["parameter"][results.tuning["pipeline"] == pipeline.name]:
+            by_measure["validation loss" if name.endswith(".epochs") else measure][name] = None
+    where = "on the validation set"
+    if not record.n_validation:
+        fewest, most = record.inner_splits[0], record.inner_splits[-1]
+        count = (
+            counted(most, "inner split") if fewest == most else f"{fewest} to {most} inner splits"
+        )
+        where = f"in {count} of each training set"
+    for measure, names in by_measure.items():
+        yield f"We chose {escaped(in_words(list(names)))} by {measure} {where}."
+
+
+def _adjustments(overview: Overview, record: Record) -> Iterator[str]:
+    first, fitted_on = overview.pipelines[0], "in each training set"
+    if joint := _transductive(overview):
+        fitted_on += f" or, for {joint}, on everyone"
+    if first.harmonize:
+        is_idle = record.unadjusted[first.harmonize] == record.n_held_out
+        yield (
+            f"{'The training features' if is_idle else 'Features'} were harmonised over "
+            f"{escaped(first.harmonize)} by ComBat [@johnson2007; @fortin2018], fitted without "
+            f"the target {fitted_on}."
+        )
+    if first.confounds:
+        yield (
+            f"We regressed {escaped(in_words(first.confounds))} out of each feature, with splines "
+            f"for numbers, fitted {fitted_on}."
+        )
+    for name, count in record.unadjusted.items():
+        if count:
+            yield (
+                f"Of the {record.n_held_out} who were held out, {count} could not be adjusted "
+                f"for {escaped(name)}."
+            )
+    if sentence := scope(overview, record):
+        yield escaped(sentence)
+
+
+def _baselines(overview: Overview, results: Results) -> Iterator[str]:
+    scored, record = set(results.metrics["pipeline"]), results.record
+    if COVARIATES in scored:
+        model = "logistic" if overview.class_sizes else "ridge"
+        who = (
+            f", in the {record.n_tested} who had them" if record.n_tested < overview.n_rows else ""
+        )
+        yield (
+            f"As a baseline, {model} regression on {escaped(in_words(overview.covariates))} alone, "
+            "with splines for numbers, was scored on the same splits. What connectivity adds was "
+            "tested by the partial correlation of the held-out score with the target, given those "
+            f"covariates and any of their splines and interactions that fitted either{who}."
+        )
+    if LINEAR in scored:
+        yield "As a linear baseline, ridge regression on Pearson edges had the same splits."
+
+
+def _uncertainty(overview: Overview, results: Results) -> Iterator[str]:
+    record = results.record
+    if record.scheme.kind == "loo":
+        yield "Scores are those of the pooled predictions."
+    elif record.n_folds > 1 or record.n_repeats > 1:
+        yield "Scores are weighted means over the splits."
+    cited = "" if record.resamples_people else " [@nadeau2003]"
+    yield f"{interval_method(overview, record)}{cited}."
+    if len(results.comparisons):
+        is_corrected = (results.comparisons["p"] > results.comparisons["p_uncorrected"]).any()
+        holm = ", with Holm's correction" if is_corrected else ""
+        yield f"Models were compared by their paired differences on the same splits{holm}."
+    if len(results.permutations):
+        within = f" within each {escaped(overview.site)}" if overview.site else ""
+        names = escaped(in_words(results.permutations["pipeline"].unique().tolist()))
+        yield (
+            f"For {names}, p-values come from {results.permutations['permutation'].max():,} "
+            f"exchanges of the labels between people{within}, on the same splits."
+        )
