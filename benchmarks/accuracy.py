@@ -1,9 +1,7 @@
 """The tables of docs/accuracy.md."""
 
-import sys
 import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 from jobs import unpacked
@@ -75,25 +73,9 @@ def precision():
         yield f"| {name} | {' | '.join(cells)} |"
 
 
-def error_rates():
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-    from test_permutations import coverage, false_positives
-
-    yield f"| p < 0.05, with no signal | {false_positives(False)} of 200 |"
-    yield (
-        "| p < 0.05, where site predicts the label and the features carry only site | "
-        f"{false_positives(True)} of 200 |"
-    )
-    for scheme, sizes in (("kfold", (20, 66, 300)), ("loo", (20, 66))):
-        for people in sizes:
-            covered = round(200 * coverage(people, scheme, 200))
-            yield f"| The interval holds chance: `{scheme}`, {people} people | {covered} of 200 |"
-
-
 STAGES = {
     "accuracy": lambda: areas(PIPELINES, cv="by:fold"),
     "accuracy-src": lambda: areas(["pearson+edges+pca+src"], cv="by:fold"),
     "repeated": repeated,
     "precision": precision,
-    "error-rates": error_rates,
 }

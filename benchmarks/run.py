@@ -16,6 +16,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def main(names):
     import accuracy
+    import calibration
     import images
     import jobs
     import learning
@@ -29,7 +30,8 @@ def main(names):
 
     speed = images, networks, matrices, learning, neural, recipe, script, jobs, survey, scale
     stages = {name: (stage, "performance.md") for m in speed for name, stage in m.STAGES.items()}
-    stages |= {name: (stage, "accuracy.md") for name, stage in accuracy.STAGES.items()}
+    for module in (accuracy, calibration):
+        stages |= {name: (stage, "accuracy.md") for name, stage in module.STAGES.items()}
     if "BIDSNET_TEST_DATA" not in os.environ:
         sys.exit("Set BIDSNET_TEST_DATA to the folder that holds the real cohorts.")
     if unknown := set(names) - set(stages):

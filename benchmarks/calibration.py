@@ -1,0 +1,100 @@
+"""The calibration tables of docs/accuracy.md: false claims, coverage and power."""
+
+import logging
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import bidsnet
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import scenarios
+
+SCENARIOS = {
+    "No signal": scenarios.no_signal,
+    "Log of motion": scenarios.log_motion,
+    "Age in a U": scenarios.age_in_a_u,
+    "Shorter scans": scenarios.shorter_scans,
+    "Missing regions": scenarios.missing_regions,
+    "Copies": scenarios.copies,
+    "Twins": scenarios.twins,
+    "Leaked confound": scenarios.leaked_confound,
+    "Leaked site": scenarios.leaked_site,
+    "Step in age": scenarios.step_in_age,
+    "Age by sex": scenarios.age_by_sex,
+    "Motion with gaps": scenarios.motion_with_gaps,
+    "Many sites": scenarios.many_sites,
+    "Few patients": scenarios.few_patients,
+}
+TARGETS = {"classes": 2, "score": 0}
+# How strongly the target shapes the scans: enough to be found in most cohorts of that size.
+EFFECTS = {40: 0.08, 400: 0.025}
+# Small cohorts are tested by permutation at 5%, which takes more of them to tell from 8%.
+NULL_COHORTS, COHORTS = {40: 600, 400: 200}, 200
+AT_THE_CEILING = {40: 0.085, 400: 0.07}
+
+
+def grid():
+    cells = [
+        (name, target, size)
+        for name in SCENARIOS
+        for target in TARGETS
+        for size in EFFECTS
+        if (name, target) != ("Few patients", "score")
+    ]
+    with ProcessPoolExecutor() as pool:
+        yield from pool.map(_grid_row, cells)
+
+
+def _grid_row(cell):
+    name, target, size = cell
+    design, metric = (SCENARIOS[name], size, TARGETS[target]), "auc" if TARGETS[target] else "r"
+    null = scenarios.error_rates(*design, 0, cohorts=NULL_COHORTS[size])
+    real = scenarios.error_rates(*design, EFFECTS[size], cohorts=COHORTS)
+    cells, others = [], []
+    for cv in scenarios.SCHEMES:
+        covers = (null[cv][1]["covers"] + real[cv][1]["covers"]) / 2
+        cells.append(
+            f"{100 * null[cv][0]:.1f} / {100 * covers[metric]:.0f} / {100 * real[cv][0]:.0f}"
+        )
+        others.append(covers.drop(metric).min())
+    return f"| {name}, {target}, {size} | {' | '.join(cells)} | {100 * min(others):.0f} |"
+
+
+def ceiling():
+    for size, effect in AT_THE_CEILING.items():
+        found = scenarios.error_rates(scenarios.no_signal, size, 2, effect, cohorts=400)
+        rows = [table.loc["auc"] for _, table in found.values()]
+        cells = [f"{100 * row['covers']:.0f} at {row['mean']:.2f}" for row in rows]
+        yield f"| {size} people | {' | '.join(cells)} |"
+
+
+def from_files():
+    """The whole product, on the scenarios that the first nine rows of the grid simulate."""
+    with ProcessPoolExecutor() as pool:
+        yield from pool.map(_files_row, list(SCENARIOS)[:9])
+
+
+def _files_row(name):
+    logging.disable(logging.WARNING)
+    shares = [
+        np.mean([_is_claimed(name, n_classes, seed) for seed in range(COHORTS)])
+        for n_classes in TARGETS.values()
+    ]
+    return f"| {name}, from files | {' | '.join(f'{100 * share:.1f}' for share in shares)} |"
+
+
+def _is_claimed(name, n_classes, seed):
+    study = scenarios.Study(SCENARIOS[name], 40, n_classes, 0, seed)
+    options = {"confounds": "confound"} if name == "Leaked confound" else {}
+    with tempfile.TemporaryDirectory() as folder:
+        data, out = study.write(Path(folder, "data")), Path(folder, "out")
+        cohort = bidsnet.load_cohort(data, "y", output_dir=out, n_cpus=1)
+        results = bidsnet.evaluate(cohort, harmonize=name == "Leaked site", seed=seed, **options)
+    return study.is_claimed(results.verdict)
+
+
+STAGES = {"calibration": grid, "calibration-ceiling": ceiling, "calibration-files": from_files}
