@@ -201,3 +201,16 @@ def test_the_methods_count_exclusions_and_name_only_what_was_tuned_and_run(cli, 
     text = methods("--explain", "group-differences", "demographics", "--cv=holdout:0.3")
     assert "We chose ridge.alpha by AUC in 5 inner splits" in text and "sample of 11 people" in text
     assert "Kolmogorov-Smirnov" in text and "Welch" in text and "activation" not in text
+
+
+def test_one_unreadable_value_does_not_cost_a_covariate(data):
+    ages = [-9999, "89+", *(30 + 20 * (np.arange(34) % 2) + np.arange(34) % 15 * 2)]
+    results = evaluate(with_columns(data, age=ages))
+    assert results.checks.set_index("covariate").loc["age", ["n", "missing"]].tolist() == [34, 2]
+    assert mean_of(results.metrics, "auc", "covariates") > 0.85
+    assert "line 3" in results.verdict.cautions[0] and "as missing" in results.verdict.cautions[0]
+
+
+def test_a_covariate_that_matches_the_target_in_everyone_is_named(data):
+    cautions = evaluate(with_columns(data, sex=["F", "M"] * 18)).verdict.cautions
+    assert "sex is no covariate, since it matches the target" in cautions[0]

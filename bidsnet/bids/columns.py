@@ -46,6 +46,8 @@ class Column:
     """Its name in the table, without that of the table or a session."""
     cells: Sequence[Cell]
     """Those that are not missing."""
+    is_lenient: bool = False
+    """Whether a value that would be refused counts as missing instead."""
 
     @cached_property
     def looks_numeric(self) -> bool:
@@ -73,6 +75,8 @@ class Column:
     def numbers(self, subjects: Iterable[Subject], averaged: bool = False) -> np.ndarray:
         """NaN where there is none. With `averaged`, a person's sessions may differ."""
         own = [self._of(s) if averaged else list(filter(None, [self._only(s)])) for s in subjects]
+        if self.is_lenient:
+            own = [[cell for cell in cells if _NUMBER.fullmatch(cell.text)] for cells in own]
         by_file: dict[Path, dict[Cell, None]] = defaultdict(dict)
         for cell in (cell for cells in own for cell in cells):
             by_file[cell.path][cell] = None
@@ -80,7 +84,11 @@ class Column:
         for path, cells in by_file.items():
             table = Table(path, [self.name], [[c.text] for c in cells], [c.line for c in cells])
             number |= zip(cells, table.numbers()[:, 0], strict=True)
-        self._check(number)
+        suspects = _suspected_codes(np.array(list(number.values())))
+        if self.is_lenient:
+            own = [[cell for cell in cells if number[cell] not in suspects] for cells in own]
+        else:
+            self._check(number, suspects)
         return np.array([np.mean([number[c] for c in cells]) if cells else np.nan for cells in own])
 
     def _of(self, subject: Subject) -> list[Cell]:
@@ -94,6 +102,8 @@ class Column:
     def _only(self, subject: Subject) -> Cell | None:
         cells = self._of(subject)
         if len(cells) > 1 and len({value_key(cell.text) for cell in cells}) > 1:
+            if self.is_lenient:
+                return None
             raise DataError(
                 f"{cells[0].path}: {subject.person} has another {self.name} in each session: "
                 f"{listing(cell.text for cell in cells)}. Name one, as in "
@@ -101,13 +111,7 @@ class Column:
             )
         return cells[0] if cells else None
 
-    def _check(self, number: dict[Cell, float]) -> None:
-        values = np.array(list(number.values()))
-        suspects = {
-            code
-            for code in _MISSING_CODES.intersection(values)
-            if _stands_apart(code, _beside(code, values))
-        }
+    def _check(self, number: dict[Cell, float], suspects: set[int]) -> None:
         for cell, value in number.items():
             place = f"{cell.path}, line {cell.line} has {value:g} in the column {self.name}"
             if not np.isfinite(value):
@@ -131,6 +135,11 @@ class Column:
         return {
             value_key(t): t for t in sorted(counts, key=lambda t: (-counts[t], t), reverse=True)
         }
+
+
+def _suspected_codes(values: np.ndarray) -> set[int]:
+    present = _MISSING_CODES.intersection(values)
+    return {code for code in present if _stands_apart(code, _beside(code, values))}
 
 
 def _beside(code: float, values: np.ndarray) -> np.ndarray:

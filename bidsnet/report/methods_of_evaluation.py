@@ -123,6 +123,8 @@ def _adjustments(overview: Overview, record: Record) -> Iterator[str]:
             )
     if sentence := scope(overview, record):
         yield escaped(sentence)
+    if record.adjusted_for and overview.class_sizes:
+        yield "These were overlap weights [@li2018], from a linear model of the class."
 
 
 def _baselines(overview: Overview, results: Results) -> Iterator[str]:

@@ -101,8 +101,7 @@ class Analysis:
 
     @cached_property
     def usual(self) -> dict[str, str]:
-        in_tables = self.variables.usual(is_strict=False, is_quiet=not self.cohort.statuses)
-        return in_tables | self.variables.of_the_scans()
+        return self.variables.lenient.usual() | self.variables.lenient.of_the_scans()
 
     @cached_property
     def site(self) -> str | None:
@@ -172,7 +171,8 @@ class Analysis:
         """Of the rows with a label."""
         if not self.site:
             return None
-        return self.variables.texts(self.site).fillna("n/a").tolist()[: len(self.cohort.labels)]
+        sites = self.variables.lenient.texts(self.site)
+        return sites.fillna("n/a").tolist()[: len(self.cohort.labels)]
 
     @cached_property
     def features(self) -> FeatureStore:

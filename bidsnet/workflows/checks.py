@@ -13,7 +13,7 @@ from bidsnet.workflows.variables import Variables
 def covariate_checks(analysis: Analysis) -> pd.DataFrame:
     """Under --extremes it is the score that is checked, in everyone whose tables have it."""
     people = analysis.cohort.by_person()
-    variables, rows = Variables(people), []
+    variables, rows = Variables(people).lenient, []
     role_of = {name: role for role, name in analysis.usual.items()}
     confounds = analysis.adjusted[0].confounds
     for name in dict.fromkeys([*analysis.covariates, *role_of, *confounds]):
@@ -26,7 +26,7 @@ def covariate_checks(analysis: Analysis) -> pd.DataFrame:
             if people.classes.cuts and not variables.is_quality(name):
                 everyone, target = _scores(people.classes.scores)
                 values = variables.values(name, everyone)
-        except DataError:  # a person's sessions differ in it, or someone left out has a bad value
+        except DataError:  # someone who is left out has a value that cannot be read
             continue
         has = values.notna().to_numpy()
         own = values[has].to_numpy(float if values.dtype.kind == "f" else str)

@@ -102,9 +102,8 @@ class Explaining:
         if not explainer.uses_motion:
             return True
         motion = self.analysis.usual.get("motion")
-        return bool(
-            motion and Variables(self._people).numbers(motion).count() >= _FEWEST_WITH_MOTION
-        )
+        count = Variables(self._people).lenient.numbers(motion).count() if motion else 0
+        return count >= _FEWEST_WITH_MOTION
 
     def _context(self, explainer: Explainer, pipelines: list[Pipeline]) -> Context:
         analysis, people = self.analysis, self._people
@@ -138,7 +137,7 @@ class Explaining:
             analysis.evaluator,
             self._relabelled,
             analysis.cohort.identities,
-            Variables(own_scans).numbers(motion) if motion else None,
+            Variables(own_scans).lenient.numbers(motion) if motion else None,
             columns,
         )
 
@@ -215,9 +214,7 @@ def merged(findings: Sequence[tuple[Conditions, Finding]]) -> list[Finding]:
 def _covariates(analysis: Analysis, people: Cohort) -> pd.DataFrame:
     variables = Variables(people)
     names = (
-        analysis.named_covariates
-        if analysis.settings.covariates
-        else variables.usual(is_strict=True).values()
+        analysis.named_covariates if analysis.settings.covariates else variables.usual().values()
     )
     return variables.table(list(names)).set_axis([person for person, _ in people.units])
 

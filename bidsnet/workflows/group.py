@@ -94,8 +94,10 @@ class Plan:
         self, analysis: Analysis, also: Sequence[Request] = ()
     ) -> tuple[Overview, Results]:
         """`also` is asked in the same pass over the folds."""
+        doubts = []
         if not analysis.settings.covariates:
             logger.info(describe_usual(analysis.usual))
+            doubts = list(analysis.variables.doubts_of_usual())
         if families := analysis.relatives.families:
             column = analysis.relatives.family_column
             logger.info("Families, kept together by %s: %d.", column, len(families))
@@ -108,6 +110,7 @@ class Plan:
             site=analysis.site,
             covariates=analysis.covariates,
             explainers=explaining.ran(),
+            cautions=doubts,
         )
         from bidsnet.report.wording import worded  # it imports matplotlib, which is slow
 

@@ -62,8 +62,8 @@ def validate(
     runs = Runs(evaluation, pipeline, [(1, fold, Outcome(answers[rows], {}, []))])
     guess = best_guess(labels) if model.about.guess is None else model.about.guess
 
-    variables = Variables(cohort)
-    usual = variables.usual(is_strict=False) | variables.of_the_scans()
+    variables = Variables(cohort).lenient
+    usual = variables.usual() | variables.of_the_scans()
     covariates = variables.default_covariates(usual)
     test = ConditionalTest(samples, variables.covariate_table(covariates).iloc[rows])
     results = summarise(
@@ -87,7 +87,7 @@ def validate(
         rows.tolist(),
         settings=folder.settings,
         covariates=covariates,
-        cautions=cautions,
+        cautions=[*cautions, *Variables(cohort).doubts_of_usual()],
         knows_training_guess=model.about.guess is not None,
     )
     results = worded(overview, results)

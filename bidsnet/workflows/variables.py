@@ -1,9 +1,8 @@
 """A cohort's columns, with a value for each row: from its tables, or from its scans' quality."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +16,6 @@ from bidsnet.bids.tables import folded
 from bidsnet.errors import DataError, UsageError, listing
 from bidsnet.workflows.cohort import Cohort, Part
 
-logger = logging.getLogger(__name__)
 QUALITY = ("mean_fd", "volumes_kept", "dof", "coverage", "missing_regions")
 _OF_THE_SCANS = {"volumes": "volumes_kept", "missing regions": "missing_regions"}
 _MOST_GAPS, _FEWEST_WITH_A_GAP = 20, 3
@@ -29,6 +27,12 @@ _CODED_CATEGORIES = {*USUAL_NAMES["sex"], *USUAL_NAMES["site"], "scanner", "scan
 @dataclass(frozen=True, eq=False)
 class Variables:
     cohort: Cohort
+    is_lenient: bool = False
+
+    @cached_property
+    def lenient(self) -> "Variables":
+        """The same, with unreadable values missing: one of them must not cost a covariate."""
+        return self if self.is_lenient else replace(self, is_lenient=True)
 
     def is_quality(self, name: str) -> bool:
         """A table's column of the same name comes first; `quality.` gets past it."""
@@ -77,7 +81,7 @@ class Variables:
 
     def covariate_table(self, names: Sequence[str]) -> pd.DataFrame:
         """As `table`. The count of missing regions brings the regions themselves with it."""
-        table = self.table(names)
+        table = self.lenient.table(names)
         has_count = any(
             folded(name).removeprefix("quality.") == "missing_regions" for name in names
         )
@@ -96,26 +100,41 @@ class Variables:
             )
         return name
 
-    def usual(self, is_strict: bool, is_quiet: bool = False) -> dict[str, str]:
-        """By role, the columns with the usual names that vary in the cohort and are not its target.
-
-        Unless `is_strict`, one that cannot be read is named and left out.
-        """
+    def usual(self) -> dict[str, str]:
+        """By role, the columns with the usual names that vary and are not the target."""
         found = {}
-        for role, names in USUAL_NAMES.items():
+        for role in USUAL_NAMES:
             try:
-                name = self.cohort.phenotypes.usual(names) or ("mean_fd" * (role == "motion"))
-                name = self.cohort.settings.site or name if role == "site" else name
-                if not name or self.values(name).nunique() < 2:
-                    continue
-                if not self._is_target(name, role):
+                name = self._usual_name(role)
+                if name and self.values(name).nunique() > 1 and not self._is_target(name, role):
                     found[role] = self.name_of(name)
-            except DataError as error:
-                if is_strict:
+            except DataError:
+                if not self.is_lenient:
                     raise
-                if not is_quiet:
-                    logger.warning("Not used as a covariate: %s", error)
         return found
+
+    def doubts_of_usual(self) -> Iterator[str]:
+        """Sentences on the usual columns that could not be used as they stand."""
+        used = self.lenient.usual()
+        for role in USUAL_NAMES:
+            try:
+                name = self._usual_name(role)
+                varies = name and self.values(name).nunique() > 1
+            except DataError as error:
+                outcome = "Such values count as missing" if role in used else "It is no covariate"
+                yield f"{error} {outcome} until then."
+                continue
+            if name and varies and role not in used and not self._is_namesake(name):
+                yield (
+                    f"{name} is no covariate, since it matches the target in everyone. If it is "
+                    "not the target under another name, these data cannot tell the two apart."
+                )
+
+    def _usual_name(self, role: str) -> str | None:
+        if role == "site" and self.cohort.settings.site:
+            return self.cohort.settings.site
+        name = self.cohort.phenotypes.usual(USUAL_NAMES[role])
+        return name or ("mean_fd" if role == "motion" else None)
 
     def of_the_scans(self) -> dict[str, str]:
         """By role, the scans' length and missing regions, where those vary in the cohort.
@@ -225,7 +244,8 @@ class Variables:
 
     def _column(self, name: str) -> Column:
         if name not in self._columns:
-            self._columns[name] = self.cohort.phenotypes.column(name)
+            column = self.cohort.phenotypes.column(name)
+            self._columns[name] = replace(column, is_lenient=self.is_lenient)
         return self._columns[name]
 
     @cached_property
