@@ -58,8 +58,8 @@ def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
     axes.set_yticks(range(len(rows)), labels)
     lowest = np.nanmin([chance - 0.08, *(rows["ci_low"] - 0.02)])
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(lowest, 1))
-    within = f" at equal {shortened(rows['within'].iloc[0])}" if "within" in rows else ""
-    axes.set_xlabel(f"Held-out {METRIC_NAMES[metric]}{within}, with its 95% interval")
+    within = f" with {shortened(rows['within'].iloc[0])} held fixed" if "within" in rows else ""
+    axes.set_xlabel(f"Held-out {METRIC_NAMES[metric]}{within}, and its 95% interval")
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
     return figure
@@ -114,7 +114,9 @@ def confusion_figure(confusion: pd.DataFrame) -> Figure:
 @styled()
 def predictions_figure(predictions: pd.DataFrame) -> Figure:
     first = predictions["repeat"] == 1 if "repeat" in predictions else ~predictions["in_training"]
+    observed = "Observed"
     if "adjusted_truth" in predictions:
+        observed = "Observed, adjusted"
         scored = predictions["adjusted_truth"], predictions["adjusted_predicted"]
         predictions = predictions.assign(truth=scored[0], predicted=scored[1])
     clouds = list(_by_pipeline(predictions[first].dropna(subset="truth")))
@@ -125,7 +127,7 @@ def predictions_figure(predictions: pd.DataFrame) -> Figure:
         axes.plot(
             *[[rows["truth"].min(), rows["truth"].max()]] * 2, ":", color="black", linewidth=1
         )
-        axes.set(xlabel="Observed", ylabel="Predicted, while held out")
+        axes.set(xlabel=observed, ylabel="Predicted, while held out")
         axes.set_title(textwrap.fill(label, 36), fontsize=9)
     return figure
 

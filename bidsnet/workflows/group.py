@@ -88,7 +88,11 @@ class Plan:
         pipelines = [*analysis.pipelines, *analysis.linear_baselines]
         needed = [c for p in pipelines for draw in p.draws() for c in draw.candidates()]
         needed += Explaining(analysis, self.explainers).features_used()
-        return replace(analysis, copies=copied_scans(replace(analysis.features, alongside=needed)))
+        analysis = replace(
+            analysis, copies=copied_scans(replace(analysis.features, alongside=needed))
+        )
+        analysis.features.alongside.extend(needed)  # in case only the sketches were cached
+        return analysis
 
     def evaluate(
         self, analysis: Analysis, also: Sequence[Request] = ()
