@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bidsnet import BidsnetError, Signals, evaluate, load_cohort
-from bidsnet.statistics.copies import find_copies, sketch
+from bidsnet.statistics.copies import Sketch, find_copies, is_among, outlines, sketch
 
 
 def sketched(series, as_matrix=False):
@@ -36,11 +36,33 @@ def test_a_copy_is_found_among_thousands_and_among_rounded_matrices():
     assert find_copies([*matrices, sketched(runs[9])], range(201)) == [(9, 200)]
 
 
+def test_the_matrix_of_a_trimmed_copy_is_found():
+    generator = np.random.default_rng(0)
+    mixes = np.eye(20) + 0.4 * generator.normal(size=(30, 20, 20))
+    runs = generator.normal(size=(30, 150, 20)) @ mixes
+    matrices = [sketched(run, as_matrix=True) for run in [*runs, *runs[:, 10:]]]
+    assert find_copies(matrices, range(60)) == [(n, n + 30) for n in range(30)]
+
+
+def test_outlines_tell_trimmed_training_runs_from_new_ones():
+    known = outlines(STRANGERS)
+    trimmed = [sketched(correlated(seed, 120)[4:]) for seed in range(120)]
+    assert is_among(outlines(trimmed), known).tolist() == [True] * 60 + [False] * 60
+
+
+def test_outlines_stay_what_saved_models_hold():
+    edges = np.linspace(-1, 1, 45) ** 3
+    found = outlines([Sketch(edges, np.empty((0, 10)))])
+    np.testing.assert_allclose(found[0, :3], [-0.07928, 0.05049, -0.02122], atol=1e-5)
+
+
 @pytest.mark.parametrize("as_matrix", [False, True])
 def test_twins_and_people_who_watched_one_film_are_no_copies(as_matrix):
     generator = np.random.default_rng(0)
     mixes = np.eye(20) + 0.4 * generator.normal(size=(20, 20, 20))
-    twins = generator.normal(size=(40, 1200, 20)) @ np.repeat(mixes, 2, axis=0)
+    twins = generator.normal(size=(40, 200 if as_matrix else 1200, 20)) @ np.repeat(
+        mixes, 2, axis=0
+    )
     viewers = generator.normal(size=(200, 20)) + 0.25 * generator.normal(size=(40, 200, 20))
     for runs in (twins, viewers):
         assert find_copies([sketched(run, as_matrix) for run in runs], range(40)) == []

@@ -155,11 +155,12 @@ def test_training_scans_are_noticed_under_other_names_and_rounding(trained, mode
     for theirs, ours in (("07", "01"), ("08", "02")):
         shutil.copy(series_path(trained / "data", theirs), series_path(new, ours))
         edit_table(series_path(new, ours), lambda series: (series * 100 + 5).round(4))
+    edit_table(series_path(new, "02"), lambda series: series[2:])
     rows, out, said = predict(model, new, "--target=diagnosis")
     assert rows["in_training"].tolist() == [True] * 2 + [False] * 22 and "2 of these 24" in said
     assert read_table(out / "confusion.tsv")["count"].sum() == 22
     _, out, said = predict(model, trained / "data", "--target=diagnosis")
-    assert "no metrics" in said and not (out / "metrics.tsv").exists()
+    assert "nobody who has a label is new" in said and not (out / "metrics.tsv").exists()
 
 
 def test_regions_are_matched_by_name(model, new, predict):

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,8 +19,8 @@ from bidsnet.pipeline import Pipeline, parse_pipeline
 from bidsnet.registry import registry
 
 FORMAT_VERSION = 2
-"""Version 2 added `guess`, and splines for confounds. Version 1 is still read."""
-_ABOUT = "about.json"
+"""Version 2 added `guess`, the outlines, and splines for confounds. Version 1 is still read."""
+_ABOUT, _OUTLINES = "about.json", "outlines.zip"
 _ZIP = b"PK"
 
 
@@ -80,13 +81,14 @@ class Packed(Probe):
         return np.frombuffer(content, np.uint8)
 
 
-def model_file(packed: np.ndarray, about: About) -> bytes:
-    """A zip of `about.json`, and of the fitted steps as `evaluation.archive` writes them."""
+def model_file(packed: np.ndarray, about: About, outlines: Sequence[np.ndarray]) -> bytes:
+    """A zip of `about.json`, the outlines, and the steps as `evaluation.archive` writes them."""
     if packed[:2].tobytes() != _ZIP:
         raise UnsavableError(packed.tobytes().decode())
     buffer = io.BytesIO(packed.tobytes())
     with zipfile.ZipFile(buffer, "a") as archive:
         archive.writestr(zipfile.ZipInfo(_ABOUT), about.model_dump_json(indent=1))
+        archive.writestr(zipfile.ZipInfo(_OUTLINES), pack(list(outlines)))
     return buffer.getvalue()
 
 
@@ -94,6 +96,8 @@ def model_file(packed: np.ndarray, about: About) -> bytes:
 class SavedModel:
     about: About
     fitted: FittedPipeline
+    outlines: Sequence[np.ndarray]
+    """Of each acquisition's training runs, by which `predict` knows trimmed copies of them."""
 
     @classmethod
     def read(cls, content: bytes) -> Self:
@@ -111,7 +115,10 @@ class SavedModel:
         pipeline = pipeline.on_parts(range(len(about.acquisitions)), {})
         for source, view in zip(parts["stage"].sources, pipeline.views, strict=True):
             source.bind(pipeline.view_key(view))
-        return cls(about, FittedPipeline(pipeline, parts["stage"], parts["model"], np.arange(0)))
+        fitted = FittedPipeline(pipeline, parts["stage"], parts["model"], np.arange(0))
+        with opened(content) as archive:
+            outlines = unpack(archive.read(_OUTLINES)) if _OUTLINES in archive.namelist() else []
+        return cls(about, fitted, outlines)
 
 
 def _about(content: bytes) -> About:

@@ -5,20 +5,23 @@ recording if their signals rise and fall together, or if their correlations agre
 two recordings' can. Twins are alike in their connections, but pass neither test.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
+from scipy.spatial import KDTree
 
 _MOST_EDGES, _FEWEST_EDGES, _TRACED_REGIONS = 512, 15, 12
 _NEIGHBOURS, _RUNS_AT_ONCE = 3, 1000
 _LEAST_AGREEMENT = 0.9
 _FEWEST_VOLUMES = 12
-# Fisher's z differs by at least sqrt(2 / volumes) between two recordings: 0.02 at 5,000 volumes.
-_CLOSEST_RECORDINGS = 0.02
+# Fisher's z differs by at least sqrt(2 / independent volumes) between two recordings. That is 0.02
+# at 5,000 volumes, and 0.06 at 550. The wider limit is for trimmed copies without their series.
+_CLOSEST_RECORDINGS, _CLOSEST_WITHOUT_SERIES = 0.02, 0.06
 _STRANGERS, _SHARE_OF_USUAL = 100, 0.25
+_MIXTURES = 32
 
 
 class Sketch(NamedTuple):
@@ -51,15 +54,47 @@ def find_copies(sketches: Sequence[Sketch], owners: Sequence[object]) -> list[tu
     strangers = [(a, b) for a, b in drawn if owner_of[a] != owner_of[b]]
 
     def closest(unlikeness: Callable[[int, int], float], most: float) -> set[tuple[int, int]]:
-        """People who watched one film are all alike, so a copy has to stand out among them."""
-        usual = [value for value in starmap(unlikeness, strangers) if np.isfinite(value)]
-        limit = min(most, _SHARE_OF_USUAL * np.median(usual or [0.0]))
+        limit = _limit(starmap(unlikeness, strangers), most)
         return {pair for pair in pairs if unlikeness(*pair) <= limit}
 
+    def distance(a: int, b: int) -> float:
+        return _distance(edges[a], edges[b])
+
     traces = [run.traces for run in sketches]
-    in_edges = closest(lambda a, b: _distance(edges[a], edges[b]), _CLOSEST_RECORDINGS)
-    in_time = closest(lambda a, b: 1 - _agreement(traces[a], traces[b]), 1 - _LEAST_AGREEMENT)
-    return sorted(in_edges | in_time)
+    found = closest(distance, _CLOSEST_RECORDINGS)
+    found |= closest(lambda a, b: 1 - _agreement(traces[a], traces[b]), 1 - _LEAST_AGREEMENT)
+    if not all(map(len, traces)):
+        near = closest(distance, _CLOSEST_WITHOUT_SERIES)
+        found |= {(a, b) for a, b in near if not (len(traces[a]) and len(traces[b]))}
+    return sorted(found)
+
+
+def outlines(sketches: Sequence[Sketch]) -> np.ndarray:
+    """Runs × a few random mixtures of their correlations, which keep the distances between runs.
+
+    Saved models hold these, so the mixtures must never change. `RandomState` promises that.
+    """
+    edges = np.nan_to_num(np.array([run.edges for run in sketches], np.float32))
+    if edges.shape[1] < _FEWEST_EDGES:
+        return np.empty((len(edges), 0), np.float32)
+    signs = np.random.RandomState(0).choice([-1, 1], (edges.shape[1], _MIXTURES))
+    return (edges @ signs / np.sqrt(edges.shape[1] * _MIXTURES)).astype(np.float32)
+
+
+def is_among(runs: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Whether each run is a copy of a known one. Both are `outlines`."""
+    if not known.size:
+        return np.zeros(len(runs), bool)
+    drawn = np.random.default_rng(0).integers(len(known), size=(2, _STRANGERS))
+    usual = np.linalg.norm(known[drawn[0]] - known[drawn[1]], axis=1)
+    limit = _limit(usual[drawn[0] != drawn[1]], _CLOSEST_WITHOUT_SERIES)
+    return KDTree(known).query(runs, distance_upper_bound=limit + 1e-6)[0] <= limit
+
+
+def _limit(of_strangers: Iterable[float], most: float) -> float:
+    """People who watched one film are all alike, so a copy has to stand out among them."""
+    usual = [value for value in of_strangers if np.isfinite(value)]
+    return min(most, _SHARE_OF_USUAL * float(np.median(usual or [0.0])))
 
 
 def _spread_over(count: int, most: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from bidsnet.evaluation.targets import Classes
 from bidsnet.evaluation.verdict import Verdict
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
+from bidsnet.statistics.copies import is_among, outlines
 from bidsnet.storage import Cache
 from bidsnet.transforms.adjustment import ConfoundRegression
 from bidsnet.workflows.analysis import builders_of
@@ -59,6 +60,8 @@ def run_predict(
     cohort = _cohort(model, bids_dir, output_dir, settings, workers)
     features = FeatureStore(cohort, workers, Cache(settings.work_dir or output_dir / ".cache"))
     fitted, rows = model.fitted, np.arange(len(cohort.units))
+    features.alongside.append(fitted.pipeline)
+    is_known = _was_trained_on(model, features)
     inputs = Inputs(features.load([fitted.pipeline]), _columns(model, Variables(cohort)))
     answers = fitted.answers(inputs, rows)
     probabilities = None
@@ -66,14 +69,11 @@ def run_predict(
         side = side_inputs(fitted.pipeline, inputs, rows)
         probabilities = fitted.model.predict_proba(fitted.stage.apply(inputs, rows), **side)
 
-    known = set(model.about.signatures)
-    is_known = np.array([bool(own & known) for own in features.signatures()])
     said = []
     if is_known.any():
         said.append(
             f"The model was trained on the scans of {is_known.sum()} of these {len(rows)} rows. "
-            "They "
-            "are marked in_training, and count in no metric."
+            "They are marked in_training, and count in no metric."
         )
     if count := fitted.left_unadjusted(inputs, rows).get(model.about.harmonize or ""):
         said.append(
@@ -97,10 +97,12 @@ def run_predict(
         outputs = table, answers, probabilities
         verdict, report = validate(folder, model, relatives, inputs.table, scored, *outputs, said)
         return Prediction(cohort, table, [], verdict, report)
-    if settings.target:
+    if settings.target and len(scored):
         said.append(
             "There are no metrics: the people who are new to the model do not differ in the target."
         )
+    elif settings.target:
+        said.append("There are no metrics: nobody who has a label is new to the model.")
     tables = {"predictions": table, "cohort": cohort.table}
     folder.write(
         tables, [], {}, {}, list(cohort.phenotypes.used), dict(model.about.packages.values())
@@ -129,7 +131,26 @@ def _cohort(
     return prepared(cohort, builders, workers, absent)
 
 
+def _was_trained_on(model: SavedModel, features: FeatureStore) -> np.ndarray:
+    """For each row, whether one of its scans is a training scan, under whatever name."""
+    sketches, known = features.sketches(), set(model.about.signatures)
+    is_known = np.array([bool(own & known) for own in features.signatures()])
+    for by_row, trained_on in zip(sketches, model.outlines, strict=False):
+        row_of = np.repeat(np.arange(len(by_row)), list(map(len, by_row)))
+        runs = outlines([run for own in by_row for run in own])
+        is_known[row_of[is_among(runs, trained_on)]] = True
+    return is_known
+
+
 def _mismatches(model: SavedModel, cohort: Cohort, inputs: Inputs) -> Iterator[str]:
+    about = model.about
+    taken_out = [*filter(None, [about.harmonize]), *about.confounds]
+    if taken_out and not about.classes:
+        yield (
+            f"The model was trained with {listing(taken_out)} taken out. Its predictions lack the "
+            f"part of {about.target} that goes with that, so they are further from the plain "
+            "values than its cross-validation suggests."
+        )
     steps = model.fitted.stage.sources[0].adjustments
     for encoding in (step.encoding for step in steps if isinstance(step, ConfoundRegression)):
         for name, values in encoding.unseen(inputs.table).items():

@@ -2,12 +2,15 @@
 
 import logging
 
+import numpy as np
+
 from bidsnet import __version__
 from bidsnet.evaluation.archive import UnsavableError
 from bidsnet.evaluation.baselines import best_guess
 from bidsnet.evaluation.evaluator import Request
 from bidsnet.evaluation.saved import About, Acquisition, Packed, model_file
 from bidsnet.pipeline import Pipeline
+from bidsnet.statistics.copies import outlines
 from bidsnet.workflows.analysis import Analysis
 from bidsnet.workflows.cohort import Part
 
@@ -20,19 +23,30 @@ def model_requests(analysis: Analysis) -> list[Request]:
 
 def saved_models(analysis: Analysis) -> list[tuple[Pipeline, bytes]]:
     packed = analysis.evaluator.fetch(model_requests(analysis), "Final models")
-    signatures = analysis.features.signatures()[: len(analysis.cohort.labels)]
+    n_trained_on = len(analysis.cohort.labels)
+    signatures = analysis.features.signatures()[:n_trained_on]
+    by_part = [
+        np.unique(outlines([run for runs in rows[:n_trained_on] for run in runs]), axis=0)
+        for rows in analysis.features.sketches()
+    ]
     models = []
     for pipeline, steps in zip(analysis.pipelines, packed, strict=True):
+        about = _about(analysis, pipeline, signatures)
         try:
-            models.append((pipeline, model_file(steps, _about(analysis, pipeline, signatures))))
+            content = model_file(steps, about, [by_part[part] for part in _parts_of(pipeline)])
+            models.append((pipeline, content))
         except UnsavableError as error:
             logger.warning("%s is scored, but not saved. %s", pipeline.label, error)
     return models
 
 
+def _parts_of(pipeline: Pipeline) -> list[int]:
+    return sorted({view.part for view in pipeline.views})
+
+
 def _about(analysis: Analysis, pipeline: Pipeline, signatures: list[set[str]]) -> About:
     cohort, table = analysis.cohort, analysis.evaluator.table
-    parts = [cohort.parts[number] for number in sorted({view.part for view in pipeline.views})]
+    parts = [cohort.parts[number] for number in _parts_of(pipeline)]
     return About(
         software=f"bidsnet {__version__}",
         name=pipeline.name,
