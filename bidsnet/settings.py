@@ -64,6 +64,7 @@ class Settings(ScanSettings):
     cv: str = "kfold"
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
     keep_together: str = "auto"
+    take_over_limits: bool = True
     tune_by: Literal["auc", "accuracy"] = "auc"
     balance_loo: bool = True
     refit_inner: bool = True
@@ -144,8 +145,9 @@ def _read_config(config: str | Path) -> dict[str, Any]:
             "Upgrade bidsnet."
         )
     if stored.keys() >= _IN_EVERY_RECORD:
-        # A run's own analysis.toml names the families if it kept any together.
+        # A run's own analysis.toml names any families that it kept together, and its limits.
         stored.setdefault("keep_together", "none")
+        stored.setdefault("take_over_limits", False)
     return stored
 
 

@@ -61,3 +61,10 @@ def test_the_group_level_takes_over_the_participant_levels_limits(cli, moving, o
     cli(moving, out, *quick)
     group("lifted")
     assert not excluded(out, "lifted")
+
+
+def test_a_run_without_limits_repeats_after_the_participant_level_has_set_some(cli, moving, out):
+    cli(moving, out, "group", "--target=diagnosis", "--cv=kfold:2")
+    cli(moving, out, "participant", "--connectivity=pearson", "--max-mean-fd=0.45")
+    cli(moving, out, "group", "--config", out / "group/diagnosis/analysis.toml", "--name=again")
+    assert not excluded(out, "again")

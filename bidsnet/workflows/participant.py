@@ -41,6 +41,13 @@ def run_participant(
         # A job for a few people that gives no limits says nothing of everyone else's.
         sets_limits = settings.limits or not settings.participant_label
         if sets_limits and any(status.is_usable for status in found):
+            earlier = store.derivatives.recorded_limits(store.extraction)
+            if earlier and earlier != settings.limits:
+                logger.warning(
+                    "The group level will now take over this run's quality limits, for everyone, "
+                    "in place of %s.",
+                    listing(f"{name} = {value:g}" for name, value in earlier.items()),
+                )
             store.derivatives.record_limits(store.extraction, settings.limits)
     if pages:
         people = {scan.participant for _, scans in selections for scan in scans}

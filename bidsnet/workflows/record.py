@@ -40,8 +40,11 @@ def resolved_settings(analysis: Analysis) -> dict[str, Any]:
             for pipeline in analysis.specified
         ],
     }
-    if settings.keep_together == "auto" and not analysis.relatives.family_column:
+    if not analysis.relatives.family_column:
         values["keep_together"] = None
+    # One value of each limit can be recorded. Atlases that differ take theirs over again.
+    if len({part.store.limits for part in cohort.parts}) == 1:
+        values["take_over_limits"] = None
     for name in LIMITS:  # with those that were taken over from the participant level
         applied = _shared((getattr(part.store.limits, name) for part in cohort.parts), None)
         if applied != getattr(Limits, name) and applied is not None:

@@ -83,6 +83,8 @@ class Sources:
         atlas = given["atlas"] or self._default_atlas()
         selection = self._select(atlas, given["denoise"], given["space"])
         earlier = self.derivatives.recorded_limits(selection[0].extraction)
+        if not settings.take_over_limits:
+            earlier = {}
         if taken := {name: v for name, v in earlier.items() if name not in settings.limits}:
             flags = (f"--{name.replace('_', '-')} {value:g}" for name, value in taken.items())
             logger.info("Taken over from the participant level: %s.", listing(flags))
