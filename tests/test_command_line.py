@@ -51,7 +51,7 @@ def test_lists_of_values_work_anywhere(cli, data, out, line):
         ("group", 64, "needs --target"),
         ("group --target diagnoses", 64, "Did you mean 'diagnosis'"),
         ("group --target diagnosis --cv by:folds", 64, "Did you mean 'fold'"),
-        ("group --target diagnosis --keep-together famly", 64, "Did you mean 'family'"),
+        ("group --target diagnosis --keep-together houshold", 64, "Did you mean 'household'"),
         ("group --target diagnosis --pipeline enet+edges+gcn", 64, "edges takes a matrix"),
         ("group --target diagnosis --cv kfold:20", 65, "18 control and 18 patient"),
         ("group --target sex", 64, "--classes F M"),

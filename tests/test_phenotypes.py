@@ -129,12 +129,12 @@ def test_any_text_is_parsed_or_refused(text):
         assert "--where" in str(error)
 
 
-def test_a_default_covariate_that_cannot_be_read_is_named_and_left_out(cli, data, out):
+def test_a_default_covariate_that_cannot_be_read_is_named_and_missing(cli, data, out):
     edit_table(
         data / "participants.tsv", lambda table: table.assign(age=["89+", *table["age"][1:]])
     )
     said = cli(data, out, "group", "--target=diagnosis")
-    assert "Not used as a covariate" in said and "89+" in said and "Covariates: sex." in said
+    assert "count as missing" in said and "89+" in said and "Covariates: age, sex." in said
     assert "89+" in cli(data, out, "group", "--target=diagnosis", "--covariates=age", code=65)
 
 

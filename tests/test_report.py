@@ -110,6 +110,7 @@ def test_the_page_has_the_tables_numbers_and_sorts_them(browser, out):
     for number, (_, rows) in enumerate(metrics.groupby("metric", sort=False), 2):
         cells = page.locator(f"#table-metrics td:nth-child({number})").all_inner_texts()
         expected = [f"{r.mean:.3f}\n{r.ci_low:.3f} to {r.ci_high:.3f}" for r in rows.itertuples()]
+        expected = [text.removesuffix("nan to nan") for text in expected]  # chance has no interval
         assert [cell[: len(text)] for cell, text in zip(cells, expected, strict=True)] == expected
     for table, number, name in (
         ("comparisons", 3, "difference"),

@@ -17,6 +17,7 @@ USUAL_NAMES = {
     "age": ("age", "age_at_scan", "age_years"),
     "sex": ("sex", "gender"),
     "site": ("site", "site_id"),
+    "scanner": ("scanner", "scanner_id", "scannerserialnumber", "deviceserialnumber"),
     "motion": ("mean_fd", "func_mean_fd", "meanfd", "fd_mean"),
     "education": ("education", "education_years", "years_of_education"),
 }

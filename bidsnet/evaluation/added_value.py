@@ -24,7 +24,7 @@ from bidsnet.statistics.scores import indicators
 
 _FEWEST_TO_STANDARDISE = 10
 _ROWS_FOR_A_COLUMN = 3
-_LEAST_COMPLETE_SHARE = 0.5
+_LEAST_COMPLETE_SHARE, _ENOUGH_TO_TEST = 0.5, 30
 _LEVEL_FOR_LINES, _LEVEL_FOR_CURVES = 0.2, 0.05
 
 
@@ -45,16 +45,23 @@ class ConditionalTest:
     def rows(self) -> np.ndarray:
         """Those that are tested: a covariate cannot be held fixed in someone who lacks it.
 
-        A covariate that would cost over half of a class, or of everyone, is filled in instead.
+        A covariate that would leave too few to test, of a class or of everyone, is filled in.
         """
         labels = self.samples.labels
         classes = labels if self.samples.classes else np.zeros(len(labels), int)
-        is_complete = np.ones(len(labels), bool)
+        sizes, is_complete = np.bincount(classes), np.ones(len(labels), bool)
+        fewest = np.minimum(_LEAST_COMPLETE_SHARE * sizes, _ENOUGH_TO_TEST / len(sizes))
         for name in self.table.isna().sum().sort_values(kind="stable").index:
             left = is_complete & self.table[name].notna().to_numpy()
-            if np.all(np.bincount(classes, left) >= _LEAST_COMPLETE_SHARE * np.bincount(classes)):
+            if np.all(np.bincount(classes, left) >= fewest):
                 is_complete = left
         return np.flatnonzero(is_complete)
+
+    @property
+    def filled_in(self) -> dict[str, int]:
+        """For each covariate that some of the tested rows lack, how many do."""
+        counts = self.table.iloc[self.rows].isna().sum()
+        return {str(name): int(count) for name, count in counts.items() if count}
 
     def added_by(self, runs: Runs) -> AddedValue:
         """Each draw of the folds is pooled and tested, and the draws are averaged."""
@@ -100,8 +107,9 @@ class ConditionalTest:
         """`span`, with the terms that fit `values`, which are those of some tested rows."""
         lines = (linear_terms(covariate)[places] for covariate in self._covariates)
         curves = (block[places] for block in curved_terms(self._covariates))
-        span = span.grown_to_fit(values, lines, _LEVEL_FOR_LINES)
-        return span.grown_to_fit(values, curves, _LEVEL_FOR_CURVES)
+        groups = self.samples.groups[self.rows[places]]
+        span = span.grown_to_fit(values, lines, _LEVEL_FOR_LINES, groups)
+        return span.grown_to_fit(values, curves, _LEVEL_FOR_CURVES, groups)
 
     @cached_property
     def _covariates(self) -> list[np.ndarray]:

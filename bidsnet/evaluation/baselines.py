@@ -57,6 +57,8 @@ def guessing(evaluation: Evaluation, guess: float | None = None) -> Runs:
     for fold in evaluation.folds:
         answers = np.zeros((len(fold.test), n_outputs + 1))
         answers[:, -1] = best_guess(samples.labels[fold.train]) if guess is None else guess
+        if samples.adjusted and not samples.classes:
+            answers[:] = samples.labels.mean()  # Adjusting leaves every site at this mean.
         fits.append((fold.repeat, fold, Outcome(answers, {}, [])))
     return Runs(evaluation, Pipeline(CHANCE, CHANCE, (), (), _built_in("model", "ridge")), fits)
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from bidsnet.evaluation.added_value import ConditionalTest
 from bidsnet.evaluation.estimates import overlap, resamples_people
 from bidsnet.evaluation.runs import Runs
@@ -38,7 +40,9 @@ class Record:
     n_relatives_withheld: int
     """The most rows that a training set lost because a relative was held out."""
     n_tested: int
-    """Rows in the test of what connectivity adds to the covariates."""
+    """The first repeat's held-out rows in the test of what connectivity adds to the covariates."""
+    filled_in: Mapping[str, int]
+    """The covariates that too few people have for that test, and how many rows lack each."""
 
     @classmethod
     def of(cls, runs: Sequence[Runs], test: ConditionalTest | None) -> Self:
@@ -50,12 +54,13 @@ class Record:
             unadjusted.update(outcome.unadjusted)
         used = min(len(f.train) + len(f.omitted) + len(f.test) for f, _ in fits)
         validation = fits[0][0].validation
+        held_out = np.concatenate([fold.test for fold, _ in fits])
         thinned = [run for run in runs if any(fold.omitted for _, fold, _ in run.fits)]
         return cls(
             scheme=scheme,
             n_folds=len(fits),
             n_repeats=evaluation.folds[-1].repeat,
-            n_held_out=sum(len(fold.test) for fold, _ in fits),
+            n_held_out=len(held_out),
             n_validation=0 if validation is None else len(validation),
             inner_splits=sorted({outcome.inner_splits for *_, outcome in first.fits}),
             resamples_people=resamples_people(first.sets, scheme),
@@ -65,7 +70,8 @@ class Record:
             unadjusted=dict(unadjusted),
             thinned=list(dict.fromkeys(run.pipeline.name for run in thinned)),
             n_relatives_withheld=0 if scheme.kind == "external" else len(samples.labels) - used,
-            n_tested=len(test.rows) if test else 0,
+            n_tested=int(np.isin(held_out, test.rows).sum()) if test else 0,
+            filled_in=test.filled_in if test else {},
         )
 
     @property

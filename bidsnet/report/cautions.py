@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bidsnet.errors import counted_in, listing
+from bidsnet.errors import listing
 from bidsnet.evaluation.baselines import BASELINES
 from bidsnet.evaluation.results import Results
 from bidsnet.evaluation.verdict import LEVEL
@@ -62,7 +62,7 @@ def _of_size(overview: Overview, results: Results) -> Iterator[str]:
     name, size = min(overview.class_sizes.items(), key=lambda pair: pair[1], default=("", np.inf))
     wide = f"An interval here is up to {width:.2f} wide" if width > _WIDE_INTERVAL else ""
     if overview.n_people < _FEW_PEOPLE or size < _FEW_IN_CLASS:
-        few = counted_in(int(size), name) if size < _FEW_IN_CLASS else f"{overview.n_people} people"
+        few = f"{size} in the class {name}" if size < _FEW_IN_CLASS else str(overview.n_people)
         yield (
             f"There are too few people for a precise score: with {few}, it can move far by "
             f"chance.{f' {wide}.' if wide else ''}"

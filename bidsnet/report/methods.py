@@ -94,6 +94,8 @@ def _phrase(step: StepInfo, parameters: Mapping[str, Any]) -> str:
 
 
 def _value(value: Any, is_searched: bool) -> str:
+    if is_searched and value == "median":
+        return "tuned around the inverse of the median squared distance"
     if not isinstance(value, list | tuple):
         return f"{value:g}" if isinstance(value, float) else _WORDS.get(str(value), escaped(value))
     items = [_value(item, False) for item in value]

@@ -9,7 +9,7 @@ from bidsnet.evaluation.record import Record
 from bidsnet.evaluation.results import Results
 from bidsnet.report.markdown import escaped
 from bidsnet.report.overview import Overview, counted, in_words
-from bidsnet.report.wording import scope, splitting
+from bidsnet.report.wording import filled_in, scope, splitting
 
 
 def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:
@@ -131,15 +131,15 @@ def _baselines(overview: Overview, results: Results) -> Iterator[str]:
     scored, record = set(results.metrics["pipeline"]), results.record
     if COVARIATES in scored:
         model = "logistic" if overview.class_sizes else "ridge"
-        who = (
-            f", in the {record.n_tested} who had them" if record.n_tested < overview.n_rows else ""
-        )
+        is_everyone = record.n_tested == record.n_held_out
+        who = "" if is_everyone else f", in the {record.n_tested} held out who had them"
         yield (
             f"As a baseline, {model} regression on {escaped(in_words(overview.covariates))} alone, "
             "with splines for numbers, was scored on the same splits. What connectivity adds was "
             "tested by the partial correlation of the held-out score with the target, given those "
             f"covariates and any of their splines and interactions that fitted either{who}."
         )
+        yield from map(escaped, filled_in(record))
     if LINEAR in scored:
         yield "As a linear baseline, ridge regression on Pearson edges had the same splits."
 

@@ -39,7 +39,7 @@ def render_report(
         cohort=cohort,
         splitting=splitting(overview, results.record),
         scope=scope(overview, results.record),
-        guess=guess(overview),
+        guess=guess(overview, results.record),
         interval_method=interval_method(overview, results.record),
         findings=[finding for finding in results.findings.values() if finding.title],
         figures=figures,

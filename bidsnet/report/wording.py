@@ -9,6 +9,7 @@ import numpy as np
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
 from bidsnet.evaluation.record import Record
 from bidsnet.evaluation.results import Results
+from bidsnet.evaluation.verdict import LEVEL
 from bidsnet.figures.style import METRIC_NAMES
 from bidsnet.report.cautions import cautions, p_text
 from bidsnet.report.overview import Overview, counted, in_words
@@ -85,7 +86,7 @@ def _headline(overview: Overview, results: Results) -> str:
         return f"These data do not show that {target} can be predicted from connectivity{fixed}."
     claim = f"{target} better than chance{fixed}"
     if record.within and record.within == overview.site and record.resamples_people:
-        claim += f" at these {record.n_folds} sites"
+        claim += f"{',' if fixed else ''} at these {record.n_folds} sites"
     if verdict.adds_to_covariates is None:
         return f"Connectivity predicts {claim}."
     if verdict.adds_to_covariates:
@@ -129,8 +130,13 @@ def _against_luck(overview: Overview, results: Results) -> Iterator[str]:
         within = f" within each {overview.site}" if overview.site else ""
         allowing = f", allowing for {tried} pipelines" if tried > 1 else ""
         yield (
-            f"Labels shuffled{within} give {verdict.permutation_mean:.2f} on average, and p "
+            f"Labels shuffled{within} give {verdict.permutation_mean:z.2f} on average, and p "
             f"{p_text(verdict.permutation_p)}{allowing}."
+        )
+    if verdict.obstacle == "chance" and verdict.permutation_p < LEVEL:
+        yield (
+            "That p is not enough here: the shuffled labels score below guessing, so they are "
+            "easier to beat than guessing is, and the interval does not clear it."
         )
     if verdict.obstacle == "columns":
         columns = next(p.columns for p in overview.pipelines if p.name == verdict.pipeline)
@@ -155,16 +161,18 @@ def _errors(overview: Overview, results: Results) -> Iterator[str]:
         return
     yield (
         f"Its R² is {mean('r2'):z.2f}, and its mean absolute error is {mean('mae'):.3g}; guessing "
-        f"{guess(overview)} gives {mean('mae', CHANCE):.3g}."
+        f"{guess(overview, results.record)} gives {mean('mae', CHANCE):.3g}."
     )
     if is_external or verdict.obstacle == "error":
         direction = "high" if verdict.bias > 0 else "low"
         yield f"On average its predictions are {abs(verdict.bias):.3g} too {direction}."
 
 
-def guess(overview: Overview) -> str:
+def guess(overview: Overview, record: Record) -> str:
     """What the row `chance` predicts."""
     what = "commonest class" if overview.class_sizes else "mean"
+    if record.adjusted_for and not overview.class_sizes:
+        return "the cohort's mean"
     return f"the training {what}" if overview.knows_training_guess else f"this dataset's own {what}"
 
 
@@ -189,9 +197,19 @@ def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
         finding = "adds nothing to them that this analysis can show"
     corrected = "corrected " if verdict.pipelines_tried > 1 else ""
     numbers = f"partial r = {verdict.added_r:z.2f}, {corrected}p {p_text(verdict.added_p)}"
-    if record.n_tested < overview.n_rows:
-        numbers += f", leaving out the {overview.n_rows - record.n_tested} who lack a covariate"
+    if record.n_tested < record.n_held_out:
+        numbers += f", leaving out {record.n_held_out - record.n_tested} with a missing covariate"
     yield f"Connectivity {finding} ({numbers})."
+    yield from filled_in(record)
+
+
+def filled_in(record: Record) -> Iterator[str]:
+    """A sentence for each covariate that could not be held fixed in everyone who was tested."""
+    for name, count in record.filled_in.items():
+        yield (
+            f"Too few people have {name} to test them alone, so it was filled in for "
+            f"{counted(count, 'row')}, and is not held fixed there."
+        )
 
 
 def _row(results: Results, pipeline: str, metric: str) -> Any:

@@ -45,18 +45,22 @@ class Span:
         return values - self.basis @ (self.basis.T @ values)
 
     def grown_to_fit(
-        self, values: np.ndarray, candidates: Iterable[np.ndarray], level: float
+        self, values: np.ndarray, candidates: Iterable[np.ndarray], level: float, groups: np.ndarray
     ) -> Self:
-        """With each block of columns, in turn, whose F-test on `values` has a p under `level`."""
+        """With each block of columns, in turn, whose F-test on `values` has a p under `level`.
+
+        Rows of one group, such as a person's sessions, count only as far as they differ.
+        """
         span, left = self, self.residuals(values)
+        n_repeats = len(values) - _independent_rows(left, groups)
         for block in candidates:
             news = span._news_in(block)
-            if 2 * news.shape[1] > span.degrees_left:
+            added, degrees = news.shape[1], span.degrees_left - n_repeats - news.shape[1]
+            if not 0 < added <= degrees:
                 continue
-            added, total = news.shape[1], np.sum(left**2, axis=0)
-            gained, degrees = np.sum((news.T @ left) ** 2, axis=0), span.degrees_left - added
+            total, gained = np.sum(left**2, axis=0), np.sum((news.T @ left) ** 2, axis=0)
             ratio = gained * degrees / np.maximum((total - gained) * added, 1e-300)
-            if added and fdtrc(added, degrees, ratio).min() < level:
+            if fdtrc(added, degrees, ratio).min() < level:
                 span = span._with(news)
                 left = span.residuals(left)
         return span
@@ -69,6 +73,15 @@ class Span:
 
     def _with(self, news: np.ndarray) -> Self:
         return type(self)(np.hstack([self.basis, news]))
+
+
+def _independent_rows(residuals: np.ndarray, groups: np.ndarray) -> int:
+    """The number of rows, divided by the design effect of their groups."""
+    names, group_of = np.unique(groups, return_inverse=True)
+    sums = np.zeros((len(names), residuals.shape[1]))
+    np.add.at(sums, group_of, residuals)
+    design_effect = np.sum(sums**2) / max(np.sum(residuals**2), 1e-300)
+    return max(round(len(groups) / max(design_effect, 1)), len(names))
 
 
 def linear_terms(covariate: np.ndarray) -> np.ndarray:

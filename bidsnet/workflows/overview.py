@@ -44,6 +44,7 @@ def overview_of(
     versions |= {"Python": platform.python_version()} | {n: metadata.version(n) for n in _LIBRARIES}
     excluded_people, excluded_runs = cohort.count_exclusions()
     people = {person for person, _ in units}
+    families = [[p for p in members if p in people] for members in relatives.families]
     return Overview(
         target=cohort.target,
         classes=cohort.classes,
@@ -58,7 +59,7 @@ def overview_of(
         motion_limits=list(dict.fromkeys(c for p in cohort.parts for c in _motion_limits(p))),
         family_column=relatives.family_column,
         parted_column=relatives.parted_column,
-        families=relatives.families,
+        families=[members for members in families if len(members) > 1],
         copies=relatives.copies,
         acquisitions=list(map(acquisition_of, cohort.parts)),
         volumes=list(map(_volumes, cohort.parts)),

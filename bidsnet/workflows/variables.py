@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,12 @@ from bidsnet.bids.tables import folded
 from bidsnet.errors import DataError, UsageError, listing
 from bidsnet.workflows.cohort import Cohort, Part
 
-QUALITY = ("mean_fd", "volumes_kept", "dof", "coverage", "missing_regions")
-_OF_THE_SCANS = {"volumes": "volumes_kept", "missing regions": "missing_regions"}
+QUALITY = ("mean_fd", "volumes_kept", "dof", "coverage", "missing_regions", "n_runs")
+_OF_THE_SCANS = {"volumes": "volumes_kept", "runs": "n_runs", "missing regions": "missing_regions"}
 _MOST_GAPS, _FEWEST_WITH_A_GAP = 20, 3
 _ALL_BUT_EQUAL, _ALIKE = 0.999, 0.95
 _SUMMED_OVER_RUNS = ("volumes_kept", "dof")
-_CODED_CATEGORIES = {*USUAL_NAMES["sex"], *USUAL_NAMES["site"], "scanner", "scannerserialnumber"}
+_CODED_CATEGORIES = {*USUAL_NAMES["sex"], *USUAL_NAMES["site"], *USUAL_NAMES["scanner"]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +81,14 @@ class Variables:
         return pd.DataFrame({n: self.values(n) for n in names}, index=range(len(self.cohort.units)))
 
     def covariate_table(self, names: Sequence[str]) -> pd.DataFrame:
-        """As `table`. The count of missing regions brings the regions themselves with it."""
-        table = self.lenient.table(names)
+        """As `table`, but a measure of the scans has a column for each task.
+
+        The count of missing regions brings the regions themselves with it.
+        """
+        columns: dict[str, pd.Series] = {}
+        for name in names:
+            columns |= self._by_task(name) or {name: self.lenient.values(name)}
+        table = pd.DataFrame(columns, index=range(len(self.cohort.units)))
         has_count = any(
             folded(name).removeprefix("quality.") == "missing_regions" for name in names
         )
@@ -137,7 +144,7 @@ class Variables:
         return name or ("mean_fd" if role == "motion" else None)
 
     def of_the_scans(self) -> dict[str, str]:
-        """By role, the scans' length and missing regions, where those vary in the cohort.
+        """By role, the scans' length, number and missing regions, where those vary in the cohort.
 
         One that settles everyone's class is the worst of confounds, and not the target again.
         """
@@ -145,8 +152,7 @@ class Variables:
         for role, name in _OF_THE_SCANS.items():
             if not self._is_known(name) or self.name_of(name) == self.cohort.target:
                 continue
-            has_gaps = name == "missing_regions" and self.region_gaps.shape[1] > 0
-            if has_gaps or self.values(name).nunique() > 1:
+            if self.covariate_table([name]).nunique().max() > 1:
                 found[role] = self.name_of(name)
         return found
 
@@ -197,10 +203,10 @@ class Variables:
             )
 
     def _is_target(self, name: str, role: str) -> bool:
-        """A site that holds one class alone is a confound to report, not the target again."""
+        """A site or scanner that holds one class alone is a confound, not the target again."""
         if self._is_namesake(name):
             return True
-        return role != "site" and self._restates_target(name, _ALL_BUT_EQUAL)
+        return role not in ("site", "scanner") and self._restates_target(name, _ALL_BUT_EQUAL)
 
     def _is_namesake(self, name: str) -> bool:
         """Whether it is the target's measure in another table or session, or by another name."""
@@ -235,12 +241,23 @@ class Variables:
         """Quality is known only once the scans are prepared."""
         return not self.is_quality(name) or bool(self.cohort.statuses)
 
-    def _quality(self, measure: str) -> pd.Series:
+    def _by_task(self, name: str) -> dict[str, pd.Series]:
+        """Empty for a table's column, or for one task. Tasks can cancel out in an average."""
+        tasks = dict.fromkeys(part.task for part in self.cohort.parts)
+        if len(tasks) < 2 or not self.is_quality(name):
+            return {}
+        measure = folded(name).removeprefix("quality.")
+        columns = {f"{name} ({task})": self._quality(measure, task) for task in tasks}
+        return {label: values for label, values in columns.items() if values.notna().any()}
+
+    def _quality(self, measure: str, task: str | None = None) -> pd.Series:
+        joined: Any = np.sum if measure == "n_runs" else np.mean
         by_part = [
-            [np.mean([_measured(part, runs, measure) for runs in row.visits]) for row in rows]
+            [joined([_measured(part, runs, measure) for runs in row.visits]) for row in rows]
             for part, rows in zip(self.cohort.parts, self.cohort.rows_by_part, strict=True)
+            if task in (None, part.task)
         ]
-        return pd.Series(np.mean(by_part, axis=0))
+        return pd.Series(np.mean(by_part, axis=0), dtype=float)
 
     def _column(self, name: str) -> Column:
         if name not in self._columns:
@@ -268,6 +285,8 @@ def _measured(part: Part, runs: Sequence[Scan], measure: str) -> float:
         return np.nan
     if measure == "missing_regions":
         return len(_missing(part, runs))
+    if measure == "n_runs":
+        return len(runs)
     values = [part.statuses[scan.path].quality.get(measure, np.nan) for scan in runs]
     return float(np.sum(values) if measure in _SUMMED_OVER_RUNS else np.mean(values))
 
