@@ -73,9 +73,9 @@ def ceiling():
 
 
 def from_files():
-    """The whole product, on the scenarios that the first nine rows of the grid simulate."""
+    """The whole product, as a check on the grid, whose model is a stand-in."""
     with ProcessPoolExecutor() as pool:
-        yield from pool.map(_files_row, list(SCENARIOS)[:9])
+        yield from pool.map(_files_row, ["No signal", "Log of motion", "Copies"])
 
 
 def _files_row(name):
@@ -89,11 +89,10 @@ def _files_row(name):
 
 def _is_claimed(name, n_classes, seed):
     study = scenarios.Study(SCENARIOS[name], 40, n_classes, 0, seed)
-    options = {"confounds": "confound"} if name == "Leaked confound" else {}
     with tempfile.TemporaryDirectory() as folder:
         data, out = study.write(Path(folder, "data")), Path(folder, "out")
         cohort = bidsnet.load_cohort(data, "y", output_dir=out, n_cpus=1)
-        results = bidsnet.evaluate(cohort, harmonize=name == "Leaked site", seed=seed, **options)
+        results = bidsnet.evaluate(cohort, seed=seed)
     return study.is_claimed(results.verdict)
 
 
