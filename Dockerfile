@@ -3,7 +3,7 @@ ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE} AS build
 # containers/install.sh explains these.
 ARG TORCH=cpu
-ARG GLMNET=yes
+ARG GLMNET=auto
 ARG ATLASES=yes
 COPY . /opt/source
 RUN sh /opt/source/containers/install.sh /opt/bidsnet

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo lint test docs bench hooks check-install check-recipe
+.PHONY: install demo lint test test-lowest docs bench hooks check-install check-recipe
 
 install: .venv/.installed
 
@@ -29,7 +29,14 @@ hooks: .venv/.installed-test
 	$(PIP) pre-commit
 	$(BIN)/pre-commit install
 
-# These two download everything afresh, which is too slow for `make test`.
+# These three download everything afresh, which is too slow for `make test`.
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	$(PYTHON) scripts/lowest_versions.py > build/lowest/constraints.txt
+	build/lowest/bin/python -m pip install --quiet --constraint build/lowest/constraints.txt \
+		--editable '.[test]' --editable plugins/bidsnet-glmnet --editable plugins/bidsnet-example
+	build/lowest/bin/pytest --numprocesses 2
+
 check-install:
 	scripts/check_install.sh $(PYTHONS)
 

@@ -2,19 +2,23 @@
 # The install recipe of both images. It makes a virtual environment that any user can run.
 #
 #   TORCH    cpu, cuda (PyPI's build), or the address of an index that has another build
-#   GLMNET   yes or no: the glmnet plugin, which brings in GPL code
+#   GLMNET   auto, yes or no: the glmnet plugin, which brings in GPL code
 #   ATLASES  yes or no: download every atlas to PREFIX/atlases
 set -eu
 
 prefix=${1:?Usage: install.sh PREFIX}
 source=$(cd "$(dirname "$0")/.." && pwd)
-: "${TORCH:=cpu}" "${GLMNET:=yes}" "${ATLASES:=yes}"
+: "${TORCH:=cpu}" "${GLMNET:=auto}" "${ATLASES:=yes}"
 
 refuse() {
     echo "Error: $1" >&2
     exit 64
 }
 
+if [ "$GLMNET" = auto ]; then
+    # python-glmnet has a Linux wheel for x86-64 alone, and the image has no compiler.
+    if [ "$(uname -m)" = x86_64 ]; then GLMNET=yes; else GLMNET=no; fi
+fi
 for setting in "GLMNET=$GLMNET" "ATLASES=$ATLASES"; do
     case $setting in
         *=yes | *=no) ;;

@@ -46,7 +46,7 @@ confined bidsnet out/demo/bids out/steps group --target diagnosis --regions 1-90
     --pipeline auto pearson+edges+pca+src group-lasso+hcc+relief+svm-multikernel
 confined bidsnet out/demo/bids out/study group --target diagnosis --config hyper-network \
     --regions 1-90 --cv kfold:3 --set group-lasso.clusterings=2
-if [ "${GLMNET:-yes}" = yes ]; then
+if [ "${GLMNET:-auto}" = yes ] || [ "${GLMNET:-auto}-$(uname -m)" = auto-x86_64 ]; then
     confined bidsnet out/demo/bids out/glmnet participant --participant-label 01 \
         --regions 1-30 --connectivity glmnet-enet
 fi
