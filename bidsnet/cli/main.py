@@ -9,6 +9,7 @@ import typer
 
 from bidsnet.cli import levels, tools
 from bidsnet.cli.arguments import normalise
+from bidsnet.cli.streams import forgiving
 from bidsnet.errors import BidsnetError, ExitCode
 from bidsnet.garbage import collect_seldom
 
@@ -24,7 +25,7 @@ _THREAD_LIMITS = (
 def main() -> None:
     # --n-cpus counts processes, so a library must not start a thread for each core as well.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = forgiving(sys.stdout, 1), forgiving(sys.stderr, 2)
     collect_seldom()
     sys.exit(int(run(sys.argv[1:])))
 

@@ -1,6 +1,8 @@
 """The one style of all figures, and the parts that they share."""
 
 import io
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -26,6 +28,7 @@ METRIC_NAMES = {
     "r2": "R²",
     "mae": "mean absolute error",
 }
+_NO_GLYPH = "Glyph .* missing from"
 _STYLE = {
     "axes.prop_cycle": mpl.cycler(linestyle=["-", "--", ":"]) * mpl.cycler(color=COLOURS),
     "axes.spines.top": False,
@@ -48,8 +51,18 @@ def styled() -> Iterator[None]:
 
 
 def to_svg(figure: Figure) -> bytes:
+    """Letters are outlines, unless the font lacks some: then the reader's fonts draw the text."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", _NO_GLYPH)
+        svg = _saved(figure, {})
+        if any(re.match(_NO_GLYPH, str(warning.message)) for warning in caught):
+            svg = _saved(figure, {"svg.fonttype": "none"})
+    return svg
+
+
+def _saved(figure: Figure, options: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
-    with styled():
+    with styled(), mpl.rc_context(options):
         figure.savefig(buffer, format="svg", metadata={"Date": None}, bbox_inches="tight")
     return buffer.getvalue()
 

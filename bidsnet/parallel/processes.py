@@ -4,18 +4,23 @@ import math
 import mmap
 import os
 import shutil
+import signal
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
 import joblib
+import psutil
 from joblib.externals.loky import process_executor
+from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from bidsnet.garbage import collect_seldom
 from bidsnet.parallel import tasks
@@ -28,7 +33,9 @@ _ALIGNMENT = 64
 def results(function: Callable[[Any], Any], items: Sequence[Any], count: int) -> Iterator[Any]:
     packed = pack(function, items)
     with (
-        tempfile.TemporaryDirectory(prefix=_folder_prefix(os.getpid())) as folder,
+        tempfile.TemporaryDirectory(
+            prefix=_folder_prefix(os.getpid()), ignore_cleanup_errors=True
+        ) as folder,
         joblib.parallel_config(
             "loky", inner_max_num_threads=1, initializer=_start, initargs=(os.getpid(),)
         ),
@@ -37,12 +44,30 @@ def results(function: Callable[[Any], Any], items: Sequence[Any], count: int) ->
         here = str(Path.cwd())
         parallel = joblib.Parallel(count, return_as="generator", max_nbytes=None)
         try:
-            yield from parallel(joblib.delayed(_run)(common, here, item) for item in packed.items)
+            with _interrupts_held():
+                running = parallel(joblib.delayed(_run)(common, here, x) for x in packed.items)
+            yield from running
         except BrokenProcessPool as error:
             raise tasks.WorkerError(
                 "A worker process died, most often for lack of memory. Run the same command with "
                 "a lower --n-cpus to carry on."
             ) from error
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers that start here never see Ctrl-C, which this process answers by ending them."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    # Starting either of these lets the signal through again.
+    resource_tracker.ensure_running()
+    loky_tracker.ensure_running()
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 @dataclass(frozen=True)
@@ -90,7 +115,7 @@ def _end_with(parent: int) -> None:
     """Make this worker end when its parent is killed, instead of writing on unseen."""
 
     def watch() -> None:
-        while os.getppid() == parent:
+        while os.getppid() == parent and psutil.pid_exists(parent):  # Windows keeps the old id
             time.sleep(0.2)
         try:
             for folder in Path(tempfile.gettempdir()).glob(f"{_folder_prefix(parent)}*"):

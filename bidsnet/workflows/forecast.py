@@ -30,10 +30,14 @@ def memory_need(analysis: Analysis) -> Need:
                     len(candidate.make(view.features, 0).columns(names).names),
                     stays_on_disk(rows, len(names)),
                 )
+                # Stateless features are averaged over a row's sessions at once; others in the fold.
+                count, stored = rows, columns
+                if not view.features.declares("stateless"):
+                    count = sum(len(row.visits) for row in cohort.rows_by_part[view.part])
+                    stored = len(names) ** 2
                 features += rows * columns * (4 if is_large else 8)
-                stored = columns if view.features.declares("stateless") else len(names) ** 2
                 held[candidate.view_key(view)] = (
-                    0 if is_large else rows * stored * 8 * len(candidate.draws())
+                    0 if is_large else count * stored * 8 * len(candidate.draws())
                 )
         tasks.append(_fold_bytes(analysis, pipeline, features))
     remedy = "Use fewer regions or people, or auto, which needs the least."

@@ -1,10 +1,12 @@
 """An estimate of a run's memory, and as many workers as fit in it."""
 
 import logging
-import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import psutil
 
 from bidsnet.errors import UsageError
 from bidsnet.parallel import Workers
@@ -40,7 +42,9 @@ def within_memory(workers: Workers, need: Need, limit_mb: int | None) -> Workers
         return workers
     limit = limit_mb * MEGABYTE if limit_mb else _machine_bytes()
     source = (
-        f"--mem-mb is {limit_mb}" if limit_mb else f"this machine has {limit / MEGABYTE:.0f} MB"
+        f"--mem-mb is {limit_mb}"
+        if limit_mb
+        else f"this machine or job has {limit / MEGABYTE:.0f} MB"
     )
     most = 1 if workers.scheduler else workers.count
     count = next((n for n in range(most, 0, -1) if need.total(n) <= limit), 0)
@@ -56,7 +60,26 @@ def within_memory(workers: Workers, need: Need, limit_mb: int | None) -> Workers
 
 
 def _machine_bytes() -> int:
-    size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):  # a container's limit; "max" is none
-        size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return size
+    return min([psutil.virtual_memory().total, *control_group_limits(Path("/"))])
+
+
+def control_group_limits(top: Path) -> Iterator[int]:
+    """The limits that Linux holds this process to, as SLURM and containers set them.
+
+    A job's limit is often on a group above the process's own. `top` is the file system's root.
+    """
+    lines = []
+    with suppress(OSError):
+        lines = (top / "proc/self/cgroup").read_text().splitlines()
+    for line in lines:
+        _, controllers, group = line.split(":", 2)
+        if not controllers:  # version 2
+            mount, name = top / "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):
+            mount, name = top / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # "max" is no limit
+                yield int((mount / folder / name).read_text())

@@ -1,0 +1,28 @@
+"""Standard streams that may be closed, or piped to a program that stops reading."""
+
+import io
+import os
+from typing import Any, TextIO
+
+
+def forgiving(stream: TextIO | None, descriptor: int) -> TextIO:
+    """The stream, made so that a run goes on to write its results though nobody is listening."""
+    if stream is None:
+        _discard(descriptor)
+    file = io.BufferedWriter(_Unbreakable(descriptor, "w", closefd=False))
+    encoding = stream.encoding if stream else "utf-8"
+    return io.TextIOWrapper(file, encoding, "backslashreplace", line_buffering=True)
+
+
+class _Unbreakable(io.FileIO):
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            _discard(self.fileno())
+            return len(content)
+
+
+def _discard(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    os.set_inheritable(descriptor, True)
