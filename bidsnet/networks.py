@@ -12,6 +12,7 @@ from bidsnet.errors import DataError, UnusableScanError, listing
 
 MAX_REGIONS = 2000
 MIN_VOLUMES = 3
+BEYOND_ONE = "has values beyond ±1"
 _ROUNDING_OF_STORED_MATRICES = 0.01
 
 
@@ -114,7 +115,7 @@ def _checked_correlation(matrix: np.ndarray) -> np.ndarray:
     faults = {
         "has n/a between regions that are present": not np.isfinite(matrix).all(),
         "is not symmetric": np.abs(matrix - matrix.T).max() > 1e-3,
-        "has values beyond ±1": np.abs(matrix).max() > 1.001,
+        BEYOND_ONE: np.abs(matrix).max() > 1.001,
         "does not have ones on its diagonal": np.abs(matrix.diagonal() - 1).max() > 1e-3,
     }
     if not any(faults.values()):

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 import orjson
+from isal import isal_zlib
 
 _LARGEST_HASHED_FILE = 16 * 2**20
+_CHECKSUM_BYTES = 8
 
 
 @contextmanager
@@ -45,9 +47,13 @@ def write_atomically(path: Path, content: bytes | str) -> None:
                 Path(entry).unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
+def json_bytes(value: Any) -> bytes:
     options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-    write_atomically(path, orjson.dumps(value, default=repr, option=options))
+    return orjson.dumps(value, default=repr, option=options)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json_bytes(value))
 
 
 def read_own_json(path: Path) -> Any:
@@ -67,28 +73,51 @@ def fingerprint(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Cache:
-    """Results by key, as plain arrays and JSON. Loading one never runs code."""
+    """Results by key, as plain arrays and JSON. Loading one never runs code.
+
+    Each file ends in a checksum. One that fails it counts as absent, and so is made again.
+    """
 
     folder: Path
 
     def load_array(self, key: str) -> np.ndarray | None:
-        with suppress(FileNotFoundError, ValueError, EOFError):
-            return np.load(self._path(key, "npy"), allow_pickle=False)
+        content = self._read(key, "npy")
+        with suppress(ValueError, EOFError):
+            return None if content is None else np.load(io.BytesIO(content), allow_pickle=False)
         return None
 
     def has_array(self, key: str) -> bool:
-        return self._path(key, "npy").exists()
+        return self._read(key, "npy") is not None
 
     def save_array(self, key: str, array: np.ndarray) -> None:
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
-        write_atomically(self._path(key, "npy"), buffer.getvalue())
+        self._write(key, "npy", buffer.getvalue())
 
     def load(self, key: str) -> Any:
-        return read_own_json(self._path(key, "json"))
+        content = self._read(key, "json")
+        return None if content is None else orjson.loads(content[:-_CHECKSUM_BYTES])
 
     def save(self, key: str, value: Any) -> None:
-        write_json(self._path(key, "json"), value)
+        self._write(key, "json", json_bytes(value))
+
+    def _read(self, key: str, extension: str) -> bytes | None:
+        """With its checksum, which NumPy ignores."""
+        try:
+            content = self._path(key, extension).read_bytes()
+        except FileNotFoundError:
+            return None
+        is_whole = content[-_CHECKSUM_BYTES:] == _checksum(
+            key, memoryview(content)[:-_CHECKSUM_BYTES]
+        )
+        return content if is_whole else None
+
+    def _write(self, key: str, extension: str, content: bytes) -> None:
+        write_atomically(self._path(key, extension), content + _checksum(key, content))
 
     def _path(self, key: str, extension: str) -> Path:
         return self.folder / key[:2] / f"{key}.{extension}"
+
+
+def _checksum(key: str, content: bytes | memoryview) -> bytes:
+    return b"%08x" % isal_zlib.crc32(content, isal_zlib.crc32(key.encode()))

@@ -91,7 +91,7 @@ def test_fetched_atlases_equal_nilearn_in_one_pass(cli, run, downloads, tmp_path
     passes, stream = [], images.stored_pieces
     monkeypatch.setattr(images, "stored_pieces", lambda *a: passes.append(a[0]) or stream(*a))
     cli(*whole_brain(run), "--atlas", "aal90", "schaefer100", "power264")
-    assert passes == [run.bold] and len(list(run.out.rglob("*_relmat.tsv"))) == 3
+    assert passes.count(run.bold) == 1 and len(list(run.out.rglob("*_relmat.tsv"))) == 3
     run.save(run.bold, nibabel.load(run.bold).get_fdata())
     for name, label, count in (("aal90", "AAL90", 90), ("schaefer100", "Schaefer100", 100)):
         masker = NiftiLabelsMasker(load_atlas(name)[0].image, standardize=None, reports=False)

@@ -209,7 +209,7 @@ def test_several_spaces_need_a_choice(cli, run):
 def test_another_atlas_of_the_same_label_overwrites_nothing(cli, run):
     cli(*run.command())
     run.save(run.atlas, np.resize(np.float32(VALUES), (8, 8, 6)))
-    assert "another atlas" in cli(*run.command(), code=73)
+    assert "other regions that are also labelled" in cli(*run.command(), code=73)
 
 
 def test_group_takes_over_the_participant_choices_or_asks(cli, simulated, out, monkeypatch):

@@ -191,7 +191,7 @@ def test_fields_become_entities_and_a_second_import_adds(cli):
     assert files_of(Path("bids/sub-01")) == before
     name = "ses-post/func/sub-01_ses-post_task-nback_run-2_atlas-mine_stat-mean_timeseries.tsv"
     assert name in before and read_table("bids/participants.tsv")["site"].tolist() == ["a", "b"]
-    loose("c/01_pre_1.txt")
+    loose("c/01_pre_1.txt", values=SERIES[::-1])
     assert "is there already" in cli("import", "c/{subject}_{session}_{run}.txt", *options, code=65)
 
 
@@ -221,18 +221,17 @@ def test_a_triangle_is_read_rightly_or_refused(tmp_path_factory, seed, regions, 
     np.save(path, matrix[np.triu_indices(regions, 1) if is_upper else np.tril_indices(regions, -1)])
     array = read_array(path)
     try:
-        layout = settle_layout([Outline.of(array)], None, None, None, None, None)
+        layout = settle_layout([Outline.of(array, None)], None, None, None, None, None, None)
     except BidsnetError as error:
         assert "--triangle" in str(error)
         given = "upper" if is_upper else "lower"
-        layout = settle_layout([Outline.of(array)], None, None, None, None, given)
+        layout = settle_layout([Outline.of(array, None)], None, None, None, None, given, None)
     np.testing.assert_allclose(layout.values(array), matrix)
 
 
 @pytest.mark.parametrize(
     ("name", "write", "message"),
     [
-        ("1.txt", lambda p: np.savetxt(p, 3 * MATRIX), "not Fisher z"),
         ("1.txt", lambda p: np.savetxt(p, np.full(11, 0.5)), "not the upper or lower triangle"),
         ("1.txt", lambda p: p.write_text("1.5 2\n3 4.5\n2 5\n6\n"), "line 4 has 1 values"),
         ("1.csv", lambda p: p.write_text("1.5,2\n#DIV/0!,4.5\n2,5\n"), "line 2, column '1'"),
@@ -246,6 +245,12 @@ def test_a_triangle_is_read_rightly_or_refused(tmp_path_factory, seed, regions, 
 def test_bad_files_are_named_and_nothing_is_written(cli, name, write, message):
     write(Path(name))
     assert message in cli("import", "{subject}.*", "bids", code=65)
+    assert not Path("bids").exists()
+
+
+def test_covariances_are_refused(cli):
+    np.savetxt("1.txt", 3 * MATRIX)
+    assert "Covariances cannot be imported" in cli("import", "{subject}.*", "bids", code=64)
     assert not Path("bids").exists()
 
 

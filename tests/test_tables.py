@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from bidsnet import BidsnetError, Signals
 from bidsnet.bids.formatting import plain_series, series_tsv
-from bidsnet.bids.series import read_matrix, read_series
+from bidsnet.bids.series import read_matrix, read_series, read_volumes
 from bidsnet.bids.tables import read_table
 
 CELLS = [
@@ -62,7 +62,7 @@ def test_every_spelling_gives_the_same_series(saved, spelling):
     ("content", "message"),
     [
         ("", "is empty"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"a\tb\x81\x8d\tc\n", "not text in UTF-8"),
         (CLEAN[6:].replace("n/a", "0.5").replace("-2", "2.5"), "starts with numbers"),
         (CLEAN.replace("c", "d", 1), "lacks c; it has the unknown d"),
         (CLEAN.replace("c", "a", 1), "repeats a"),
@@ -102,7 +102,7 @@ def test_written_series_read_back_exactly(tmp_path_factory, values):
     names = ['a "quoted", name', "<script>", "ü\tx"]
     path = tmp_path_factory.getbasetemp() / "round-trip.tsv"
     path.write_bytes(series_tsv(values, names))
-    np.testing.assert_array_equal(read_series(path, names), values)
+    np.testing.assert_array_equal(read_volumes(path, names), values)
 
 
 def test_matrix_rows_and_columns_are_matched_by_name(saved):

@@ -1,5 +1,6 @@
 """A file that holds one array of numbers, with or without labels: text, NumPy or MATLAB."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,13 +10,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from bidsnet.bids.cells import Rows
+from bidsnet.bids.counters import counters, rises_evenly
+from bidsnet.bids.placeholders import MISSING
 from bidsnet.bids.reading import require_file
 from bidsnet.bids.series import match_regions
-from bidsnet.bids.tables import MISSING, Rows, Table, is_commented, read_rows
+from bidsnet.bids.tables import Table, folded, is_commented, read_rows
 from bidsnet.errors import BidsnetError, DataError, listing
 from bidsnet.signals.atlas import Atlas, aal
 
-DPABI_VARIABLE = "ROISignals"
+_DPABI_VARIABLE, _CONN_VARIABLE = "ROISignals", "Z"
+_MOST_COUNTERS = 3
 _MOST_BYTES = 500 * 2**20
 _MOST_VALUES = 50_000_000
 # Labels that programs make up, for either axis.
@@ -29,7 +34,10 @@ class Array:
     rows: tuple[str, ...] | None = None
     columns: tuple[str, ...] | None = None
     """Labels that say more than a position."""
-    variable: str | None = None
+    volume_axis: int | None = None
+    """Where the file itself says which axis is time."""
+    may_count: tuple[bool, bool] = False, False
+    """For each axis, whether its labels could be the numbers of volumes as well as of regions."""
 
     def transposed(self) -> Self:
         return replace(self, values=self.values.T, rows=self.columns, columns=self.rows)
@@ -47,6 +55,8 @@ class Array:
     def _order(self, labels: Sequence[str] | None, atlas: Atlas) -> list[int]:
         """By name, or by value in the atlas's image. Only without labels does position count."""
         if labels is None:
+            if (by_value := self._by_value(atlas)) is not None:
+                return by_value
             if self.values.shape[1] != len(atlas.names):
                 raise DataError(
                     f"{self.path} has {self.values.shape[1]} regions without names, and the atlas "
@@ -60,9 +70,30 @@ class Array:
                 return match_regions(self.path, [name_of[label] for label in labels], atlas.names)
         return match_regions(self.path, labels, atlas.names)
 
+    def _by_value(self, atlas: Atlas) -> list[int] | None:
+        """HALFpipe has a column for every value up to the highest, empty where there is none."""
+        positions = [index - 1 for index in atlas.indices]
+        if min(positions) < 0 or not len(positions) < self.values.shape[1] == max(positions) + 1:
+            return None
+        return positions if np.isnan(np.delete(self.values, positions, axis=1)).all() else None
+
 
 def read_array(path: Path, variable: str | None = None) -> Array:
     """A vector counts as one row. `variable` picks among those of a MATLAB file."""
+    array = _read(path, variable)
+    return _without_counters(_without_counters(array, 0).transposed(), 1).transposed()
+
+
+def _without_counters(array: Array, axis: int) -> Array:
+    """Without the columns that count along its rows, which are the file's `axis`."""
+    is_counter = counters(array.values)
+    if not 0 < is_counter.sum() <= min(_MOST_COUNTERS, len(is_counter) - 2):
+        return array
+    columns = array.columns and _telling([*itertools.compress(array.columns, ~is_counter)])
+    return replace(array, values=array.values[:, ~is_counter], columns=columns, volume_axis=axis)
+
+
+def _read(path: Path, variable: str | None) -> Array:
     if require_file(path).stat().st_size > _MOST_BYTES:
         raise DataError(f"{path} is over {_MOST_BYTES >> 20} MB. Give one scan's regions a file.")
     if path.suffix.casefold() not in (".npy", ".mat"):
@@ -88,17 +119,26 @@ def _from_matlab(path: Path, variable: str | None) -> Array:
         with h5py.File(path, "r") as file:
             shapes = {k: v.shape for k, v in file.items() if isinstance(v, h5py.Dataset)}
             name = _variable(path, shapes, variable)
-            return Array(path, _numbers(path, file[name]).T, variable=name)
+            return Array(path, _numbers(path, file[name]).T, volume_axis=_volume_axis(name))
     others = "char", "cell", "struct", "object"
     shapes = {name: shape for name, shape, kind in whosmat(path) if kind not in others}
     name = _variable(path, shapes, variable)
     _check_shape(path, shapes[name])
-    return Array(path, _numbers(path, loadmat(path, variable_names=[name])[name]), variable=name)
+    values = _numbers(path, loadmat(path, variable_names=[name])[name])
+    return Array(path, values, volume_axis=_volume_axis(name))
+
+
+def _volume_axis(variable: str) -> int | None:
+    return 0 if variable == _DPABI_VARIABLE else None
 
 
 def _variable(path: Path, shapes: dict[str, tuple[int, ...]], wanted: str | None) -> str:
     arrays = [name for name, shape in shapes.items() if np.prod(shape) > 1]
-    found = [name for name in arrays if name == (wanted or DPABI_VARIABLE)]
+    found = [
+        name
+        for name in arrays
+        if name in ([wanted] if wanted else (_DPABI_VARIABLE, _CONN_VARIABLE))
+    ]
     found = found if found or wanted else arrays
     if len(found) != 1:
         raise DataError(
@@ -152,16 +192,19 @@ def _from_text(path: Path) -> Array:
                 "remove that line; the file may be cut short."
             )
 
-    first = [row[0] for row in rows]
-    has_row_labels = width > 1 and len(rows) > 1 and _are_labels(first, rows)
-    start = int(has_row_labels)
     table = Table(path, header or [str(i + 1) for i in range(width)], rows, lines)
-    values = table.numbers(range(1, width) if start else None)
+    if header and [folded(name) for name in header[:2]] == ["file", "sub-brick"]:  # 3dROIstats
+        return Array(path, table.numbers(range(2, width)), None, _telling(header[2:]), 0)
+    first = [row[0] for row in rows]
+    start = int(width > 1 and len(rows) > 1 and _are_labels(first, rows))
+    # A row of numbers may have gaps because they are an atlas's values; an index, by censoring.
+    may_count = _may_count(first, True), bool(header and _may_count(header[start:], False))
     return Array(
         path,
-        values,
+        table.numbers(range(1, width) if start else None),
         _telling(first) if start else None,
         (header and _telling(header[start:])) or None,
+        may_count=may_count,
     )
 
 
@@ -204,7 +247,7 @@ def _are_labels(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     values = values[1:] if np.isnan(values[0]) else values  # the corner
     if len(values) < 3 or not np.isfinite(values).all():
         return False
-    if _is_count(values):
+    if _is_count(values) or (len(values) > 4 and rises_evenly(values)):
         return True
     is_coded = not np.any(values % 1) and values.min() >= 0 and len(set(values)) == len(values)
     return is_coded and any((_number(cell) or 0) % 1 > 0 for row in rows[1:] for cell in row[1:])
@@ -212,8 +255,17 @@ def _are_labels(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
 
 def _is_count(values: np.ndarray) -> bool:
     """Whether they rise in equal steps from 0, or from the first step."""
-    steps = np.diff(values)
-    return bool(values[0] in (0, steps[0]) and np.ptp(steps) < 0.02 * steps.min())
+    return values[0] in (0, values[1] - values[0]) and rises_evenly(values)
+
+
+def _may_count(cells: Sequence[str], allows_gaps: bool) -> bool:
+    """Whether labels could number volumes from any start, as pandas does once some are dropped."""
+    matches = [_COUNTER.fullmatch(cell) for cell in cells]
+    texts = [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
+    values = np.array(list(map(_number, texts)), float)
+    if len(values) < 3 or not np.isfinite(values).all():
+        return False
+    return rises_evenly(values) or (allows_gaps and bool(counters(values[:, None])[0]))
 
 
 def _telling(cells: Sequence[str]) -> tuple[str, ...] | None:

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from bidsnet.bids.cifti import read_labels
-from bidsnet.bids.entities import as_label
+from bidsnet.bids.entities import as_label, name_parts
 from bidsnet.bids.images import load_volume
-from bidsnet.bids.tables import MISSING, Table, is_commented, read_rows, read_table
+from bidsnet.bids.placeholders import MISSING
+from bidsnet.bids.tables import Table, is_commented, read_rows, read_table
 from bidsnet.errors import DataError, listing
 from bidsnet.networks import MAX_REGIONS
 from bidsnet.signals.atlas import Atlas, yeo_networks
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 # The second of each is XCP-D's.
 _NAME_COLUMNS = "name", "label"
 _NETWORK_COLUMNS = "network", "network_label"
+_SHARED_OVER = {"tpl", "space", "cohort", "res", "den"}
 
 
 def region_table_path(root: Path, label: str) -> Path:
@@ -32,6 +34,7 @@ def read_atlas(path: Path) -> Atlas:
     stem = path.name.removesuffix(".gz").rpartition(".")[0].removesuffix(".dlabel") or path.name
     entities = dict(part.split("-", 1) for part in stem.split("_") if "-" in part)
     named = "".join(entities.get(key, "") for key in ("atlas", "seg", "scale"))
+    named += entities.get("desc", "") if named else ""
     label = as_label(named or stem.removesuffix("_dseg")) or "custom"
     if path.name.endswith(".dlabel.nii"):
         atlas = _from_dlabel(path, label)
@@ -100,10 +103,18 @@ def _region_table(path: Path, key: Sequence[str]) -> Table:
 
 
 def _table_beside(image: Path, stem: str) -> Path | None:
-    """The table of the same name or, as BIDS allows, one that leaves out template and grid."""
-    parts = [p for p in stem.split("_") if not p.startswith(("tpl-", "space-", "res-"))]
-    names = [f"{stem}.tsv", f"{stem}_dseg.tsv", f"{'_'.join(parts)}.tsv", f"{stem}.csv"]
-    return next((path for name in names if (path := image.with_name(name)).exists()), None)
+    """The table of the same name or, as BIDS allows, one that leaves out template or grid."""
+    own = name_parts(f"{stem}_")
+
+    def fits(table: Path) -> bool:
+        parts = name_parts(table.name)
+        lacking = own.keys() - parts.keys()
+        is_alike = table.stem.rpartition("_")[2] == stem.rpartition("_")[2]
+        return is_alike and bool(parts) and parts.items() <= own.items() and lacking <= _SHARED_OVER
+
+    shared = sorted(filter(fits, image.parent.glob("*.tsv")), key=lambda path: -len(path.name))
+    exact = [image.with_name(f"{stem}{end}") for end in (".tsv", "_dseg.tsv", ".csv")]
+    return next((path for path in (*exact[:2], *shared, exact[2]) if path.exists()), None)
 
 
 def _from_table(table: Table, label: str, by_index: bool = False) -> Atlas:

@@ -1,6 +1,7 @@
 """A column about people: its values by person and session, as text or as numbers."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,14 +12,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from bidsnet.bids.participants import value_key
+from bidsnet.bids.placeholders import doubtful_numbers, doubtful_texts
 from bidsnet.bids.reading import read_json, sidecar_of
 from bidsnet.bids.tables import Table, folded
 from bidsnet.errors import DataError, listing
 
-_MISSING_CODES = {
-    *(sign * int(digit * size) for sign in (1, -1) for digit in "789" for size in range(2, 7)),
-    *range(-9, 0),
-}
 _NOTHING_SAID: tuple[object, ...] = (None, "", "n/a", {})
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
@@ -53,24 +51,46 @@ class Column:
     def looks_numeric(self) -> bool:
         return 2 * sum(bool(_NUMBER.fullmatch(cell.text)) for cell in self.cells) > len(self.cells)
 
-    def declared_type(self) -> Literal["classes", "continuous"] | None:
-        """What the JSON sidecars of its tables say that it holds, if they agree."""
+    @cached_property
+    def _described(self) -> dict[str, object]:
+        """What the JSON sidecars of its tables say of it, with the keys in lower case."""
         tables = {cell.path for cell in self.cells}
         # Each person's sessions table inherits the dataset's one sidecar.
         inherited = (p.parents[1] / "sessions.json" for p in tables if p.stem.endswith("_sessions"))
-        keys: set[str] = set()
+        said: dict[str, object] = {}
         for path in filter(Path.is_file, {*map(sidecar_of, tables), *inherited}):
             for name, entry in read_json(path).items():
                 if folded(name) == folded(self.header) and isinstance(entry, dict):
-                    keys |= {key.casefold() for key in entry if entry[key] not in _NOTHING_SAID}
+                    said |= {k.casefold(): v for k, v in entry.items() if v not in _NOTHING_SAID}
+        return said
+
+    def _is_in_declared_range(self, value: float) -> bool:
+        low, high = self._described.get("minimum"), self._described.get("maximum")
+        if isinstance(low, int | float) and isinstance(high, int | float):
+            return low <= value <= high
+        return False
+
+    def declared_type(self) -> Literal["classes", "continuous"] | None:
+        """What the JSON sidecars of its tables say that it holds, if they agree."""
+        keys = self._described.keys()
         is_score, has_levels = bool(keys & {"units", "minimum", "maximum"}), "levels" in keys
         if is_score == has_levels:
             return None
         return "continuous" if is_score else "classes"
 
-    def texts(self, subjects: Iterable[Subject]) -> list[str | None]:
-        """Each value in its commonest spelling; None where there is none."""
-        return [self._spelling[value_key(c.text)] if c else None for c in map(self._only, subjects)]
+    def texts(self, subjects: Iterable[Subject], are_named: bool = False) -> list[str | None]:
+        """Each value in its commonest spelling; None where there is none.
+
+        One that may stand for a missing value is refused, unless the user has said which values
+        count: then they `are_named`.
+        """
+        cells = list(map(self._only, subjects))
+        keys = [value_key(cell.text) if cell else "" for cell in cells]
+        doubtful = set() if are_named else doubtful_texts(set(keys) - {""})
+        suspects = [cell for cell, key in zip(cells, keys, strict=True) if cell and key in doubtful]
+        if suspects and not self.is_lenient:
+            raise self._refusal(suspects)
+        return [self._spelling[key] if key and key not in doubtful else None for key in keys]
 
     def numbers(self, subjects: Iterable[Subject], averaged: bool = False) -> np.ndarray:
         """NaN where there is none. With `averaged`, a person's sessions may differ."""
@@ -84,7 +104,8 @@ class Column:
         for path, cells in by_file.items():
             table = Table(path, [self.name], [[c.text] for c in cells], [c.line for c in cells])
             number |= zip(cells, table.numbers()[:, 0], strict=True)
-        suspects = _suspected_codes(np.array(list(number.values())))
+        suspects = doubtful_numbers(np.array(list(number.values())))
+        suspects = {value for value in suspects if not self._is_in_declared_range(value)}
         if self.is_lenient:
             own = [[cell for cell in cells if number[cell] not in suspects] for cells in own]
         else:
@@ -111,16 +132,27 @@ class Column:
             )
         return cells[0] if cells else None
 
-    def _check(self, number: dict[Cell, float], suspects: set[int]) -> None:
+    def _check(self, number: dict[Cell, float], suspects: set[float]) -> None:
         for cell, value in number.items():
-            place = f"{cell.path}, line {cell.line} has {value:g} in the column {self.name}"
             if not np.isfinite(value):
-                raise DataError(f"{place}. Write a number, or n/a.")
-            if value in suspects:
                 raise DataError(
-                    f"{place}, which looks like a code for a missing value. Declare it with "
-                    f"--missing {value:g}, or write n/a."
+                    f"{cell.path}, line {cell.line} has {value:g} in the column {self.name}. Write "
+                    "a number, or n/a."
                 )
+        if suspects:
+            refusal = self._refusal([cell for cell, value in number.items() if value in suspects])
+            raise DataError(
+                f"{refusal} If it is a real value, give the column a Minimum and a Maximum in the "
+                "table's JSON sidecar."
+            )
+
+    def _refusal(self, suspects: Sequence[Cell]) -> DataError:
+        first, values = suspects[0], {value_key(cell.text): cell.text for cell in suspects}
+        return DataError(
+            f"{first.path}, line {first.line} has {first.text} in the column {self.name}, which "
+            "looks like a code for a missing value. Declare it with "
+            f"{' '.join(map(_declaration, values.values()))}, or write n/a."
+        )
 
     @cached_property
     def _by_person(self) -> dict[str, list[Cell]]:
@@ -137,28 +169,8 @@ class Column:
         }
 
 
-def _suspected_codes(values: np.ndarray) -> set[int]:
-    present = _MISSING_CODES.intersection(values)
-    return {code for code in present if _stands_apart(code, _beside(code, values))}
-
-
-def _beside(code: float, values: np.ndarray) -> np.ndarray:
-    """The other values, less any more extreme codes."""
-    is_beyond = np.isin(values, list(_MISSING_CODES)) & (np.abs(values) > max(abs(code), 100))
-    return values[(values != code) & ~is_beyond]
-
-
-def _stands_apart(code: float, others: np.ndarray) -> bool:
-    if not len(others):
-        return abs(code) > 100
-    if abs(code) > 9:
-        return abs(code) > 3 * np.abs(others).max() or code < 0 <= others.min()
-    # A small negative number may be a score, unless a wide gap parts it from all the others.
-    return (
-        len(set(others)) > 2
-        and others.min() >= 0
-        and others.min() - code > max(np.ptp(others) / 4, 3)
-    )
+def _declaration(text: str) -> str:
+    return f"--missing {text}" if _NUMBER.fullmatch(text) else f"--missing={shlex.quote(text)}"
 
 
 def session_key(label: str) -> str:

@@ -30,7 +30,7 @@ class Confounds:
     table: Table
 
     def names(self, recipe: Recipe) -> list[str]:
-        names = self._matching("cosine*") if recipe.cosines else []
+        names = self.matching("cosine*") if recipe.cosines else []
         for signals, count in (
             (MOTION, recipe.motion),
             (("csf", "white_matter"), recipe.wm_csf),
@@ -40,7 +40,7 @@ class Confounds:
             names += [signal + ending for signal in signals for ending in endings]
         names += self._components(recipe.compcor) if recipe.compcor else []
         for pattern in recipe.columns:  # a pattern may match nothing, as for a run without spikes
-            names += self._matching(pattern) if {*"*?"} & {*pattern} else [pattern]
+            names += self.matching(pattern) if {*"*?"} & {*pattern} else [pattern]
         return sorted(set(names))
 
     def columns(self, names: list[str] | tuple[str, ...]) -> np.ndarray:
@@ -57,7 +57,7 @@ class Confounds:
         for name, limit in ((_FD, recipe.fd), ("std_dvars", recipe.dvars)):
             if limit:
                 is_still &= ~(self._complete(name) > limit)
-        is_steady = ~self.columns(self._matching("non_steady_state*")).any(axis=1)
+        is_steady = ~self.columns(self.matching("non_steady_state*")).any(axis=1)
         return without_short_segments(is_still, recipe.min_segment) & is_steady
 
     def displacement(self) -> np.ndarray | None:
@@ -67,7 +67,7 @@ class Confounds:
         except DataError:
             return None
 
-    def _matching(self, pattern: str) -> list[str]:
+    def matching(self, pattern: str) -> list[str]:
         return [name for name in self.table.header if fnmatchcase(name.lower(), pattern.lower())]
 
     def _column(self, name: str) -> np.ndarray:
@@ -92,7 +92,7 @@ class Confounds:
 
     def _components(self, most: float) -> list[str]:
         """Anatomical CompCor from the combined mask, which only the sidecar tells apart."""
-        names = self._matching("a_comp_cor_*")
+        names = self.matching("a_comp_cor_*")
         sidecar = self.sidecar(self.table.path)
         if sidecar or len(names) != _COMPONENTS_BEFORE_1_4:
             names = [

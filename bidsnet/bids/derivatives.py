@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,10 @@ from bidsnet import __version__
 from bidsnet.bids import formatting
 from bidsnet.bids.atlases import region_table_path
 from bidsnet.bids.discovery import Scan, describe, generated_by
-from bidsnet.bids.reading import sidecar_of
+from bidsnet.bids.origin import compare_origin, record_origin
+from bidsnet.bids.reading import read_json, read_text, sidecar_of
 from bidsnet.bids.selection import Extraction
+from bidsnet.bids.sidecar_files import FORMAT_VERSION, described, write_with_sidecar
 from bidsnet.errors import OutputError
 from bidsnet.keys import digest
 from bidsnet.networks import Hypergraph, Network
@@ -23,13 +26,14 @@ from bidsnet.signals.atlas import Atlas
 from bidsnet.storage import read_own_json, write_atomically, write_json
 
 logger = logging.getLogger(__name__)
-FORMAT_VERSION = 1
+_FEWEST_TO_JUDGE = 3
 # Suffixes that BIDS has proposed but not merged, and what it does not cover.
 UNVALIDATED = [
     "*_timeseries.*",
     "*_relmat.*",
     "*_hyperedges.*",
     "atlas-*_dseg.*",
+    "atlas-*_description.json",  # The validator takes it for a sidecar without an image.
     "group",
     "*.html",
 ]
@@ -52,18 +56,6 @@ _REGION_COLUMNS = {
 }
 
 
-def write_with_sidecar(path: Path, content: bytes | str, metadata: dict[str, Any]) -> None:
-    """The sidecar goes first and comes back last, so it never vouches for other content."""
-    sidecar_of(path).unlink(missing_ok=True)
-    write_atomically(path, content)
-    software = {"Software": f"bidsnet {__version__}", "FormatVersion": FORMAT_VERSION}
-    write_json(sidecar_of(path), {**metadata, **software})
-
-
-def described(columns: dict[str, str]) -> dict[str, Any]:
-    return {name: {"Description": text} for name, text in columns.items()}
-
-
 @dataclass(frozen=True)
 class Derivatives:
     root: Path
@@ -76,24 +68,43 @@ class Derivatives:
                 f"{self.root} holds a dataset that bidsnet did not write. Give a folder of its "
                 f"own, such as {self.root / 'derivatives' / 'bidsnet'}."
             )
+        for folder in (self.root.resolve(), *self.root.resolve().parents):
+            if (folder / "analysis.toml").is_file() and (folder / "metrics.json").is_file():
+                raise OutputError(
+                    f"{folder} holds the results of an analysis, and is no place for other "
+                    "output. Give an output folder outside it."
+                )
 
-    def check_source(self) -> None:
-        """A dataset may move, or be mounted elsewhere; one with another name is another dataset."""
-        description = read_own_json(self.root / "dataset_description.json") or {}
+    def check_source(self, is_partial: bool) -> None:
+        """Refuse another dataset's folder. One that has moved or grown is still the same.
+
+        A job that was given a copy of only its own participants `is_partial`.
+        """
+        description = describe(self.root)
         earlier, now = (description.get("SourceDatasets") or [self._source])[0], self._source
+        found, has_moved = compare_origin(self.root, self.source_root), earlier != now
         names = earlier.get("Name"), now.get("Name")
-        if earlier.get("URL") == now["URL"]:
-            return
-        if all(names) and names[0] != names[1]:
+        is_renamed = all(names) and names[0] != names[1]
+        cause = f"it is named {names[0]!r}, and this one {names[1]!r}"
+        is_same = bool(found.same) or earlier.get("URL") == now["URL"] or not is_renamed
+        if is_same and any(found):
+            n_same, is_unseen = found.same + found.named, is_partial and not is_renamed
+            is_same = n_same >= found.changed + (0 if is_unseen else found.absent)
+            # A first try on a scan or two is often made again, and has no results to lose.
+            has_results = (self.root / "group").exists() or (self.root / "predictions.tsv").exists()
+            is_same |= sum(found) < _FEWEST_TO_JUDGE and not (has_moved or has_results)
+            cause = f"{n_same} of the {sum(found)} scans that were compared are the same here"
+        if not is_same:
             raise OutputError(
-                f"{self.root} holds the results of the dataset {names[0]!r}, and this one is "
-                f"{names[1]!r}. Give each dataset its own output folder."
+                f"{self.root} holds the results of another dataset than {self.source_root}: "
+                f"{cause}. Give each dataset its own output folder, also when its scans have been "
+                "made again."
             )
-        logger.warning(
-            "%s was made from %s. This is taken for that dataset, moved.",
-            self.root,
-            earlier.get("URL"),
-        )
+        if earlier.get("URL") != now["URL"]:
+            logger.info("%s was made from %s, which has moved.", self.root, earlier.get("URL"))
+
+    def record_source(self, scans: Sequence[Scan]) -> None:
+        record_origin(self.root, self.source_root, scans)
 
     @property
     def _source(self) -> dict[str, str]:
@@ -101,7 +112,7 @@ class Derivatives:
         return {"URL": self.source_root.resolve().as_uri()} | ({"Name": name} if name else {})
 
     def create(self) -> None:
-        description = {
+        description: dict[str, Any] = {
             "BIDSVersion": "1.11.1",
             "DatasetType": "derivative",
             "GeneratedBy": [{"Name": "bidsnet", "Version": __version__}],
@@ -111,9 +122,15 @@ class Derivatives:
         path = self.root / "dataset_description.json"
         try:
             # What the user has added, such as authors and a licence, stays.
-            write_json(path, {"Name": "bidsnet"} | (read_own_json(path) or {}) | description)
+            earlier = read_json(path) if path.exists() else {}
+            for key in ("GeneratedBy", "SourceDatasets"):
+                description[key] += earlier.get(key, [])[1:]
+            description["DatasetLinks"] = (
+                earlier.get("DatasetLinks", {}) | description["DatasetLinks"]
+            )
+            write_json(path, {"Name": "bidsnet"} | earlier | description)
             ignore = self.root / ".bidsignore"
-            lines = ignore.read_text().splitlines() if ignore.exists() else []
+            lines = read_text(ignore).splitlines() if ignore.exists() else []
             write_atomically(ignore, "".join(f"{x}\n" for x in dict.fromkeys(lines + UNVALIDATED)))
             if not (self.root / "README").exists():
                 write_atomically(self.root / "README", _README)
@@ -191,9 +208,9 @@ class Derivatives:
         path = region_table_path(self.root, atlas.label)
         key = extraction.atlas_key
         earlier = read_own_json(sidecar_of(path))
-        if earlier and earlier.get("Key") != key:
+        if isinstance(earlier, dict) and earlier.get("Key", key) != key:
             raise OutputError(
-                f"{self.root} has results for another atlas that is also labelled {atlas.label}. "
+                f"{self.root} has results for other regions that are also labelled {atlas.label}. "
                 "Rename the atlas, or give another output folder."
             )
         write_region_table(path, atlas, {"Key": key})
@@ -208,6 +225,10 @@ def write_region_table(path: Path, atlas: Atlas, metadata: dict[str, Any]) -> No
     content = formatting.text_rows([list(columns), *zip(*columns.values(), strict=True)])
     descriptions = described({name: _REGION_COLUMNS[name] for name in columns})
     write_with_sidecar(path, content, descriptions | metadata)
+    about = path.with_name(f"atlas-{atlas.label}_description.json")
+    if not about.exists():  # BIDS asks for it, and only the user knows the rest
+        licence = "That of the atlas's makers, which bidsnet does not know."
+        write_json(about, {"Name": atlas.label, "License": licence})
 
 
 def write_log(root: Path, level: str, text: str) -> None:
@@ -215,16 +236,6 @@ def write_log(root: Path, level: str, text: str) -> None:
         name = f"{time.strftime('%Y%m%d-%H%M%S')}_{level}_{secrets.token_hex(3)}.log"
         with suppress(OSError):  # a full disk must not hide the error that it caused
             write_atomically(root / "logs" / name, text)
-
-
-def current_sidecar(path: Path, key: str) -> dict[str, Any] | None:
-    """The sidecar of a table that was made from the same input and parameters, if there is one."""
-    metadata = read_own_json(sidecar_of(path))
-    try:
-        is_current = metadata["Key"] == key and metadata["Bytes"] == path.stat().st_size
-    except (TypeError, KeyError, FileNotFoundError):
-        return None
-    return metadata if is_current else None
 
 
 def write_series(path: Path, series: np.ndarray, atlas: Atlas, metadata: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from bidsnet.bids.naming import Scan as Scan
 from bidsnet.bids.naming import as_scan, near_miss
@@ -41,6 +42,22 @@ class Dataset:
     def subjects(self) -> list[str]:
         """Everyone with a folder, whether requested or not."""
         return _subjects(*self.searched)
+
+    @cached_property
+    def raw_root(self) -> Path | None:
+        """The dataset with a participants.tsv that these derivatives lie in, or point to."""
+        root = self.root.absolute()
+        enclosing = [folder.parent for folder in root.parents[:3] if folder.name == "derivatives"]
+        links = describe(root).get("DatasetLinks")
+        linked = str(links.get("raw", "")) if isinstance(links, dict) else ""
+        others = [root / "sourcedata/raw", root / "sourcedata"]
+        others += [root / unquote(linked.removeprefix("file://"))] if linked else []
+        # In a container, another study may be mounted where this one's raw data were.
+        people = {scan.participant for scan in self.scans}
+        others = [raw for raw in others if all((raw / person).is_dir() for person in people)]
+        return next(
+            (raw for raw in enclosing + others if (raw / "participants.tsv").exists()), None
+        )
 
 
 def find_dataset(

@@ -46,6 +46,11 @@ class Run:
         facts["DegreesOfFreedom"] = self._cleaning.degrees_of_freedom
         return facts | motion_facts(self._confounds.displacement() if self._confounds else None)
 
+    def confounds_table(self) -> Confounds:
+        """Without opening the image. Only for a recipe that needs confounds."""
+        assert self._table
+        return Confounds(read_table(self._table))
+
     def check(self) -> None:
         """Raise the recipe's own reasons to exclude the run."""
         limits = self.recipe.max_translation, self.recipe.max_rotation

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ from bidsnet.errors import BidsnetError, DataError
 Grid = tuple[tuple[int, ...], np.ndarray]
 """The shape and the affine of a volume."""
 
-_MOST_VOXELS = 2**27
+_MOST_VOXELS, _VALUES_AT_ONCE = 2**27, 2**20
 
 
 def load_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -24,8 +25,13 @@ def load_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
     with readable(path):
         image = _load(path)
         if len(image.shape) < 3 or any(size != 1 for size in image.shape[3:]):
-            raise DataError(f"{path} has the shape {image.shape}, but one 3-D volume is needed.")
+            raise DataError(
+                f"{path} has the shape {image.shape}, but one 3-D volume is needed. Of a "
+                "probabilistic atlas, give the label image of each voxel's likeliest region."
+            )
         _check_size(path, image.shape)
+        if path.suffix == ".gz":  # nibabel stops short of the checksum
+            deque(stored_pieces(path, image.dataobj, _VALUES_AT_ONCE), maxlen=0)
         return np.nan_to_num(np.asarray(image.dataobj)).reshape(image.shape[:3]), image.affine
 
 
@@ -79,7 +85,8 @@ def stored_pieces(path: Path, layout: Any, length: int) -> Iterator[np.ndarray]:
             if stream.readinto(piece.view(np.uint8).data) < piece.nbytes:
                 raise EOFError(f"it ends after {start / total:.0%} of its values")
             yield piece
-        stream.read(1)  # reaching the end checks the gzip checksum
+        while stream.read(_VALUES_AT_ONCE):  # reaching the end checks the gzip checksum
+            pass
 
 
 def scaled(layout: Any, stored: np.ndarray) -> np.ndarray:

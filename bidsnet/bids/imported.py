@@ -1,5 +1,7 @@
 """The dataset that `bidsnet import` writes. A later import can add to it."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,16 +13,15 @@ from bidsnet.bids.atlases import read_regions, region_table_path
 from bidsnet.bids.derivatives import UNVALIDATED, write_region_table
 from bidsnet.bids.discovery import generated_by
 from bidsnet.bids.layouts import Layout
+from bidsnet.bids.origin import content_fingerprint
 from bidsnet.bids.patterns import LooseFile
-from bidsnet.bids.reading import sidecar_of
-from bidsnet.bids.tables import read_table
-from bidsnet.errors import DataError, OutputError
+from bidsnet.bids.sidecar_files import check_earlier_release, read_sidecar, write_with_sidecar
+from bidsnet.errors import DataError, OutputError, listing
 from bidsnet.networks import MatrixNetwork
-from bidsnet.storage import read_own_json, write_atomically, write_json
+from bidsnet.storage import write_atomically, write_json
 
+logger = logging.getLogger(__name__)
 IMPORTER = "bidsnet import"
-People = dict[str, dict[str, str]]
-"""Each participant's columns."""
 _README = """Region series or Pearson matrices, made into a BIDS derivative dataset by
 `bidsnet import`. The JSON file beside each table names the file that it came from.
 """
@@ -43,15 +44,34 @@ class ImportedDataset:
                 "their own, or import into a new folder."
             )
 
-    def check_scan(self, file: LooseFile, layout: Layout) -> None:
-        """A scan is only ever replaced from the file that it came from."""
-        path = self.scan_path(file, layout)
-        origin = (read_own_json(sidecar_of(path)) or {}).get("ImportedFrom")
-        if origin not in (None, str(file.path.absolute())):
-            raise DataError(
-                f"{file.path} has the duplicate id {file.participant}: {path} is there already, "
-                f"from {origin}. Tell them apart with --id, or import into a new folder."
+    def check_scans(self, files: Sequence[LooseFile], layout: Layout) -> None:
+        """A scan is replaced only from its own file, which may have moved or been made again."""
+        changed, n_same = [], 0
+        for file in files:
+            path = self.scan_path(file, layout)
+            earlier = read_sidecar(path) or {}
+            origin, fingerprint = earlier.get("ImportedFrom"), earlier.get("Fingerprint")
+            if fingerprint == content_fingerprint(file.path):
+                n_same += 1
+            elif origin not in (None, str(file.path.absolute())):
+                raise DataError(
+                    f"{file.path} has the duplicate id {file.participant}: {path} is there "
+                    f"already, from {origin}. Tell them apart with --id, or import into a new "
+                    "folder."
+                )
+            elif fingerprint and path.exists():
+                changed.append(file.participant)
+        if len(changed) > max(n_same, 1):
+            raise OutputError(
+                f"{self.root} has other scans of {listing(changed, 3)} than these files hold. "
+                "Import another study into a new folder or, if these were made again, delete "
+                "those people's folders first."
             )
+
+    def held_fisher_z(self, label: str) -> bool:
+        """Whether the matrices of an atlas that are there already were converted from it."""
+        first = next(self.root.glob(f"sub-*/**/*_atlas-{label}_*relmat.tsv"), None)
+        return first is not None and "ConvertedFrom" in (read_sidecar(first) or {})
 
     def scan_path(self, file: LooseFile, layout: Layout) -> Path:
         is_series = layout.kind == "series"
@@ -81,33 +101,28 @@ class ImportedDataset:
         if not path.exists() or (
             layout.atlas.coordinates and not read_regions(path, "").coordinates
         ):
-            write_region_table(path, layout.atlas, {})
+            try:
+                write_region_table(path, layout.atlas, {})
+            except OutputError:
+                logger.warning("%s was edited, so it stays without coordinates.", path)
 
     def write_scan(
         self, file: LooseFile, layout: Layout, values: np.ndarray, repetition_time: float | None
     ) -> None:
         path, names = self.scan_path(file, layout), layout.atlas.names
+        earlier = read_sidecar(path) or {}
+        if not repetition_time and "Checksums" not in earlier:  # it may have been added by hand
+            repetition_time = earlier.get("RepetitionTime")
         timing = {"RepetitionTime": repetition_time} if repetition_time else {}
-        write_json(sidecar_of(path), {"ImportedFrom": str(file.path.absolute()), **timing})
         if layout.kind == "series":
-            write_atomically(path, formatting.series_tsv(values, names))
+            content = formatting.series_tsv(values, names)
         else:
-            network = MatrixNetwork(names, np.isnan(values.diagonal()), values)
-            write_atomically(path, formatting.matrix_tsv(network))
-
-    def people(self) -> People:
-        path = self.root / "participants.tsv"
-        if not path.exists():
-            return {}
-        table = read_table(path, ["participant_id"])
-        columns = [
-            (i, x) for i, x in enumerate(table.header) if i != table.position("participant_id")
-        ]
-        rows = zip(table.texts("participant_id"), table.rows, strict=True)
-        return {person: {name: row[i] for i, name in columns} for person, row in rows}
-
-    def write_people(self, people: People) -> None:
-        columns = list(dict.fromkeys(name for row in people.values() for name in row))
-        rows = [[p, *(people[p].get(name) or "n/a" for name in columns)] for p in sorted(people)]
-        content = formatting.text_rows([["participant_id", *columns], *rows])
-        write_atomically(self.root / "participants.tsv", content)
+            content = formatting.matrix_tsv(
+                MatrixNetwork(names, np.isnan(values.diagonal()), values)
+            )
+        origin = {"ImportedFrom": str(file.path.absolute()), "Bytes": len(content)}
+        origin["Fingerprint"] = content_fingerprint(file.path)
+        if layout.holds == "fisher-z":
+            origin["ConvertedFrom"] = "Fisher z"
+        check_earlier_release(path, lambda: path.read_bytes() == content)
+        write_with_sidecar(path, content, origin | timing)

@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bidsnet.bids.entities import as_label
-from bidsnet.bids.imported import People
-from bidsnet.bids.participants import value_key
+from bidsnet.bids.imported_table import People
+from bidsnet.bids.participants import loose_form, plain_label, value_key
 from bidsnet.bids.patterns import LooseFile, fields_of, filled
-from bidsnet.bids.tables import MISSING, Table, folded, read_table
+from bidsnet.bids.placeholders import MISSING
+from bidsnet.bids.tables import Table, folded, read_table
 from bidsnet.errors import DataError, UsageError, listing
 
 logger = logging.getLogger(__name__)
-_ID_COLUMN = re.compile(r"(participant|subject|subj|sub|scan|file)?_?(id)?")
+_ID_COLUMN = re.compile(r"(participant|(src_)?subject|subj|sub|scan|file|record)?_?(id|key)?")
 
 
 def describe_people(
@@ -98,11 +98,11 @@ def _matched(table: Table, ids: list[str], people: list[str]) -> dict[str, int]:
     """Each person's row: by the exact label, else whatever its case and leading zeros."""
     exact, loose, namesakes = defaultdict(list), defaultdict(list), defaultdict(list)
     for row, text in enumerate(ids):
-        label = as_label(text.removeprefix("sub-").removesuffix(".0"))
+        label = plain_label(text)
         exact[f"sub-{label}"].append(row)
-        loose[_loosely(label)].append(row)
+        loose[loose_form(label)].append(row)
     for person in people:
-        namesakes[_loosely(person.removeprefix("sub-"))].append(person)
+        namesakes[loose_form(person.removeprefix("sub-"))].append(person)
     rows: dict[str, int] = {}
     for form, persons in namesakes.items():
         for person in persons:
@@ -114,7 +114,3 @@ def _matched(table: Table, ids: list[str], people: list[str]) -> dict[str, int]:
                 )
             rows |= {person: found[0]} if found else {}
     return rows
-
-
-def _loosely(label: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", label.casefold().removeprefix("sub"))

@@ -8,14 +8,15 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self, get_args
 
 import numpy as np
 
-from bidsnet.bids.arrays import DPABI_VARIABLE, Array
+from bidsnet.bids.arrays import Array
 from bidsnet.bids.reading import about
+from bidsnet.bids.series import without_gaps
 from bidsnet.errors import DataError, UsageError
 from bidsnet.networks import MAX_REGIONS, Signals, check_series
 from bidsnet.signals.atlas import Atlas, aal, yeo_networks
@@ -25,6 +26,8 @@ Kind = Literal["series", "matrix"]
 Orientation = Literal["volumes-by-regions", "regions-by-volumes"]
 Triangle = Literal["upper", "lower"]
 """The half of a matrix that a vector holds, row by row."""
+Values = Literal["r", "fisher-z"]
+_HIGHEST_R = 1.001
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,38 @@ class Outline:
     shape: tuple[int, ...]
     labels: tuple[tuple[str, ...] | None, tuple[str, ...] | None]
     """Of the rows, and of the columns."""
+    may_count: tuple[bool, bool]
+    volume_axis: int | None
     is_symmetric: bool
-    is_from_dpabi: bool
+    diagonal: Literal["ones", "zeros", "empty", "other"]
+    is_beyond_one: bool
+    """Whether any value off the diagonal is."""
     triangles: dict[Triangle, int]
     """For a vector: the readings that give a correlation matrix, with its number of regions."""
 
     @classmethod
-    def of(cls, array: Array) -> Self:
-        values = array.values
+    def of(cls, array: Array, holds: Values | None) -> Self:
+        values = _mirrored(array.values)
         is_square = len(set(values.shape)) == 1
         is_symmetric = is_square and np.allclose(values, values.T, atol=1e-3, equal_nan=True)
         triangles = {}
         for triangle in get_args(Triangle) if 1 in values.shape else ():
             with suppress(DataError):
-                triangles[triangle] = len(_checked_matrix(array.path, _unfolded(array, triangle)))
-        labels, is_dpabi = (array.rows, array.columns), array.variable == DPABI_VARIABLE
-        return cls(array.path, values.shape, labels, is_symmetric, is_dpabi, triangles)
+                triangles[triangle] = len(
+                    _checked_matrix(array.path, _unfolded(array, triangle), holds)
+                )
+        off_diagonal = values[~np.eye(len(values), dtype=bool)] if is_square else values
+        return cls(
+            array.path,
+            values.shape,
+            (array.rows, array.columns),
+            array.may_count,
+            array.volume_axis,
+            is_symmetric,
+            _kind_of_diagonal(values) if is_square else "other",
+            bool(np.any(np.abs(off_diagonal) > _HIGHEST_R)),
+            triangles,
+        )
 
 
 @dataclass(frozen=True)
@@ -59,12 +78,13 @@ class Layout:
     atlas: Atlas
     orientation: Orientation | None = None
     triangle: Triangle | None = None
+    holds: Values = "r"
 
     def __str__(self) -> str:
         regions = f"{len(self.atlas.names)} regions ({self.atlas.label})"
         if self.kind == "series":
             return f"series of {regions}, stored as {self.orientation}"
-        return f"matrices of {regions}" + (
+        return f"{'Fisher-z ' if self.holds == 'fisher-z' else ''}matrices of {regions}" + (
             f", as {self.triangle} triangles" if self.triangle else ""
         )
 
@@ -74,11 +94,12 @@ class Layout:
             is_turned = self.orientation == "regions-by-volumes"
             series = (array.transposed() if is_turned else array).series(self.atlas)
             with about(array.path):
-                check_series(series[~np.isnan(series).all(axis=1)], self.atlas.names)
+                check_series(without_gaps(series), self.atlas.names)
             return series
         if self.triangle and 1 in array.values.shape:
             array = Array(array.path, _unfolded(array, self.triangle))
-        return _checked_matrix(array.path, array.matrix(self.atlas))
+        whole = replace(array, values=_mirrored(array.values))
+        return _checked_matrix(array.path, whole.matrix(self.atlas), self.holds)
 
 
 def settle_layout(
@@ -88,20 +109,72 @@ def settle_layout(
     kind: Kind | None,
     orientation: Orientation | None,
     triangle: Triangle | None,
+    holds: Values | None,
 ) -> Layout:
     """Without an atlas, the regions are the files' own, under the name `label`."""
     vectors = [outline for outline in outlines if 1 in outline.shape]
     matrices = len(vectors) + sum(outline.is_symmetric for outline in outlines)
     kind = kind or ("matrix" if 2 * matrices > len(outlines) else "series")
+    if kind == "series" and holds:
+        raise UsageError(
+            f"--values is for matrices, and {outlines[0].path} is read as series. Leave it out, "
+            "or give --kind matrix."
+        )
+    if triangle and (kind == "series" or not vectors):
+        raise UsageError(
+            f"--triangle is for half matrices that are stored as vectors, and {outlines[0].path} "
+            "is none. Leave it out."
+        )
+    if holds == "fisher-z" and all(o.diagonal == "ones" and not o.is_beyond_one for o in outlines):
+        raise UsageError(
+            f"{outlines[0].path} has ones on its diagonal and no value beyond ±1, as Pearson's r "
+            "has and Fisher z has not. Leave --values out."
+        )
     if kind == "series":
         orientation = orientation or _orientation(outlines, atlas)
         axis = int(orientation == "volumes-by-regions")
         regions = [outline.labels[axis] or outline.shape[axis] for outline in outlines]
         return Layout(kind, atlas or _own_regions(regions, label), orientation)
+    holds = holds or _plain_correlations(outlines)
     triangle = _triangle(vectors, triangle) if vectors else None
     regions = [o.labels[1] or o.labels[0] or o.shape[1] for o in outlines if 1 not in o.shape]
     regions += [o.triangles[triangle] for o in vectors if triangle in o.triangles]
-    return Layout(kind, atlas or _own_regions(regions, label), triangle=triangle)
+    return Layout(kind, atlas or _own_regions(regions, label), triangle=triangle, holds=holds)
+
+
+def _plain_correlations(outlines: Sequence[Outline]) -> Values:
+    """Fisher z can lie within ±1 too, so one file past that speaks for all that are like it."""
+    usual = Counter(outline.diagonal for outline in outlines).most_common(1)[0][0]
+    alike = [outline for outline in outlines if outline.diagonal == usual]
+    beyond = [outline.path for outline in alike if outline.is_beyond_one]
+    if beyond or usual == "empty":
+        sign = f"{beyond[0]} has values beyond ±1" if beyond else f"{alike[0].path} has no diagonal"
+        raise UsageError(
+            f"{sign}, as Fisher z does. If that is what the files hold, give --values fisher-z. "
+            "If they hold Pearson's r, give --values r. Covariances cannot be imported."
+        )
+    return "r"
+
+
+def _kind_of_diagonal(matrix: np.ndarray) -> Literal["ones", "zeros", "empty", "other"]:
+    """A missing region has no say."""
+    diagonal = matrix.diagonal()[np.isfinite(matrix.diagonal())]
+    if not len(diagonal):
+        return "empty"
+    if not diagonal.any():
+        return "zeros"
+    return "ones" if np.allclose(diagonal[diagonal != 0], 1, atol=1e-3) else "other"
+
+
+def _mirrored(values: np.ndarray) -> np.ndarray:
+    """A square with one half left empty, made whole. Anything else stays as it is."""
+    if len(set(values.shape)) > 1 or len(values) < 3:
+        return values
+    for matrix in (values, values.T):
+        is_lower = np.tri(len(matrix), k=-1, dtype=bool)
+        if not np.nan_to_num(matrix[is_lower]).any():
+            return np.where(is_lower, matrix.T, matrix)
+    return values
 
 
 def _orientation(outlines: Sequence[Outline], atlas: Atlas | None) -> Orientation:
@@ -111,8 +184,11 @@ def _orientation(outlines: Sequence[Outline], atlas: Atlas | None) -> Orientatio
     sizes = [[outline.shape[axis] for outline in outlines] for axis in (0, 1)]
     # For the rows and for the columns: whether they look like the regions, by each kind of sign.
     signs = [
-        [mostly([outline.labels[axis] is not None for outline in outlines]) for axis in (0, 1)],
-        [False, mostly([outline.is_from_dpabi for outline in outlines])],
+        [
+            mostly([bool(o.labels[axis]) and not o.may_count[axis] for o in outlines])
+            for axis in (0, 1)
+        ],
+        [mostly([outline.volume_axis == 1 - axis for outline in outlines]) for axis in (0, 1)],
     ]
     if atlas:
         signs.append([mostly([n == len(atlas.names) for n in counts]) for counts in sizes])
@@ -143,8 +219,8 @@ def _triangle(vectors: Sequence[Outline], given: Triangle | None) -> Triangle:
     if not valid or (given and not valid[given]):
         raise DataError(
             f"{vectors[0].path} has {math.prod(vectors[0].shape)} values in a line, and they are "
-            f"not the {given or 'upper or lower'} triangle of a correlation matrix. Give plain "
-            "Pearson correlations: not Fisher z, covariances or thresholded values."
+            f"not the {given or 'upper or lower'} triangle of a correlation matrix. Give Pearson "
+            "correlations, or Fisher z with --values fisher-z, and nothing thresholded."
         )
     if given is None and valid["upper"] == valid["lower"]:
         raise UsageError(
@@ -164,7 +240,7 @@ def _unfolded(array: Array, triangle: Triangle) -> np.ndarray:
     is_upper = triangle == "upper"
     rows, columns = np.triu_indices(side) if is_upper else np.tril_indices(side)
     diagonal = vector[rows == columns]
-    diagonal = diagonal[np.nan_to_num(diagonal) != 0] if side > 1 else diagonal
+    diagonal = diagonal[np.isfinite(diagonal) & (diagonal != 0)] if side > 1 else diagonal
     has_diagonal = any(np.allclose(diagonal, value, atol=1e-3) for value in (1, 0.5**0.5))
     if not has_diagonal:
         rows, columns = rows + (not is_upper), columns + is_upper
@@ -174,7 +250,10 @@ def _unfolded(array: Array, triangle: Triangle) -> np.ndarray:
     return matrix
 
 
-def _checked_matrix(path: Path, matrix: np.ndarray) -> np.ndarray:
+def _checked_matrix(path: Path, matrix: np.ndarray, holds: Values | None) -> np.ndarray:
+    if holds == "fisher-z":
+        matrix = np.tanh(matrix)
+        np.fill_diagonal(matrix, 1)
     with about(path):
         missing = Signals.from_matrices([matrix], [""] * len(matrix)).missing
     matrix = np.where(missing | missing[:, None], np.nan, matrix)

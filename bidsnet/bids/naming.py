@@ -21,6 +21,8 @@ _ENDINGS: dict[str, ScanKind] = {
     "_correlations.tsv": "matrix",
 }
 _RESULT_KEYS = "atlas", "seg", "stat", "meas", "measure", "desc", "feature", "reg", "hash"
+# From 0.6 on, and in 0.5, where it starts with the atlas's size.
+_GIGA_DESC = r"denoise[^d]|.+(Simple|Scrubbing\.\d|Acompcor50|Icaaroma)(\+gsr)?$"
 _SHRUNK = "shrunk (Ledoit-Wolf) correlations, not Pearson's. Give that tool's time series too."
 # Why files like these are no scans, with the most telling first.
 _NEAR_MISSES = {
@@ -30,7 +32,9 @@ _NEAR_MISSES = {
     r"\.(ptseries|pconn)\.nii$": "is parcellated CIFTI. Give the TSV files that came with it.",
     r"_desc-denoised.*_bold\.": "is denoised already. Run XCP-D with --atlases, for its series.",
     r"_bold\.func\.gii$": "is GIFTI. Run fMRIPrep with --cifti-output, or with an MNI space.",
-    r"_desc-confounds_": "has no preprocessed image. Run fMRIPrep with --level full.",
+    r"_desc-confounds_|_desc-(coreg|hmc)_boldref\.|_from-boldref_": (
+        "has no preprocessed image. Run fMRIPrep with --level full."
+    ),
     r"_bold\.nii(\.gz)?$": "is a raw image.",
 }
 
@@ -83,7 +87,7 @@ class Scan:
             return "cpac"
         if "feature" in self.parts:
             return "halfpipe"
-        is_giga = "meas" in self.parts or re.match("denoise[^d]", self.parts.get("desc", ""))
+        is_giga = "meas" in self.parts or re.match(_GIGA_DESC, self.parts.get("desc", ""))
         return "giga_connectome" if is_giga else None
 
     @property

@@ -1,10 +1,13 @@
 """Whose row is whose in a table about people."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from bidsnet.bids.tables import MISSING, Table, folded
+from bidsnet.bids.entities import as_label
+from bidsnet.bids.placeholders import MISSING
+from bidsnet.bids.tables import Table, folded
 from bidsnet.errors import DataError, listing
 
 logger = logging.getLogger(__name__)
@@ -17,6 +20,9 @@ ID_COLUMNS = (
     "subj",
     "sub",
     "id",
+    "src_subject_id",
+    "subjectkey",
+    "record_id",
 )
 
 
@@ -66,9 +72,19 @@ def _matched_to_disk(table: Table, ids: list[str], on_disk: Sequence[str]) -> li
     return [renamed.get(name, name) for name in ids]
 
 
+def plain_label(text: str) -> str:
+    """An id as a folder can be named: letters and digits, without a number's `.00`."""
+    return as_label(re.sub(r"(?<=\d)[.,]0+$", "", text).removeprefix("sub-"))
+
+
+def loose_form(text: str) -> str:
+    """Equal for the spellings of one id, whatever their case, punctuation and leading zeros."""
+    label = plain_label(text.casefold()).removeprefix("sub")
+    return re.sub(r"(?<!\d)0+(?=\d)", "", label) or text
+
+
 def _by_loose_form(ids: Iterable[str]) -> defaultdict[str, set[str]]:
     forms = defaultdict(set)
     for name in ids:
-        label = name.casefold().removeprefix("sub-").removeprefix("sub-").removesuffix(".0")
-        forms[label.lstrip("0") if label.isdecimal() else label].add(name)
+        forms[loose_form(name.removeprefix("sub-"))].add(name)
     return forms

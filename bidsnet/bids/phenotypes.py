@@ -1,6 +1,7 @@
 """The tables about people: participants.tsv, sessions tables, phenotype/, and --phenotype."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,8 @@ from pathlib import Path
 from bidsnet.bids.columns import Cell, Column, session_key
 from bidsnet.bids.discovery import Dataset
 from bidsnet.bids.participants import ID_COLUMNS, row_owners, value_key
-from bidsnet.bids.tables import MISSING, Table, folded, read_table
+from bidsnet.bids.placeholders import MISSING
+from bidsnet.bids.tables import Table, folded, read_table
 from bidsnet.errors import BidsnetError, DataError, MissingInputError, UsageError, listing, suggest
 
 logger = logging.getLogger(__name__)
@@ -125,6 +127,10 @@ def read_phenotypes(
     dataset: Dataset, given: Sequence[str], missing: Sequence[str], is_needed: bool
 ) -> Phenotypes:
     roots = list(dict.fromkeys([dataset.bids_dir, dataset.root]))
+    has_own = any(os.path.lexists(root / "participants.tsv") for root in roots)
+    if not has_own and not given and dataset.raw_root:
+        roots.append(dataset.raw_root)
+        logger.info("The participants' tables are those of %s.", dataset.raw_root)
     paths = [root / "participants.tsv" for root in roots]
     named = [path for path in paths if path.exists() or path.is_symlink()][:1]
     files = [_read(path, dataset) for path in (*named, *map(Path, dict.fromkeys(given)))]

@@ -1,6 +1,7 @@
 """Opening a user's file, with errors that name it."""
 
 import json
+import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bidsnet.errors import DataError, MissingInputError
+
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 
 
 def require_file(path: Path) -> Path:
@@ -28,10 +31,16 @@ def first_present(paths: Iterable[Path]) -> Path | None:
 
 
 def read_text(path: Path) -> str:
-    try:
-        return require_file(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
+    """In UTF-8, or as Excel saves text: in Windows-1252 or UTF-16. Every line ends in \\n."""
+    from charset_normalizer import from_bytes
+
+    content = require_file(path).read_bytes()
+    # Codes and numbers read like noise, so any encoding that fits counts, in our order.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    found = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if found is None:
+        raise DataError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(found).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,17 +1,28 @@
 """Choosing among a dataset's scans. Where a choice matters and is not given, the user is asked."""
 
+import json
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from bidsnet.bids.anatomy import check_anatomy
 from bidsnet.bids.atlases import region_table_path
 from bidsnet.bids.catalogue import load_atlas
 from bidsnet.bids.discovery import Dataset, Scan
 from bidsnet.bids.entities import as_label, without_entities
+from bidsnet.bids.fmriprep import Run
 from bidsnet.bids.stored_atlases import stored_atlas
-from bidsnet.errors import DataError, NothingMatchedError, UsageError, listing, suggest
+from bidsnet.errors import (
+    BidsnetError,
+    DataError,
+    NothingMatchedError,
+    UsageError,
+    listing,
+    suggest,
+)
 from bidsnet.keys import digest
 from bidsnet.signals import recipes
 from bidsnet.signals.atlas import Atlas
@@ -19,6 +30,10 @@ from bidsnet.signals.extraction import MIN_COVERAGE
 
 logger = logging.getLogger(__name__)
 _CHILDRENS_TEMPLATES = "MNIInfant", "MNIPediatric"
+# fMRIPrep writes these only for the runs that need them.
+_OCCASIONAL = "motion_outlier", "non_steady_state", "cosine"
+# Any other entity, such as rec-, echo- or C-PAC's filt-, names a version of one acquisition.
+_ACQUISITION_KEYS = "sub", "ses", "task", "acq", "ce", "dir", "run", "chunk"
 
 
 @dataclass(frozen=True)
@@ -69,6 +84,14 @@ def stored_atlas_labels(scans: Sequence[Scan]) -> list[str]:
     return sorted({scan.atlas for scan in scans if scan.kind != "bold" and scan.atlas})
 
 
+def matching_label(wanted: str, labels: Sequence[str]) -> str | None:
+    """The label that is spelt so or, failing that, the only one that differs in case alone."""
+    alike = sorted({label for label in labels if label.casefold() == wanted.casefold()})
+    if wanted not in alike and len(alike) > 1:
+        raise UsageError(f"--atlas {wanted} could be {' or '.join(alike)}. Spell it as one is.")
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
 def select_scans(
     dataset: Dataset,
     scans: list[Scan],
@@ -78,8 +101,8 @@ def select_scans(
     space: str | None,
 ) -> tuple[Extraction, list[Scan]]:
     """One file for each run: series stored under the name `atlas`, else the image."""
-    labels = {label.casefold(): label for label in stored_atlas_labels(scans)}
-    if label := labels.get(atlas.casefold()):
+    labels = stored_atlas_labels(scans)
+    if label := matching_label(atlas, labels):
         scans = [scan for scan in scans if scan.kind != "bold" and scan.atlas == label]
         with_series = {scan.source for scan in scans if scan.kind == "series"}
         scans = [s for s in scans if s.kind == "series" or s.source not in with_series]
@@ -90,7 +113,7 @@ def select_scans(
 
     scans = [scan for scan in scans if scan.kind == "bold"]
     if not scans:
-        hint = suggest(atlas, labels.values())
+        hint = suggest(atlas, labels)
         if labels and Path(atlas).is_file():
             table = region_table_path(dataset.root, "LABEL")
             hint += f" To name their regions, copy the atlas's table to {table}."
@@ -108,7 +131,30 @@ def select_scans(
             "%s is drawn on %s, and is used on %s as it is. Borders may be off by a voxel.",
             *(regions.label, regions.preferred_space, space),
         )
+    if Path(option).is_absolute():  # the built-in atlases are all of a template
+        check_anatomy(Path(option), scans)
+    _check_patterns(recipes.parse_recipe(denoise), scans)
     return Extraction(regions, option, denoise, space, True), _each_run_once(scans)
+
+
+def _check_patterns(recipe: recipes.Recipe, scans: Sequence[Scan]) -> None:
+    """Refuse a wildcard for regressors that matches no column of any scan."""
+    unmatched = [p for p in recipe.columns if {*"*?"} & {*p} and not p.startswith(_OCCASIONAL)]
+    header: list[str] = []
+    for scan in scans:
+        if not unmatched:
+            return
+        with suppress(BidsnetError):  # that scan fails alone, in its turn
+            confounds = Run(scan, recipe, None).confounds_table()
+            header, unmatched = (
+                confounds.table.header,
+                [p for p in unmatched if not confounds.matching(p)],
+            )
+    if unmatched and header:
+        raise UsageError(
+            f"--denoise: columns={unmatched[0]} matches no column of any scan's confounds. "
+            + suggest(unmatched[0], header)
+        )
 
 
 def _one_denoising(scans: list[Scan], wanted: str | None) -> tuple[list[Scan], str | None]:
@@ -193,12 +239,19 @@ def _parts(scans: list[Scan]) -> list[Scan]:
 
 
 def _each_run_once(scans: list[Scan]) -> list[Scan]:
-    by_run: dict[str, Scan] = {}
+    """Refuse two versions of one acquisition, which would be joined as if they were two runs."""
+    by_run: dict[tuple[str, ...], Scan] = {}
     for scan in scans:
-        first = by_run.setdefault(without_entities(f"{scan.source}_x", "cohort", "den"), scan)
+        parts = scan.parts | {"run": scan.parts.get("run", "none").lstrip("0")}
+        first = by_run.setdefault(tuple(parts.get(key, "") for key in _ACQUISITION_KEYS), scan)
         if first is not scan:
+            key = next(
+                (k for k in first.parts | scan.parts if first.parts.get(k) != scan.parts.get(k)),
+                None,
+            )
+            example = f", as in {json.dumps({'bold': {key: first.parts.get(key)}})}" if key else ""
             raise DataError(
                 f"{first.path} and {scan.path.name} are the same run. Remove one, or pick one "
-                "with --bids-filter-file."
+                f"with --bids-filter-file{example}."
             )
     return scans

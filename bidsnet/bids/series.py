@@ -8,9 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsnet.bids.counters import counters, is_named_like_a_counter
 from bidsnet.bids.formatting import plain_series
 from bidsnet.bids.tables import Table, folded, read_table
 from bidsnet.errors import DataError, listing
+
+_ODDS_AGAINST_CHANCE = 1e4
 
 
 def read_region_names(path: Path) -> list[str]:
@@ -23,8 +26,26 @@ def read_series(path: Path, regions: Sequence[str]) -> np.ndarray:
 
 
 def without_gaps(series: np.ndarray) -> np.ndarray:
-    """A volume that is n/a throughout was censored."""
-    return np.ascontiguousarray(series[~np.isnan(series).all(axis=1)])
+    return np.ascontiguousarray(series[is_observed(series)])
+
+
+def is_observed(series: np.ndarray) -> np.ndarray:
+    """Which rows are real, distinct volumes.
+
+    Tools write a censored volume as n/a or as zeros, and pad a run by repeating volumes.
+    """
+    filled = np.nan_to_num(series, posinf=0, neginf=0)
+    is_real = filled.any(axis=1) | np.isinf(series).any(axis=1)
+    if not is_real.any():  # that is a scan without signal, and not without volumes
+        return ~np.isnan(series).all(axis=1)
+    projections = np.sum(filled * np.sin(np.arange(1, series.shape[1] + 1)), axis=1)
+    firsts = np.unique(projections, return_index=True)[1]
+    if len(firsts) < len(series):
+        # Few regions with coarse values can repeat by chance.
+        variety = sum(np.log(len(np.unique(column))) for column in filled.T)
+        if variety > np.log(_ODDS_AGAINST_CHANCE * len(series) ** 2):
+            is_real &= np.isin(np.arange(len(series)), firsts)
+    return is_real
 
 
 def read_volumes(path: Path, regions: Sequence[str]) -> np.ndarray:
@@ -60,9 +81,14 @@ def without_hash(name: str) -> str:
 
 
 def _region_columns(table: Table) -> list[int]:
-    """All but a column of row names: XCP-D's `Node`, or the unnamed first one of pandas."""
-    labels = 0 if table.header[0] == "" else table.position("Node")
+    """All but row names (XCP-D's `Node`, or pandas's unnamed column) and counts of volumes."""
+    labels = 0 if table.header[0] in ("", "Unnamed: 0") else table.position("Node")
     positions = [i for i in range(len(table.header)) if i != labels]
+    named = [i for i in positions if is_named_like_a_counter(folded(table.header[i]))]
+    suspects = sorted({*positions[:1], *positions[-1:], *named})
+    with suppress(DataError):  # it is raised again, for the whole table
+        counting = set(np.array(suspects, int)[counters(table.numbers(suspects))])
+        positions = [i for i in positions if i not in counting]
     names = [table.header[i] for i in positions]
     if 2 * sum(map(_is_fraction, names)) > len(names) or not names:
         raise DataError(

@@ -8,8 +8,8 @@ import numpy as np
 from bidsnet.bids import xcpd
 from bidsnet.bids.arrays import read_array
 from bidsnet.bids.naming import Scan
-from bidsnet.bids.run_facts import Facts
-from bidsnet.bids.series import read_matrix, read_region_names, read_volumes, without_gaps
+from bidsnet.bids.run_facts import Facts, censoring_facts
+from bidsnet.bids.series import is_observed, read_matrix, read_region_names, read_volumes
 from bidsnet.bids.sidecars import metadata_of, number
 from bidsnet.signals.atlas import Atlas
 
@@ -43,7 +43,10 @@ class StoredRun:
         if self.scan.tool == "giga_connectome" and isinstance(said.get("confoundregressors"), list):
             facts["ConfoundRegressors"] = said["confoundregressors"]
         coverage = said.get("coverage")
-        if isinstance(coverage, list) and len(coverage) == len(self.atlas.names):
+        indices = self.atlas.indices
+        if isinstance(coverage, list) and len(indices) < len(coverage) == max(indices):
+            coverage = [coverage[index - 1] for index in indices]  # one for each value
+        if isinstance(coverage, list) and len(coverage) == len(indices):
             facts["Coverage"] = [number(share) or 0.0 for share in coverage]
         return facts
 
@@ -54,7 +57,14 @@ class StoredRun:
         if self.scan.kind == "matrix":
             return self._unnamed() if self._has_no_names else read_matrix(path, names), facts
         series = self._unnamed() if self._has_no_names else read_volumes(path, names)
-        series = without_gaps(self._tables.censored(series, facts, path))
+        series = self._tables.censored(series, facts, path)
+        is_real = is_observed(series)
+        if not is_real.all():
+            is_kept = np.ones(len(series) + facts.get("NumberOfVolumesDiscarded", 0), bool)
+            is_kept[np.array(facts.get("DiscardedVolumes", ()), int) - 1] = False
+            is_kept[is_kept] = is_real
+            facts |= censoring_facts(is_kept)
+        series = np.ascontiguousarray(series[is_real])
         facts["NumberOfVolumes"] = len(series)
         if "ConfoundRegressors" in facts:
             facts["DegreesOfFreedom"] = max(0, len(series) - len(facts["ConfoundRegressors"]) - 1)

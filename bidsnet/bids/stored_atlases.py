@@ -26,8 +26,11 @@ def stored_atlas(label: str, scans: Sequence[Scan], dataset: Dataset, output_dir
         logger.info("%s names no regions, so they count by position. %s.", scans[0].tool, names)
     if table:
         return read_regions(table, label)
+    atlas = _from_headers(label, scans)
     earlier = region_table_path(output_dir, label)
-    atlas = read_regions(earlier, label) if earlier.exists() else _from_headers(label, scans)
+    # An earlier run's order holds, in case this job's files list the same regions in another.
+    if earlier.exists() and set((kept := read_regions(earlier, label)).names) == set(atlas.names):
+        atlas = kept
     for path in xcpd.label_tables(dataset.root, label):
         with suppress(BidsnetError):  # it only adds networks and coordinates
             described = read_regions(path, label)

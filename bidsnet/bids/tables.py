@@ -1,33 +1,36 @@
 """The one reader of tables, as people and spreadsheets really save them."""
 
 import csv
-import io
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
+from bidsnet.bids.cells import Rows, split_cells
+from bidsnet.bids.placeholders import MISSING
 from bidsnet.bids.reading import read_text, require_file
 from bidsnet.errors import DataError, UsageError, listing, suggest
 
-MISSING = frozenset(("", "n/a", "na", "nan", "#n/a", "null"))
-Rows = list[tuple[int, list[str]]]
-"""Each row's line number and cells."""
-_SEPARATORS = "\t;,| "
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _LINES_TO_JUDGE = 25
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
+def composed(text: str) -> str:
+    """Text without the differences that no reader can see, such as how an accent is stored."""
+    return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
 def folded(text: str) -> str:
     """A name without the differences of case and spacing that creep into tables."""
-    return "_".join(text.casefold().split())
+    return "_".join(composed(text.casefold()).split())
 
 
 @dataclass(frozen=True)
@@ -115,10 +118,8 @@ def read_rows(path: Path, key: Sequence[str] = ()) -> Rows:
 def _text_rows(path: Path, key: Sequence[str]) -> Rows:
     if path.suffix.casefold() in (".xls", ".ods"):
         raise DataError(f"{path} is in a format that cannot be read. Save it as .xlsx or TSV.")
-    text = read_text(path)
     try:
-        reader = _reader(text, _separator(text, key))
-        return [(reader.line_num, row) for row in reader]
+        return split_cells(composed(read_text(path)), lambda cell: folded(cell) in key)
     except csv.Error as error:
         raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
 
@@ -141,22 +142,7 @@ def _cell_text(value: object) -> str:
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
-    return "" if value is None else str(value)
-
-
-def _reader(text: str, separator: str) -> Any:
-    return csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=separator in ", ", strict=True
-    )
-
-
-def _separator(text: str, key: Sequence[str]) -> str:
-    """The first candidate that most of the opening lines hold."""
-    lines = [line for line in text.split("\n", 4 * _LINES_TO_JUDGE)[:-1] if line.strip()] or [text]
-    most = [s for s in _SEPARATORS if 2 * sum(s in line.strip(" ") for line in lines) > len(lines)]
-    if most == [" "] and folded(lines[0]) in key:  # one column, whose values hold spaces
-        return "\t"
-    return most[0] if most else next((s for s in _SEPARATORS[:-1] if s in text), "\t")
+    return "" if value is None else composed(str(value))
 
 
 def _header_position(path: Path, rows: list[list[str]], key: Sequence[str]) -> int:

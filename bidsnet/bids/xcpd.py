@@ -67,7 +67,7 @@ class Tables:
 
 def label_tables(root: Path, label: str) -> list[Path]:
     """Where XCP-D's versions keep an atlas's table."""
-    paths = (p for top in ("atlases", "sourcedata/atlases") for p in root.glob(f"{top}/*/*.tsv"))
+    paths = (p for top in ("atlases", "sourcedata/atlases") for p in root.glob(f"{top}/**/*.tsv"))
     return sorted(p for p in paths if re.search(f"(^|_)atlas-{re.escape(label)}_.*dseg", p.name))
 
 

@@ -16,6 +16,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
+from bidsnet.errors import OutputError
+
 if TYPE_CHECKING:
     from bidsnet.evaluation.verdict import Verdict
     from bidsnet.workflows.group import GroupRun
@@ -73,6 +75,9 @@ def logged_to(output_dir: Path | None, level: str) -> Iterator[None]:
     logger.addHandler(handler)
     try:
         yield
+    except OutputError:
+        output_dir = None  # a folder that is refused stays just as it was
+        raise
     except BaseException as error:
         print(f"Stopped: {error!r}", file=kept)
         raise

@@ -39,6 +39,9 @@ def import_(
         _option("upper|lower", "The half that vectors hold, row by row."),
     ] = None,
     variable: Annotated[str | None, _option("NAME", "In .mat files with several.")] = None,
+    values: Annotated[
+        Literal["r", "fisher-z"] | None, _option("r|fisher-z", "What matrices hold (default: r).")
+    ] = None,
     n_cpus: Cpus = None,
 ) -> ExitCode:
     """Make a dataset of loose series or matrices: .1D, .csv, .tsv, .txt, .npy or .mat.
@@ -63,6 +66,7 @@ def import_(
         orientation,
         triangle,
         variable,
+        values,
     )
     result = import_files(pattern, bids_dir, options, Workers(n_cpus, console.progress))
     for failure in result.failures:

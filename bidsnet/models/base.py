@@ -102,7 +102,7 @@ class Model(ClassifierMixin, BaseEstimator):
         classes, labels = np.unique(y, return_inverse=True)
         kind: TargetType = getattr(self, "target_type", "auto")
         if kind == "auto" and y.dtype.kind in "iuf":
-            is_scale = len(classes) > MOST_CLASSES or np.any(classes % 1)
+            is_scale = (self.regression and len(classes) > MOST_CLASSES) or np.any(classes % 1)
             kind = "continuous" if is_scale else "classes"
         self.__dict__.pop("classes_", None)
         if kind == "continuous":

@@ -14,10 +14,11 @@ from bidsnet.errors import OutputError
 from bidsnet.parallel import Workers
 from bidsnet.signals.atlas import SPHERE_RADIUS_MM, Atlas, power264
 from bidsnet.signals.extraction import sphere_voxels
-from bidsnet.storage import write_atomically, write_json
+from bidsnet.storage import read_own_json, write_atomically, write_json
 
 PLANTED_NETWORK = "default mode"
 PIPELINES = ("pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn")
+_RECIPE, _UNFINISHED = ".simulated.json", ".unfinished"
 _VOLUMES, _REPETITION_TIME = 150, 2.0
 _SHAPE = (33, 39, 33)
 _AFFINE = np.array([[6.0, 0, 0, -96], [0, 6, 0, -132], [0, 0, 6, -78], [0, 0, 0, 1]])
@@ -28,7 +29,14 @@ def simulate_dataset(root: Path, subjects: int, seed: int, workers: Workers) -> 
     is_in_use = root.is_dir() and any(not p.name.startswith(".") for p in root.iterdir())
     if is_in_use and generated_by(root) != SIMULATOR:
         raise OutputError(f"{root} holds other data. Give the demo a new folder.")
-    derivatives = root / "derivatives" / "fmriprep"
+    derivatives, recipe = root / "derivatives" / "fmriprep", {"Subjects": subjects, "Seed": seed}
+    if (earlier := read_own_json(root / _RECIPE)) == recipe:
+        return  # it is whole, and any edits stay
+    if is_in_use and not (root / _UNFINISHED).exists():
+        if earlier or len(list(derivatives.glob("sub-*"))) != subjects:
+            raise OutputError(f"{root} holds another simulated cohort. Give the demo a new folder.")
+        return  # releases before 0.3 kept no recipe
+    write_atomically(root / _UNFINISHED, "")
     description = {"Name": "Simulated cohort", "BIDSVersion": "1.11.1"}
     for folder, kind in ((root, "raw"), (derivatives, "derivative")):
         origin = {"DatasetType": kind, "GeneratedBy": [{"Name": SIMULATOR}]}
@@ -48,6 +56,8 @@ def simulate_dataset(root: Path, subjects: int, seed: int, workers: Workers) -> 
     write_atomically(root / "participants.tsv", text_rows([header, *rows]))
     people = [(row[0], row[1] == "patient", int(generator.integers(2**31))) for row in rows]
     workers.map(partial(_write_run, derivatives, power264()), people, "Simulating")
+    write_json(root / _RECIPE, recipe)
+    (root / _UNFINISHED).unlink()
 
 
 def _write_run(root: Path, atlas: Atlas, person: tuple[str, bool, int]) -> None:

@@ -106,6 +106,7 @@ def prepared(
         unusable = {path: Reason(s.cause, s.reason) for path, s in statuses if not s.is_usable}
         faults.append(
             unusable
+            | _repeated_runs(parts[-1])
             | _lacking_regions(parts[-1], absent[number] if absent else parts[-1].absent_regions)
         )
     return _where(replace(cohort, parts=parts).without_scans(faults), on_quality=True)
@@ -132,6 +133,18 @@ def _where(cohort: Cohort, on_quality: bool) -> Cohort:
                 {cohort.units[row]: unknown if is_unknown[row] else fails for row in failing}
             )
     return cohort
+
+
+def _repeated_runs(part: Part) -> dict[Path, Reason]:
+    """The runs that are copies of an earlier one in their session, and would count twice."""
+    first: dict[tuple[str, str | None, str], Path] = {}
+    faults = {}
+    for scan in (scan for scan in part.scans if part.statuses[scan.path].is_usable):
+        same = scan.participant, scan.session, part.statuses[scan.path].key
+        if (original := first.setdefault(same, scan.path)) != scan.path:
+            text = f"{scan.path.name} is a copy of {original.name}."
+            faults[scan.path] = Reason("being a copy of another run", text)
+    return faults
 
 
 def _lacking_regions(part: Part, nowhere: frozenset[str]) -> dict[Path, Reason]:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bidsnet.bids.group_outputs import AnalysisFolder
 from bidsnet.evaluation.baselines import guessing
 from bidsnet.evaluation.evaluator import Request
 from bidsnet.evaluation.results import Results, answer_columns, summarise
@@ -51,6 +52,8 @@ def run_group(
     cohort = select_cohort(bids_dir, output_dir, settings)
     analysis = affordable(Analysis(cohort, pipelines, settings, workers).checked())
     plan = Plan.of(analysis, with_defaults=True)
+    derivatives, resolved = cohort.store.derivatives, resolved_settings(analysis)
+    folder = AnalysisFolder.of_analysis(derivatives, settings.name, resolved, plan.explainers)
     if settings.dry_run:
         return None
     analysis = replace(
@@ -60,7 +63,7 @@ def run_group(
     overview, results = plan.evaluate(analysis, model_requests(analysis))
     from bidsnet.workflows.publishing import write_analysis  # matplotlib is slow to import
 
-    report = write_analysis(analysis.cohort, overview, results, saved_models(analysis))
+    report = write_analysis(folder, analysis.cohort, overview, results, saved_models(analysis))
     return GroupRun(analysis.cohort, results, report)
 
 

@@ -13,7 +13,8 @@ from bidsnet.bids.arrays import read_array
 from bidsnet.bids.catalogue import NAMED, NamedAtlas, load_atlas
 from bidsnet.bids.imported import ImportedDataset
 from bidsnet.bids.imported_people import describe_people
-from bidsnet.bids.layouts import Kind, Layout, Orientation, Outline, Triangle, settle_layout
+from bidsnet.bids.imported_table import ImportedPeople
+from bidsnet.bids.layouts import Kind, Layout, Orientation, Outline, Triangle, Values, settle_layout
 from bidsnet.bids.patterns import LooseFile, find_files
 from bidsnet.errors import BidsnetError, UsageError
 from bidsnet.parallel import Workers
@@ -34,6 +35,7 @@ class ImportOptions:
     orientation: Orientation | None = None
     triangle: Triangle | None = None
     variable: str | None = None
+    values: Values | None = None
 
 
 @dataclass(frozen=True)
@@ -51,35 +53,42 @@ def import_files(
     files = find_files(pattern, options.id_template, options.task, bids_dir)
     if options.atlas and "atlas" in files[0].entities:
         raise UsageError("Both --atlas and the field {atlas} name the atlas. Keep one.")
+    if options.id_column and not options.phenotype:
+        raise UsageError("--id-column names a column of a table. Give that with --phenotype.")
+    if options.variable and not any(file.path.suffix.casefold() == ".mat" for file in files):
+        raise UsageError("--variable is for .mat files, and the pattern finds none. Leave it out.")
     people = describe_people(files, options.phenotype, options.id_column, options.id_template)
-    earlier = dataset.people()
+    table = ImportedPeople(bids_dir)
+    table.merged(people)  # a clash with an edit is refused before any work
 
     failures: list[BidsnetError] = []
     by_atlas = defaultdict(list)
-    read = partial(_outline, options.variable)
+    read = partial(_outline, options)
     for file, outline in _each(read, files, workers, "Reading", failures):
         by_atlas[file.entities.get("atlas", options.atlas)].append((file, outline))
     jobs = []
     for name, pairs in by_atlas.items():
         atlas, label = _regions(name)
-        hints = options.kind, options.orientation, options.triangle
+        hints = options.kind, options.orientation, options.triangle, options.values
         layout = settle_layout([outline for _, outline in pairs], atlas, label, *hints)
         if atlas is None and layout.atlas in (aal(90), aal(116)):  # known by the files' labels
             layout = replace(layout, atlas=_named(NAMED[layout.atlas.label.casefold()]))
         logger.info("%d files hold %s.", len(pairs), layout)
         dataset.check_regions(layout)
-        for file, _ in pairs:
-            dataset.check_scan(file, layout)
-            jobs.append((file, layout))
+        is_unsaid = layout.kind == "matrix" and options.values is None
+        if is_unsaid and dataset.held_fisher_z(layout.atlas.label):
+            raise UsageError(
+                f"The matrices in {bids_dir} were imported from Fisher z. Say what these hold, "
+                "with --values fisher-z or --values r."
+            )
+        dataset.check_scans([file for file, _ in pairs], layout)
+        jobs += [(file, layout) for file, _ in pairs]
 
     done = _each(partial(_convert, dataset, options), jobs, workers, "Writing", failures)
     imported = [file for (file, _), _ in done]
-    added = {
-        f.participant: earlier.get(f.participant, {}) | people[f.participant] for f in imported
-    }
     for layout in {layout for (_, layout), _ in done}:
         dataset.write_regions(layout)
-    dataset.write_people(earlier | added)
+    table.write({file.participant: people[file.participant] for file in imported})
     return Imported(imported, failures)
 
 
@@ -103,8 +112,8 @@ def _named(atlas: NamedAtlas) -> Atlas:
     return atlas.load()
 
 
-def _outline(variable: str | None, file: LooseFile) -> Outline:
-    return Outline.of(read_array(file.path, variable))
+def _outline(options: ImportOptions, file: LooseFile) -> Outline:
+    return Outline.of(read_array(file.path, options.variable), options.values)
 
 
 def _convert(

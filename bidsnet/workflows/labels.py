@@ -17,7 +17,8 @@ def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
     """Give each row its label. `known` are the classes of a model that is being validated."""
     settings, target = cohort.settings, cohort.target
     column, (listed, table) = cohort.phenotypes.column(target), cohort.phenotypes.listed(target)
-    texts = {u: t for u, t in zip(cohort.units, column.texts(cohort.subjects), strict=True) if t}
+    values = column.texts(cohort.subjects, are_named=True)
+    texts = {unit: text for unit, text in zip(cohort.units, values, strict=True) if text}
     if not texts:
         raise DataError(
             f"Nobody has both a scan and a value of {target} in {table}. Its rows are "
@@ -44,6 +45,8 @@ def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
 
     labels: dict[Unit, float] = numbers
     if not is_scale:
+        if not (settings.classes or known):
+            _refuse_placeholders(column, cohort)
         classes = (
             known_classes(known, target, texts.values(), settings.classes, value_key)
             if known
@@ -69,6 +72,18 @@ def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
         left_out = {unit: text for unit, text in texts.items() if unit not in labels}
         reasons |= {u: Reason(cause, f"{target} is {text}, {why}") for u, text in left_out.items()}
     return replace(cohort, classes=classes, label_of=labels).without(reasons)
+
+
+def _refuse_placeholders(column: Column, cohort: Cohort) -> None:
+    try:
+        values = set(column.texts(cohort.subjects))
+    except DataError as error:
+        raise DataError(f"{error} If it is a class, name all classes with --classes.") from None
+    if "None" in values and len(values - {None}) > 2:  # as Python writes a missing value
+        raise DataError(
+            f"{column.cells[0].path} has None in the column {column.name}. If that is a missing "
+            "value, declare it with --missing None. If it is a class, name all with --classes."
+        )
 
 
 def _is_score(column: Column, numbers: Collection[float], has_extremes: bool) -> bool:

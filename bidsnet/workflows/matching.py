@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bidsnet.bids.selection import stored_atlas_labels
+from bidsnet.bids.tables import composed
 from bidsnet.errors import BidsnetError, DataError, UsageError, listing
 from bidsnet.evaluation.saved import Acquisition
 from bidsnet.workflows.cohort import Part
@@ -70,7 +71,8 @@ def _positions(own: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
     """Of the model's regions among the dataset's, by name."""
     extraction = store.extraction
     position = {name: i for i, name in enumerate(extraction.atlas.names)}
-    if lacking := [name for name in own.regions if name not in position]:
+    regions = list(map(composed, own.regions))
+    if lacking := [name for name in regions if name not in position]:
         raise DataError(
             f"The atlas {extraction.atlas.label} here lacks the model's regions "
             f"{listing(lacking, 4)}. "
@@ -86,7 +88,7 @@ def _positions(own: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
             f"The atlas {extraction.atlas.label} has {len(position)} regions here, and had "
             f"{own.n_atlas_regions} in training, so it is another atlas. Use the model's."
         )
-    positions = tuple(position[name] for name in own.regions)
+    positions = tuple(position[name] for name in regions)
     return None if positions == tuple(position.values()) else positions
 
 

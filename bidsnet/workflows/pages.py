@@ -1,5 +1,6 @@
 """Each participant's page: a panel for every scan, drawn while its arrays are at hand."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,9 +13,12 @@ from bidsnet.bids.derivatives import Derivatives
 from bidsnet.bids.discovery import Scan
 from bidsnet.bids.run_facts import Facts, coverage_of, quality_of
 from bidsnet.bids.selection import Extraction
+from bidsnet.bids.sidecar_files import refusal
 from bidsnet.networks import Network, Signals
 from bidsnet.report.participant import ScanView, render_page, render_panel
 from bidsnet.storage import write_atomically
+
+_SEAL = b"<!-- checksum "
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,26 @@ def write_pages(derivatives: Derivatives, participants: Sequence[str]) -> None:
             continue
         page = render_page(participant, [path.read_text("utf-8") for path in paths]).encode()
         path = derivatives.page_path(participant)
+        page += _seal(page)
         if not path.exists() or path.read_bytes() != page:
+            check_page(path)
             write_atomically(path, page)
+
+
+def check_page(path: Path) -> None:
+    """Refuse to replace a page that is not bidsnet's own, or that was edited."""
+    if not path.exists():
+        return
+    page = path.read_bytes()
+    body = page[: -len(_seal(b""))]
+    if _SEAL in page and page != body + _seal(body):
+        raise refusal(path, "edited")
+    if b"<footer>Made by bidsnet " not in page:
+        raise refusal(path, "foreign")
+
+
+def _seal(page: bytes) -> bytes:
+    return _SEAL + hashlib.sha256(page).hexdigest().encode() + b" -->\n"
 
 
 def _stamp(key: str) -> str:

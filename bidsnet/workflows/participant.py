@@ -8,7 +8,7 @@ from bidsnet.overrides import resolve_builders
 from bidsnet.parallel import Progress, Workers
 from bidsnet.settings import Settings
 from bidsnet.workflows.memory import need_of_scans, within_memory
-from bidsnet.workflows.pages import write_pages
+from bidsnet.workflows.pages import check_page, write_pages
 from bidsnet.workflows.scans import ScanStatus
 from bidsnet.workflows.sources import Sources, describe_input
 
@@ -31,9 +31,12 @@ def run_participant(
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
     regions = max(len(store.atlas.names) for store, _ in selections)
     workers = within_memory(workers, need_of_scans(regions), settings.mem_mb)
+    pages = not settings.no_scan_reports
+    people = sorted({scan.participant for _, scans in selections for scan in scans})
+    for participant in people if pages else ():
+        check_page(sources.derivatives.page_path(participant))
     if settings.dry_run:
         return []
-    pages = not settings.no_scan_reports
     statuses = []
     for store, scans in selections:
         found = store.prepare_all(scans, builders, settings.outputs, workers, pages)
@@ -50,6 +53,5 @@ def run_participant(
                 )
             store.derivatives.record_limits(store.extraction, settings.limits)
     if pages:
-        people = {scan.participant for _, scans in selections for scan in scans}
-        write_pages(sources.derivatives, sorted(people))
+        write_pages(sources.derivatives, people)
     return statuses

@@ -1,5 +1,6 @@
 """`bidsnet predict`: a saved model meets another dataset."""
 
+import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -55,9 +56,18 @@ def run_predict(
     with about(model_path):
         if require_file(model_path).stat().st_size > MOST_BYTES:
             raise DataError(f"It is over {MOST_BYTES // 2**30} GB, which is the limit for a model.")
-        model = SavedModel.read(model_path.read_bytes())
+        content = model_path.read_bytes()
+        model = SavedModel.read(content)
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
-    cohort = _cohort(model, bids_dir, output_dir, settings, workers)
+    cohort = _selected(model, bids_dir, output_dir, settings)
+    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"n_cpus", "work_dir"})
+    folder = AnalysisFolder.of_prediction(
+        cohort.store.derivatives,
+        hashlib.sha256(content).hexdigest(),
+        {"model": str(model_path), **given},
+    )
+    absent = [frozenset(own.absent_regions) for own in model.about.acquisitions]
+    cohort = prepared(cohort, builders_of([model.fitted.pipeline]), workers, absent)
     features = FeatureStore(cohort, workers, Cache(settings.work_dir or output_dir / ".cache"))
     fitted, rows = model.fitted, np.arange(len(cohort.units))
     features.alongside.append(fitted.pipeline)
@@ -82,12 +92,6 @@ def run_predict(
         )
     said += _mismatches(model, cohort, inputs)
     table = _table(model, cohort, answers, probabilities).assign(in_training=is_known)
-    recorded = settings.model_dump(
-        mode="json", exclude_defaults=True, exclude={"n_cpus", "work_dir"}
-    )
-    folder = AnalysisFolder(
-        cohort.store.derivatives, output_dir, {"model": str(model_path), **recorded}
-    )
 
     scored = np.flatnonzero(~is_known[: len(cohort.labels)])
     if len(np.unique(cohort.labels[scored])) > 1:
@@ -110,9 +114,7 @@ def run_predict(
     return Prediction(cohort, table, said)
 
 
-def _cohort(
-    model: SavedModel, bids_dir: Path, output_dir: Path, settings: Settings, workers: Workers
-) -> Cohort:
+def _selected(model: SavedModel, bids_dir: Path, output_dir: Path, settings: Settings) -> Cohort:
     saved = model.about
     fixed = {"seed": saved.seed, "unlabelled": True, "classes": settings.classes}
     fixed["target_type"] = "classes" if saved.class_values else "continuous"
@@ -127,8 +129,7 @@ def _cohort(
             cohort, Classes(tuple(saved.classes), tuple(saved.class_values), tuple(saved.cuts))
         )
     _columns(model, Variables(cohort))
-    absent = [frozenset(own.absent_regions) for own in saved.acquisitions]
-    return prepared(cohort, builders, workers, absent)
+    return cohort
 
 
 def _was_trained_on(model: SavedModel, features: FeatureStore) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bidsnet.bids.group_outputs import AnalysisFolder, model_names
+from bidsnet.bids.group_outputs import AnalysisFolder, model_names, verdict_file
 from bidsnet.evaluation.results import Results
 from bidsnet.figures.results import draw
 from bidsnet.figures.style import to_svg
@@ -18,15 +18,17 @@ from bidsnet.workflows.cohort import Cohort
 
 
 def write_analysis(
-    cohort: Cohort, overview: Overview, results: Results, models: Sequence[tuple[Pipeline, bytes]]
+    folder: AnalysisFolder,
+    cohort: Cohort,
+    overview: Overview,
+    results: Results,
+    models: Sequence[tuple[Pipeline, bytes]],
 ) -> Path:
     """Returns the report's path."""
     methods, bibliography = methods_section(overview, results)
     files = {"methods.md": methods.encode(), "methods.bib": bibliography.encode()}
     names = model_names([[p.name, *p.conditions.values()] for p, _ in models])
     files |= {name: content for name, (_, content) in zip(names, models, strict=True)}
-    derivatives, settings = cohort.store.derivatives, dict(overview.settings)
-    folder = AnalysisFolder.claim(derivatives, cohort.settings.name, settings)
     return publish(folder, overview, results, cohort, files, methods)
 
 
@@ -42,9 +44,12 @@ def publish(
     people = _with_copies(cohort.table, overview.copies)
     page = render_report(overview, results, people, figures, methods)
     tables, findings = results.tables | {"cohort": people}, list(results.findings.values())
-    folder.write(tables, findings, figures, files, list(cohort.phenotypes.used), overview.versions)
-    folder.write_verdict(asdict(results.verdict))
-    return folder.write_report(page)
+    files = {**files, "verdict.json": verdict_file(asdict(results.verdict))}
+    files["report.html"] = page.encode()
+    sources = list(cohort.phenotypes.used)
+    return (
+        folder.write(tables, findings, figures, files, sources, overview.versions) / "report.html"
+    )
 
 
 def _with_copies(people: pd.DataFrame, copies: Sequence[Sequence[str]]) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from bidsnet.scan_settings import LIMITS
 from bidsnet.settings import FORMAT_VERSION
 from bidsnet.signals.quality import Limits
 from bidsnet.workflows.analysis import Analysis
+from bidsnet.workflows.relatives import FAMILY_NAMES
 
 # Where and how fast a run happens is no part of its result.
 _UNRECORDED = {
@@ -40,7 +41,7 @@ def resolved_settings(analysis: Analysis) -> dict[str, Any]:
             for pipeline in analysis.specified
         ],
     }
-    if not analysis.relatives.family_column:
+    if not (analysis.relatives.family_column or cohort.phenotypes.usual(FAMILY_NAMES)):
         values["keep_together"] = None
     # One value of each limit can be recorded. Atlases that differ take theirs over again.
     if len({part.store.limits for part in cohort.parts}) == 1:

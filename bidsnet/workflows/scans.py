@@ -10,16 +10,25 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bidsnet.bids.derivatives import Derivatives, current_sidecar, write_network
+from bidsnet.bids.anatomy import check_earlier_jobs
+from bidsnet.bids.derivatives import Derivatives, write_network
 from bidsnet.bids.discovery import Scan
 from bidsnet.bids.entities import as_label
 from bidsnet.bids.reading import about
 from bidsnet.bids.run_facts import quality_of
 from bidsnet.bids.selection import Extraction
 from bidsnet.bids.series import read_series
-from bidsnet.errors import BidsnetError, UnusableScanError, UsageError, listing
+from bidsnet.bids.sidecar_files import current_sidecar
+from bidsnet.errors import (
+    BidsnetError,
+    DataError,
+    OutputError,
+    UnusableScanError,
+    UsageError,
+    listing,
+)
 from bidsnet.keys import derive_seed, digest
-from bidsnet.networks import Network, Signals
+from bidsnet.networks import BEYOND_ONE, Network, Signals
 from bidsnet.parallel import Workers
 from bidsnet.registry import StepInfo
 from bidsnet.signals.atlas import Atlas
@@ -91,6 +100,8 @@ class ScanStore:
 
         `panels` adds each scan's part of its participant's page.
         """
+        for scan in scans[:1]:
+            check_earlier_jobs(self.derivatives.root, self.extraction.atlas.label, scan)
         self.derivatives.create()
         for extraction in (self.extraction, *self.siblings):
             self.derivatives.write_atlas(extraction)
@@ -103,6 +114,10 @@ class ScanStore:
         elif is_first:  # choices that gave nothing are none for the group level to take over
             self.derivatives.forget(self.extraction)
         self._refuse_idle_limits(scans, statuses)
+        _refuse_other_values_than_r(scans, statuses)
+        by_scan = list(zip(scans, statuses, strict=True))
+        self.derivatives.record_source([scan for scan, status in by_scan if status.is_usable])
+        self._warn_of_leftovers([scan for scan, status in by_scan if not status.is_usable])
         for scan, status in zip(scans, statuses, strict=True):
             if not status.is_usable:
                 logger.warning("Scan %s: %s", status.state, status.reason)
@@ -149,7 +164,7 @@ class ScanStore:
         panel = self._panel(scan) if with_panel else None
         try:
             return self._complete(job, builders, panel)
-        except UsageError:
+        except (UsageError, OutputError):
             raise
         except UnusableScanError as error:
             if panel:
@@ -210,6 +225,16 @@ class ScanStore:
                     f"{scans[0].path}. Leave it out{remedy if measure == 'mean_fd' else ''}."
                 )
 
+    def _warn_of_leftovers(self, unusable: Sequence[Scan]) -> None:
+        paths = [self.derivatives.series_path(scan, self.extraction) for scan in unusable]
+        stems = [(path.parent, path.name.partition("_stat-")[0]) for path in paths]
+        if left := [f / stem for f, stem in stems if any(f.glob(f"{stem}_stat-*.tsv"))]:
+            logger.warning(
+                "An earlier run's tables remain of scans that are no longer used. Nothing reads "
+                "them, and you may delete them: %s.",
+                listing((f"{stem}_*" for stem in left), 5),
+            )
+
     def _warn_of_doubtful(self, scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:
         """Name the scans that no limit excludes, but that a careful reader would ask about."""
         doubts, sparse = defaultdict(list), []
@@ -245,3 +270,15 @@ class ScanStore:
             "Sources": [self.derivatives.uri(scan.path)],
             "Key": digest(status.key, self.subset, builder.identity(parameters), seed),
         }
+
+
+def _refuse_other_values_than_r(scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:
+    """If several matrices are Fisher z, so are those that happen to lie within ±1."""
+    beyond = [
+        s.path for s, found in zip(scans, statuses, strict=True) if BEYOND_ONE in found.reason
+    ]
+    if len(beyond) > 1 and any(status.is_usable for status in statuses):
+        raise DataError(
+            f"{len(beyond)} matrices, such as {beyond[0]}, have values beyond ±1, so this set does "
+            "not hold Pearson's r. If it holds Fisher z, use bidsnet import --values fisher-z."
+        )

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from bidsnet.bids import fmriprep
-from bidsnet.bids.derivatives import Derivatives, current_sidecar, write_series
+from bidsnet.bids.derivatives import Derivatives, write_series
 from bidsnet.bids.discovery import Scan
 from bidsnet.bids.reading import about, require_file
 from bidsnet.bids.run_facts import Facts, coverage_of, quality_of
 from bidsnet.bids.selection import Extraction
+from bidsnet.bids.series import read_series
+from bidsnet.bids.sidecar_files import check_earlier_release, current_sidecar
 from bidsnet.bids.sidecars import repetition_time
 from bidsnet.bids.stored import StoredRun
 from bidsnet.errors import DataError, UnusableScanError
@@ -23,6 +25,8 @@ from bidsnet.storage import fingerprint
 
 # Raise this when reading, extraction or denoising changes the series of an unchanged scan.
 _SERIES_VERSION = 2
+# The same for stored series alone, which spares reading every image again.
+_STORED_VERSION = 1
 
 
 def stored_values(
@@ -69,7 +73,7 @@ class SeriesJob:
         else:
             run = StoredRun(scan, extraction.atlas)
         self._sources = [scan.path, *map(require_file, run.companions)]
-        said = run.declared if isinstance(run, StoredRun) else run.recipe.terms
+        said = [_STORED_VERSION, run.declared] if isinstance(run, StoredRun) else run.recipe.terms
         self._inputs = [*map(fingerprint, self._sources), self._interval, said]
 
         if scan.kind != "matrix" and (earlier := self._current(extraction)):
@@ -137,5 +141,14 @@ class SeriesJob:
             "Key": self._key(extraction),
             "Sources": [self.derivatives.uri(source) for source in self._sources],
         }
-        write_series(self._path(extraction), series, extraction.atlas, facts)
+        path = self._path(extraction)
+        check_earlier_release(path, lambda: _are_alike(read_series(path, names), series))
+        write_series(path, series, extraction.atlas, facts)
         return facts
+
+
+def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """To within rounding, in the regions that both have."""
+    if first.shape != second.shape:
+        return False
+    return not np.any(np.abs(first - second) > 1e-3 * np.nanstd(second))

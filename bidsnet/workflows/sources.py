@@ -15,7 +15,7 @@ from bidsnet.bids.discovery import Dataset, Scan, find_dataset
 from bidsnet.bids.filters import apply_filter_file
 from bidsnet.bids.participants import participant_id
 from bidsnet.bids.phenotypes import USUAL_NAMES, read_phenotypes
-from bidsnet.bids.selection import filter_scans, select_scans, stored_atlas_labels
+from bidsnet.bids.selection import filter_scans, matching_label, select_scans, stored_atlas_labels
 from bidsnet.errors import NothingMatchedError, UsageError, listing
 from bidsnet.settings import Settings
 from bidsnet.signals.atlas import region_subset
@@ -41,7 +41,9 @@ class Sources:
         dataset = find_dataset(bids_dir, output_dir, labels, settings.derivatives, validate)
         derivatives = Derivatives(output_dir, dataset.root)
         derivatives.check_is_ours()
-        derivatives.check_source()
+        derivatives.check_source(is_partial=bool(labels) and set(dataset.subjects) <= set(labels))
+        if not labels:
+            _warn_of_removed(output_dir, dataset)
         scans = filter_scans(dataset.scans, settings.session_label, settings.task)
         if not scans:
             raise NothingMatchedError("No scan has both such a session and such a task.")
@@ -67,9 +69,9 @@ class Sources:
 
     def _taken_over(self, atlas: str | None) -> Selection:
         settings = self.settings
-        given = {"atlas": atlas}
+        given, label = {"atlas": atlas}, self._label(atlas)
         given |= {"denoise": settings.denoise, "space": settings.space}
-        records = [r for r in self.derivatives.recorded() if _is_of_atlas(r, atlas)]
+        records = [r for r in self.derivatives.recorded() if _is_of_atlas(r, atlas, label)]
         # Results with other denoising still say which atlas and space are meant.
         records = [r for r in records if _agrees(r, settings.denoise, settings.space)] or records
         for option in (option for option, value in given.items() if value is None):
@@ -90,6 +92,11 @@ class Sources:
             logger.info("Taken over from the participant level: %s.", listing(flags))
         return self._limited(selection, earlier | settings.limits)
 
+    def _label(self, atlas: str | None) -> str | None:
+        """The label of stored series or of earlier results that `--atlas` means, if any."""
+        recorded = [record["label"] for record in self.derivatives.recorded()]
+        return atlas and matching_label(atlas, [*stored_atlas_labels(self.scans), *recorded])
+
     def _default_atlas(self) -> str:
         stored = stored_atlas_labels(self.scans)
         if len(stored) > 1:
@@ -99,9 +106,9 @@ class Sources:
         return stored[0] if stored else DEFAULT_ATLAS
 
     def _select(self, atlas: str, denoise: str | None, space: str | None) -> Selection:
-        for record in self.derivatives.recorded():  # an atlas file can be named by its label
-            if record["label"].casefold() == atlas.casefold():
-                atlas = record["atlas"]
+        # An atlas file can be named by its label.
+        options = {record["label"]: record["atlas"] for record in self.derivatives.recorded()}
+        atlas = options.get(self._label(atlas) or "", atlas)
         root = self.derivatives.root
         extraction, scans = select_scans(self.dataset, self.scans, root, atlas, denoise, space)
         subset = region_subset(extraction.atlas, self.settings.regions)
@@ -135,6 +142,17 @@ def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:
     )
 
 
+def _warn_of_removed(output_dir: Path, dataset: Dataset) -> None:
+    present = {scan.participant for scan in dataset.scans}
+    if removed := sorted({folder.name for folder in output_dir.glob("sub-*/")} - present):
+        logger.warning(
+            "%s has folders of people who have no scan any more. Nothing reads them, and you may "
+            "delete them: %s.",
+            output_dir,
+            listing(removed),
+        )
+
+
 def _together(selections: list[Selection]) -> list[Selection]:
     """Tell each store which others read the same images, so that one pass serves them all."""
     extractions = [store.extraction for store, _ in selections if store.extraction.from_images]
@@ -150,8 +168,8 @@ def _together(selections: list[Selection]) -> list[Selection]:
     return linked
 
 
-def _is_of_atlas(record: dict[str, str], atlas: str | None) -> bool:
-    if atlas is None or atlas.casefold() == record["label"].casefold():
+def _is_of_atlas(record: dict[str, str], atlas: str | None, label: str | None) -> bool:
+    if atlas is None or label == record["label"]:
         return True
     return str(Path(atlas).absolute()) == record["atlas"]
 

@@ -56,7 +56,8 @@ class Variables:
         return pd.Series(self._column(name).texts(self.cohort.subjects), dtype=object)
 
     def keys(self, name: str) -> pd.Series:
-        return self.texts(name).map(value_key, na_action="ignore")
+        texts = self._column(name).texts(self.cohort.subjects, are_named=True)
+        return pd.Series(texts, dtype=object).map(value_key, na_action="ignore")
 
     def known_keys(self, name: str) -> set[str]:
         return {value_key(cell.text) for cell in self._column(name).cells}

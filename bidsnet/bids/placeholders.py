@@ -1,0 +1,81 @@
+"""What people and programs write in place of a missing value."""
+
+import string
+
+import numpy as np
+
+MISSING = frozenset(
+    {
+        *("", "n/a", "na", "n.a.", "n.a", "nan", "-nan", "null", "#n/a", "#null!", "<na>", "nat"),
+        *("<missing>", "<undefined>", "\\n"),
+        *(f".{letter}" for letter in ["", "_", *string.ascii_lowercase]),  # SAS, SPSS and Stata
+    }
+)
+"""These can mean nothing else. They are in lower case."""
+_DOUBTFUL_WORDS = {
+    *("missing", "unknown", "unk", "n/k", "n/d", "n.d.", "tbd", "pending", "refused", "declined"),
+    *("not_available", "not_applicable", "not_known", "not_reported", "not_recorded", "no_data"),
+    *("not_specified", "not_collected", "not_assessed", "don't_know", "prefer_not_to_say"),
+    *("#value!", "#ref!", "#div/0!", "#name?", "#num!"),
+}
+_DOUBTFUL_MARKS = set('-‐‑–—−?._*/\\"…')
+_CODES = {
+    *(sign * int(digit * size) for sign in (1, -1) for digit in "6789" for size in range(2, 10)),
+    *(
+        sign * int("9" * size + end)
+        for sign in (1, -1)
+        for size in (1, 2, 3, 4)
+        for end in "012345678"
+    ),
+    *(sign * value for sign in (1, -1) for value in (99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)),
+    *range(-10, 0),
+    *(-(2**15), -(2**31)),
+}
+_LARGEST_MEASURE = 1e30
+_MOST_SMALL_CODES, _NARROWEST_GAP_ABOVE = 3, 20
+
+
+def doubtful_texts(keys: set[str]) -> set[str]:
+    """Those of a column's categories that may stand for a missing value, or may be real."""
+    marks = set() if "+" in keys else {key for key in keys if set(key) <= _DOUBTFUL_MARKS}
+    whole = {int(key) for key in keys if key.removeprefix("-").isdecimal()}
+    negative = {number for number in whole if number < 0}
+    others = whole - negative - _CODES
+    codes = negative if len(keys) - len(negative) > 1 and whole - negative != {0, 1} else set()
+    codes = codes | (negative - {-1})
+    if len(keys) > 2 and others <= {0, 1, 2, 3, 4, 9}:
+        codes |= whole & (_CODES - negative | {9})
+    if whole - codes <= {0} and len(keys) == 2:  # two classes, such as 0 and -1
+        codes = set()
+    return marks | (keys & _DOUBTFUL_WORDS) | set(map(str, codes))
+
+
+def doubtful_numbers(values: np.ndarray) -> set[float]:
+    """The usual codes for a missing value that stand apart from a column's other numbers."""
+    distinct = np.unique(values[np.isfinite(values)])
+    huge = set(distinct[np.abs(distinct) > _LARGEST_MEASURE].tolist())
+    codes = _CODES.intersection(distinct.tolist())
+    # Codes must not hide each other, so each is judged against the numbers that are no code.
+    others = distinct[~np.isin(distinct, [*codes, *huge])]
+    if not len(others):
+        return huge | {code for code in codes if abs(code) > 100}
+    large = {code for code in codes if abs(code) > 10}
+    far = {code for code in large if code < 0 <= others[0]}
+    far |= {code for code in large if abs(code) > 3 * np.abs(others).max()}
+    if len(others) < 3:
+        return huge | far
+    above = sorted(code for code in codes if code > others[-1])
+    far |= _past_a_gap(others[-1], above, max(0.9 * np.ptp(others), _NARROWEST_GAP_ABOVE))
+    if others[0] >= 0:
+        # A small negative number may be a score, unless a wide gap parts it from all above it.
+        below = sorted((code for code in codes if code < 0), reverse=True)
+        gap = max(min(np.ptp(others) / 4, 3 * np.diff(others).max()), 3)
+        found = _past_a_gap(others[0], below, gap)
+        far |= found if len(below) <= _MOST_SMALL_CODES or len(found) == len(below) else set()
+    return huge | far
+
+
+def _past_a_gap(edge: float, codes: list[float], gap: float) -> set[float]:
+    """Those of `codes`, which lead away from `edge`, that follow a step wider than `gap`."""
+    is_apart = np.maximum.accumulate(np.abs(np.diff([edge, *codes])) > gap)
+    return {code for code, apart in zip(codes, is_apart, strict=True) if apart}
