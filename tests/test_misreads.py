@@ -44,6 +44,7 @@ def stored(root, pattern="*_timeseries.tsv", **options):
         ([*range(20, 61), 99], {99}),
         ([*range(50), -9], {-9}),
         (range(85, 100), set()),
+        ([*range(18, 31), 66, 95], set()),
         (range(-6, 7), set()),
         ([*range(60, 120), 77, 99], set()),
     ],

@@ -19,18 +19,14 @@ _DOUBTFUL_WORDS = {
     *("#value!", "#ref!", "#div/0!", "#name?", "#num!"),
 }
 _DOUBTFUL_MARKS = set('-‐‑–—−?._*/\\"…')
-_CODES = {
-    *(sign * int(digit * size) for sign in (1, -1) for digit in "6789" for size in range(2, 10)),
-    *(
-        sign * int("9" * size + end)
-        for sign in (1, -1)
-        for size in (1, 2, 3, 4)
-        for end in "012345678"
-    ),
-    *(sign * value for sign in (1, -1) for value in (99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)),
-    *range(-10, 0),
-    *(-(2**15), -(2**31)),
+_POSITIVE_CODES = {
+    *(77, 88, 96, 97, 98, 99),  # Other numbers of two digits are more often someone's age.
+    *(int(digit * size) for digit in "6789" for size in range(3, 10)),
+    *(10**size - gap for size in (3, 4, 5) for gap in range(1, 11)),
+    *(99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99),
 }
+_CODES = {*_POSITIVE_CODES, *(-code for code in _POSITIVE_CODES), *range(-10, 0)}
+_CODES |= {-66, -(2**15), -(2**31)}
 _LARGEST_MEASURE = 1e30
 _MOST_SMALL_CODES, _NARROWEST_GAP_ABOVE = 3, 20
 
