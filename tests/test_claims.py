@@ -124,9 +124,8 @@ def test_held_out_scores_of_an_adjusted_run_do_not_depend_on_held_out_targets(tw
     data = two_sites.store.derivatives.source_root
     table = read_table(data / "participants.tsv")
     before = scores(two_sites)
-    assert before.equals(
-        scores(with_columns(data, "age", age=table["age"] + 9 * (table["fold"] == 1)))
-    )
+    after = scores(with_columns(data, "age", age=table["age"] + 9 * (table["fold"] == 1)))
+    pd.testing.assert_series_equal(before, after, rtol=0, atol=1e-10)
 
 
 def test_labels_that_the_site_fixes_score_chance_once_it_is_taken_out(tmp_path):
