@@ -104,13 +104,14 @@ def _region_table(path: Path, key: Sequence[str]) -> Table:
 
 def _table_beside(image: Path, stem: str) -> Path | None:
     """The table of the same name or, as BIDS allows, one that leaves out template or grid."""
-    own = name_parts(f"{stem}_")
+    image_parts = name_parts(f"{stem}_")
 
     def fits(table: Path) -> bool:
         parts = name_parts(table.name)
-        lacking = own.keys() - parts.keys()
+        lacking = image_parts.keys() - parts.keys()
         is_alike = table.stem.rpartition("_")[2] == stem.rpartition("_")[2]
-        return is_alike and bool(parts) and parts.items() <= own.items() and lacking <= _SHARED_OVER
+        agrees = bool(parts) and parts.items() <= image_parts.items()
+        return is_alike and agrees and lacking <= _SHARED_OVER
 
     shared = sorted(filter(fits, image.parent.glob("*.tsv")), key=lambda path: -len(path.name))
     exact = [image.with_name(f"{stem}{end}") for end in (".tsv", "_dseg.tsv", ".csv")]

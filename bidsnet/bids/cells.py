@@ -55,19 +55,19 @@ def _with_quotes(lines: list[str], separator: str) -> Iterator[tuple[int, list[s
         return None
 
     while start < len(lines):
-        own = as_row(lines[start])
+        whole_row = as_row(lines[start])
         reader = _reader((f"{lines[i]}\n" for i in range(start, len(lines))), separator)
         try:
             cells, count = next(reader), reader.line_num
         except csv.Error:
-            cells, count = own or _literal_cells(lines[start], separator), 1
-        if own:
+            cells, count = whole_row or _literal_cells(lines[start], separator), 1
+        if whole_row:
             # What follows an opening quote may be other people's rows, which start with an id.
             further = filter(None, map(as_row, lines[start + 1 : start + count]))
-            hides_rows = any(_has_digit(row[0]) == _has_digit(own[0]) for row in further)
+            hides_rows = any(_has_digit(row[0]) == _has_digit(whole_row[0]) for row in further)
             has_ditto = '"' in lines[start].split(separator)
             if hides_rows or (has_ditto and count > 1) or len(cells) < width:
-                cells, count = own, 1
+                cells, count = whole_row, 1
         yield start + 1, cells
         start += count
 

@@ -94,11 +94,15 @@ class Column:
 
     def numbers(self, subjects: Iterable[Subject], averaged: bool = False) -> np.ndarray:
         """NaN where there is none. With `averaged`, a person's sessions may differ."""
-        own = [self._of(s) if averaged else list(filter(None, [self._only(s)])) for s in subjects]
+        by_subject = [
+            self._of(s) if averaged else list(filter(None, [self._only(s)])) for s in subjects
+        ]
         if self.is_lenient:
-            own = [[cell for cell in cells if _NUMBER.fullmatch(cell.text)] for cells in own]
+            by_subject = [
+                [cell for cell in cells if _NUMBER.fullmatch(cell.text)] for cells in by_subject
+            ]
         by_file: dict[Path, dict[Cell, None]] = defaultdict(dict)
-        for cell in (cell for cells in own for cell in cells):
+        for cell in (cell for cells in by_subject for cell in cells):
             by_file[cell.path][cell] = None
         number: dict[Cell, float] = {}
         for path, cells in by_file.items():
@@ -107,10 +111,14 @@ class Column:
         suspects = doubtful_numbers(np.array(list(number.values())))
         suspects = {value for value in suspects if not self._is_in_declared_range(value)}
         if self.is_lenient:
-            own = [[cell for cell in cells if number[cell] not in suspects] for cells in own]
+            by_subject = [
+                [cell for cell in cells if number[cell] not in suspects] for cells in by_subject
+            ]
         else:
             self._check(number, suspects)
-        return np.array([np.mean([number[c] for c in cells]) if cells else np.nan for cells in own])
+        return np.array(
+            [np.mean([number[c] for c in cells]) if cells else np.nan for cells in by_subject]
+        )
 
     def _of(self, subject: Subject) -> list[Cell]:
         """Scans without a session take the values of every session."""

@@ -101,8 +101,8 @@ class AnalysisFolder:
         contents = dict(files)
         if self.identity is None:
             contents["analysis.toml"] = tomli_w.dumps(self.settings).encode()
-        for name, table, own, drawn in entries:
-            texts = common | own
+        for name, table, descriptions, drawn in entries:
+            texts = common | descriptions
             columns = described({_as_text(c): _description(c, texts) for c in table.columns})
             beside = {f"figures/{figure}.svg": figures[figure] for figure in sorted(drawn)}
             metadata = {"Description": texts["table"], **columns, "Figures": list(beside)}
@@ -120,11 +120,11 @@ def verdict_file(verdict: Mapping[str, Any]) -> bytes:
 
 def model_names(parts: Sequence[Sequence[str]]) -> list[str]:
     """A file for each pipeline, from its name, task and atlas; distinct even without case."""
-    stems = [re.sub(r"[^\w+,().=-]+", "-", "_".join(own)).strip(".-")[:100] for own in parts]
+    stems = [re.sub(r"[^\w+,().=-]+", "-", "_".join(words)).strip(".-")[:100] for words in parts]
     counts = Counter(stem.casefold() for stem in stems)
     return [
-        f"models/{stem}{f'-{digest(own)[:6]}' * (counts[stem.casefold()] > 1)}.bidsnet"
-        for stem, own in zip(stems, parts, strict=True)
+        f"models/{stem}{f'-{digest(words)[:6]}' * (counts[stem.casefold()] > 1)}.bidsnet"
+        for stem, words in zip(stems, parts, strict=True)
     ]
 
 
@@ -137,7 +137,7 @@ def _is_named_like_a_result(name: str, explainers: Collection[str]) -> bool:
     """Which tables a run gives is known only afterwards, so this allows for all that it could."""
     folder, _, file = name.rpartition("/")
     stem, _, extension = file.casefold().rpartition(".")
-    is_a_finding = any(stem == own or stem.startswith(f"{own}-") for own in (*explainers, "sweep"))
+    is_a_finding = any(f"{stem}-".startswith(f"{maker}-") for maker in (*explainers, "sweep"))
     if folder == "figures":
         return extension == "svg" and (stem in _FIGURES or is_a_finding)
     if folder == "models":

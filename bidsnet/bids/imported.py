@@ -51,7 +51,7 @@ class ImportedDataset:
             path = self.scan_path(file, layout)
             earlier = read_sidecar(path) or {}
             origin, fingerprint = earlier.get("ImportedFrom"), earlier.get("Fingerprint")
-            if fingerprint == content_fingerprint(file.path):
+            if fingerprint and fingerprint == content_fingerprint(file.path):
                 n_same += 1
             elif origin not in (None, str(file.path.absolute())):
                 raise DataError(

@@ -39,11 +39,11 @@ class ResultFolder:
         self._recover()
         if self.path.exists() and not self.path.is_dir():
             raise OutputError(f"{self.path} is a file, not a folder. Move it away, {self.remedy}.")
-        own = self._own_files()
-        edited = [name for name, sums in own.items() if not self._is_intact(name, sums)]
+        written = self._own_files()
+        edited = [name for name, sums in written.items() if not self._is_intact(name, sums)]
         present = (p for pattern in ("*", "figures/*", "models/*") for p in self.path.glob(pattern))
         names = (path.relative_to(self.path).as_posix() for path in present)
-        foreign = sorted(name for name in names if name not in own and could_write(name))
+        foreign = sorted(name for name in names if name not in written and could_write(name))
         for files, cause in ((edited, "were edited since"), (foreign, "are not bidsnet's own")):
             if files:
                 raise OutputError(
@@ -58,7 +58,7 @@ class ResultFolder:
         `in_place`: all the old ones go before the first new one comes.
         """
         self.check(files.__contains__)
-        folder, own = self.path.resolve(), self._own_files()
+        folder, written = self.path.resolve(), self._own_files()
         in_place = in_place or folder.is_mount() or Path.cwd().is_relative_to(folder)
         in_place = in_place or any((folder / name).parent.is_symlink() for name in files)
         checksums = {name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()}
@@ -73,12 +73,12 @@ class ResultFolder:
                 (staged / name).parent.mkdir(parents=True, exist_ok=True)
                 with writing(self.path / name):
                     (staged / name).write_bytes(content)
-            if own and not self._list:
-                self._keep_a_copy(own)
+            if written and not self._list:
+                self._keep_a_copy(written)
             if in_place:
-                self._move_in(staged, own, listed)
+                self._move_in(staged, written, listed)
             else:
-                self._swap(staged, folder, own)
+                self._swap(staged, folder, written)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
 
@@ -94,9 +94,12 @@ class ResultFolder:
 
     def _own_files(self) -> dict[str, list[str]]:
         """Each with the checksums that it may have; none where those are not known."""
-        own = self._list.get("Files") or dict.fromkeys(self._of_earlier_releases(), [])  # noqa: RUF024
-        is_inside = (not Path(name).is_absolute() and ".." not in Path(name).parts for name in own)
-        return {name: own[name] for name, inside in zip(own, is_inside, strict=True) if inside}
+        files = self._list.get("Files") or {name: [] for name in self._of_earlier_releases()}
+        return {
+            name: checksums
+            for name, checksums in files.items()
+            if not Path(name).is_absolute() and ".." not in Path(name).parts
+        }
 
     def _of_earlier_releases(self) -> list[str]:
         """Before 0.3 there was no list, and each table's sidecar named its figures and models."""
@@ -123,10 +126,10 @@ class ResultFolder:
             shutil.copy2(self.path / name, copy / name)
         logger.info("The results of an earlier release are replaced. A copy is in %s.", copy)
 
-    def _swap(self, staged: Path, folder: Path, own: Collection[str]) -> None:
+    def _swap(self, staged: Path, folder: Path, written: Collection[str]) -> None:
         def ours(parent: str, names: list[str]) -> list[str]:
             within = Path(parent).relative_to(folder)
-            return [name for name in names if (within / name).as_posix() in (*own, LIST)]
+            return [name for name in names if (within / name).as_posix() in (*written, LIST)]
 
         if folder.exists():
             shutil.copytree(folder, staged, True, ours, _link_or_copy, dirs_exist_ok=True)
@@ -144,8 +147,8 @@ class ResultFolder:
             else:
                 self._set_aside.rename(self.path.resolve())
 
-    def _move_in(self, staged: Path, own: Collection[str], listed: dict[str, Any]) -> None:
-        for name in sorted(own, key=lambda name: name != "report.html"):
+    def _move_in(self, staged: Path, written: Collection[str], listed: dict[str, Any]) -> None:
+        for name in sorted(written, key=lambda name: name != "report.html"):
             (self.path / name).unlink(missing_ok=True)
         for name in [LIST, *sorted(listed["Files"], key=lambda name: name == "report.html")]:
             (self.path / name).parent.mkdir(exist_ok=True)

@@ -79,7 +79,7 @@ def control_group_limits(top: Path) -> Iterator[int]:
             mount, name = top / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
         else:
             continue
-        own = Path(group.lstrip("/"))
-        for folder in (own, *own.parents):
+        innermost = Path(group.lstrip("/"))
+        for folder in (innermost, *innermost.parents):
             with suppress(OSError, ValueError):  # "max" is no limit
                 yield int((mount / folder / name).read_text())

@@ -66,7 +66,7 @@ def run_predict(
         hashlib.sha256(content).hexdigest(),
         {"model": str(model_path), **given},
     )
-    absent = [frozenset(own.absent_regions) for own in model.about.acquisitions]
+    absent = [frozenset(part.absent_regions) for part in model.about.acquisitions]
     cohort = prepared(cohort, builders_of([model.fitted.pipeline]), workers, absent)
     features = FeatureStore(cohort, workers, Cache(settings.work_dir or output_dir / ".cache"))
     fitted, rows = model.fitted, np.arange(len(cohort.units))
@@ -135,10 +135,10 @@ def _selected(model: SavedModel, bids_dir: Path, output_dir: Path, settings: Set
 def _was_trained_on(model: SavedModel, features: FeatureStore) -> np.ndarray:
     """For each row, whether one of its scans is a training scan, under whatever name."""
     sketches, known = features.sketches(), set(model.about.signatures)
-    is_known = np.array([bool(own & known) for own in features.signatures()])
+    is_known = np.array([bool(digests & known) for digests in features.signatures()])
     for by_row, trained_on in zip(sketches, model.outlines, strict=False):
         row_of = np.repeat(np.arange(len(by_row)), list(map(len, by_row)))
-        runs = outlines([run for own in by_row for run in own])
+        runs = outlines([run for row in by_row for run in row])
         is_known[row_of[is_among(runs, trained_on)]] = True
     return is_known
 

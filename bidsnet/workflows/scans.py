@@ -100,8 +100,8 @@ class ScanStore:
 
         `panels` adds each scan's part of its participant's page.
         """
-        for scan in scans[:1]:
-            check_earlier_jobs(self.derivatives.root, self.extraction.atlas.label, scan)
+        if scans:
+            check_earlier_jobs(self.derivatives.root, self.extraction.atlas.label, scans[0])
         self.derivatives.create()
         for extraction in (self.extraction, *self.siblings):
             self.derivatives.write_atlas(extraction)
