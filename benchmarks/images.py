@@ -118,9 +118,9 @@ def _bidsnet(root, atlas):
     import bids.layout  # noqa: F401
     import nibabel  # noqa: F401
 
+    from bidsnet.config.settings import load_settings
     from bidsnet.parallel import Workers
-    from bidsnet.settings import load_settings
-    from bidsnet.workflows.sources import Sources
+    from bidsnet.scans.sources import Sources
 
     started = time.process_time()
     ((store, scans),) = Sources.find(

@@ -14,8 +14,8 @@ from nilearn.connectome import ConnectivityMeasure
 from timing import abide, row, subjects, timed, zscored
 
 from bidsnet import build_network, make_step
-from bidsnet.bids.formatting import series_tsv
-from bidsnet.bids.series import read_series
+from bidsnet.io.formats.series import read_series
+from bidsnet.io.formats.tsv import series_tsv
 from bidsnet.transforms.adjustment import ComBat
 
 

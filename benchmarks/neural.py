@@ -12,9 +12,9 @@ from timing import row, timed
 from torch_geometric.nn import GCNConv
 
 from bidsnet import make_step
-from bidsnet.models.network_plan import Problem, Schedule
-from bidsnet.models.network_training import Batch
-from bidsnet.models.population_graph import Nodes, PopulationGraph
+from bidsnet.models.neural.population_graph import Nodes, PopulationGraph
+from bidsnet.models.neural.problems import Problem, Schedule
+from bidsnet.models.neural.training import Batch
 
 NODES, COMPONENTS, WIDTHS, EPOCHS = 356, 214, (1024, 512, 512), 40
 

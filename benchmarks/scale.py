@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from jobs import measured
 
-from bidsnet.bids.formatting import series_tsv, text_rows
+from bidsnet.io.formats.tsv import series_tsv, text_rows
 
 VOLUMES = 120
 

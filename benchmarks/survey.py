@@ -9,8 +9,8 @@ from jobs import unpacked
 from timing import duration, subjects, timed
 
 import bidsnet
-from bidsnet.pipeline import parse_pipeline
-from bidsnet.registry import registry
+from bidsnet.pipelines.pipeline import parse_pipeline
+from bidsnet.pipelines.registry import registry
 
 REGIONS = 90, 264, 400
 

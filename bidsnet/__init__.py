@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.3.0"
 
 if TYPE_CHECKING:
-    from bidsnet.api import build_network as build_network
-    from bidsnet.api import extract_features as extract_features
-    from bidsnet.api import make_step as make_step
-    from bidsnet.bids.entities import PYBIDS_CONFIG as PYBIDS_CONFIG
+    from bidsnet.api.analyses import evaluate as evaluate
+    from bidsnet.api.analyses import load_cohort as load_cohort
+    from bidsnet.api.steps import build_network as build_network
+    from bidsnet.api.steps import extract_features as extract_features
+    from bidsnet.api.steps import make_step as make_step
     from bidsnet.contracts import Builder as Builder
     from bidsnet.contracts import Columns as Columns
     from bidsnet.contracts import Features as Features
@@ -20,26 +21,25 @@ if TYPE_CHECKING:
     from bidsnet.explainers.contract import Explainer as Explainer
     from bidsnet.explainers.contract import Finding as Finding
     from bidsnet.figures.results import draw as draw
-    from bidsnet.hooks import hookimpl as hookimpl
+    from bidsnet.io.formats.entities import PYBIDS_CONFIG as PYBIDS_CONFIG
     from bidsnet.networks import Hypergraph as Hypergraph
     from bidsnet.networks import MatrixNetwork as MatrixNetwork
     from bidsnet.networks import Signals as Signals
-    from bidsnet.registry import register_plugin as register_plugin
-    from bidsnet.workflows.notebook import evaluate as evaluate
-    from bidsnet.workflows.notebook import load_cohort as load_cohort
+    from bidsnet.pipelines.hooks import hookimpl as hookimpl
+    from bidsnet.pipelines.registry import register_plugin as register_plugin
 
 # Imported on first use, so that `bidsnet --help` does not wait for NumPy.
 _EXPORTS = {
-    "api": ("build_network", "extract_features", "make_step"),
-    "bids.entities": ("PYBIDS_CONFIG",),
+    "api.steps": ("build_network", "extract_features", "make_step"),
+    "io.formats.entities": ("PYBIDS_CONFIG",),
     "contracts": ("Builder", "Columns", "Features", "Model", "Transform"),
     "errors": ("BidsnetError",),
     "explainers.contract": ("Context", "Explainer", "Finding"),
     "figures.results": ("draw",),
-    "hooks": ("hookimpl",),
+    "pipelines.hooks": ("hookimpl",),
     "networks": ("Hypergraph", "MatrixNetwork", "Signals"),
-    "registry": ("register_plugin",),
-    "workflows.notebook": ("evaluate", "load_cohort"),
+    "pipelines.registry": ("register_plugin",),
+    "api.analyses": ("evaluate", "load_cohort"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -10,19 +10,20 @@ from contextlib import redirect_stderr, redirect_stdout
 
 import numba
 
-from bidsnet import jit, precompiled
 from bidsnet.cli.main import run
-from bidsnet.registry import registry
+from bidsnet.numerics import jit
+from bidsnet.pipelines.registry import registry
+from bidsnet.util import compat
 
 _SMALL = "--target=diagnosis", "--regions=1-60", "--cv=kfold:2", "--n-cpus=1"
 
 
 def main() -> None:
-    if not precompiled.runs_portable_code():
-        print(f"This CPU cannot run {precompiled.PORTABLE_CPU} code, so none is precompiled.")
+    if not compat.runs_portable_code():
+        print(f"This CPU cannot run {compat.PORTABLE_CPU} code, so none is precompiled.")
         return
     os.environ.pop("NUMBA_CACHE_DIR", None)
-    os.environ.update(NUMBA_CPU_NAME=precompiled.PORTABLE_CPU, NUMBA_CPU_FEATURES="")
+    os.environ.update(NUMBA_CPU_NAME=compat.PORTABLE_CPU, NUMBA_CPU_FEATURES="")
     numba.config.reload_config()
 
     with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from bidsnet.cli.main import run
-from bidsnet.registry import registry
+from bidsnet.pipelines.registry import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from helpers import read_table, write_table
 
-from bidsnet.bids.confounds import MOTION
+from bidsnet.io.readers.confounds import MOTION
 
 VALUES = [2001, 2002, 9170, 9171]
 

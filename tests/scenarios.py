@@ -16,18 +16,18 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bidsnet.errors import DataError
-from bidsnet.evaluation.added_value import ConditionalTest
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
 from bidsnet.evaluation.baselines import guessing
 from bidsnet.evaluation.evaluator import Evaluation
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
 from bidsnet.evaluation.permutations import DEFAULT_BELOW_PEOPLE, exchanged, training_labels
 from bidsnet.evaluation.probes import Outcome
-from bidsnet.evaluation.results import added_values
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
-from bidsnet.evaluation.verdict import judge
-from bidsnet.pipeline import Pipeline, parse_pipeline
+from bidsnet.pipelines.pipeline import Pipeline, parse_pipeline
+from bidsnet.results.added_value import ConditionalTest
+from bidsnet.results.summary import added_values
+from bidsnet.results.verdict import judge
 from bidsnet.statistics.copies import find_copies, sketch
 
 SCHEMES = "kfold", "loo", "holdout:0.2", "by:site", "split:half"

@@ -9,8 +9,8 @@ from nibabel import cifti2
 from nilearn.maskers import NiftiLabelsMasker
 from runs import Run, assert_close_in_sd, confounds_table, nilearn_series
 
-from bidsnet.bids import images
-from bidsnet.bids.catalogue import load_atlas
+from bidsnet.io.atlases.catalogue import load_atlas
+from bidsnet.io.formats import images
 from bidsnet.signals.atlas import aal
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
@@ -155,7 +155,7 @@ def dense(path, rows, grayordinates, values):
 
 
 def test_cifti_is_matched_by_vertex_and_denoised(cli, run, tmp_path, monkeypatch):
-    monkeypatch.setattr("bidsnet.bids.cifti._VALUES_IN_A_BLOCK", 450)
+    monkeypatch.setattr("bidsnet.io.formats.cifti._VALUES_IN_A_BLOCK", 450)
     surface = cifti2.BrainModelAxis.from_surface
     thalamus = cifti2.BrainModelAxis.from_mask(np.ones((2, 1, 1)), "thalamus_left", np.eye(4))
     ours = surface([1, 2, 3, 5], 6, "cortex_left") + surface([0, 1], 6, "cortex_right") + thalamus

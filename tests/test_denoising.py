@@ -12,7 +12,7 @@ from nilearn.maskers import NiftiLabelsMasker
 from runs import Run, assert_close_in_sd, nilearn_series
 
 from bidsnet import BidsnetError, load_cohort
-from bidsnet.bids.confounds import MOTION
+from bidsnet.io.readers.confounds import MOTION
 from bidsnet.signals.denoising import Cleaning, without_short_segments
 from bidsnet.signals.recipes import PRESETS, parse_recipe
 

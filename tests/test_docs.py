@@ -80,7 +80,7 @@ def in_the_users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setattr("bidsnet.bids.catalogue.NamedAtlas.cached", lambda *_: None)
+    monkeypatch.setattr("bidsnet.io.atlases.catalogue.NamedAtlas.cached", lambda *_: None)
 
 
 @pytest.fixture

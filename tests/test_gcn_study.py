@@ -22,12 +22,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from bidsnet import evaluate, load_cohort
+from bidsnet.config.overrides import resolve_pipelines
+from bidsnet.config.settings import load_settings
 from bidsnet.evaluation.evaluator import Evaluator
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
 from bidsnet.evaluation.stages import Transformed
-from bidsnet.models import mlp, network_training
-from bidsnet.overrides import resolve_pipelines
-from bidsnet.settings import load_settings
+from bidsnet.models.neural import mlp, training
 
 STUDY = "group", "--config=population-gcn", "--name=study", "--repeats=2"
 SMALL = ("widths=[8,4]", "max_epochs=20", "learning_rate=0.01")
@@ -120,7 +120,7 @@ def test_it_forecasts_its_duration_and_trains_nothing_twice(cli, planted, out, m
     monkeypatch.setattr(mlp, "_SLOW_PRODUCTS", 0)
     command = planted, out, *STUDY, "--target=diagnosis", *QUICK
     assert "Expected duration: at most about" in cli(*command, "--dry-run")
-    trained, train = [], network_training.train
+    trained, train = [], training.train
 
     def interrupted(problems):
         if problems[0].epochs == 20:  # and not the forecast's trial
@@ -129,7 +129,7 @@ def test_it_forecasts_its_duration_and_trains_nothing_twice(cli, planted, out, m
             trained.append(problems)
         return train(problems)
 
-    monkeypatch.setattr(network_training, "train", interrupted)
+    monkeypatch.setattr(training, "train", interrupted)
     limit = 4
     assert "Run the same command" in cli(*command, code=130)
     limit = None
@@ -142,9 +142,9 @@ def test_folds_trained_as_one_batch_give_what_they_give_alone(planted, tmp_path,
     cohort = load_cohort(planted, "diagnosis", n_cpus=1)
     options = {"pipeline": "pearson+edges+pca+gcn", "cv": "kfold:4", "explain": "model-table"}
     alone = evaluate(cohort, **options, work_dir=tmp_path / "alone")
-    sizes, train = [], network_training.train
+    sizes, train = [], training.train
     monkeypatch.setattr(
-        network_training, "train", lambda problems: sizes.append(len(problems)) or train(problems)
+        training, "train", lambda problems: sizes.append(len(problems)) or train(problems)
     )
     monkeypatch.setattr(Evaluator, "batches_on_gpu", lambda _, p: p.model.name == "gcn")
     together = evaluate(cohort, **options, work_dir=tmp_path / "together")

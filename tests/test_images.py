@@ -217,7 +217,7 @@ def test_group_takes_over_the_participant_choices_or_asks(cli, simulated, out, m
     participant = simulated, out, "participant", "--connectivity=pearson"
     cli(*participant, "--denoise=none")
     with monkeypatch.context() as patch:
-        patch.setattr("bidsnet.bids.fmriprep.BoldImage", lambda _: pytest.fail("read again"))
+        patch.setattr("bidsnet.io.readers.fmriprep.BoldImage", lambda _: pytest.fail("read again"))
         assert "denoising none" in cli(*group)
     assert "denoising hyper-network" in cli(*group, "--denoise=hyper-network", "--dry-run")
     cli(*participant)

@@ -15,8 +15,8 @@ from nilearn.connectome import sym_matrix_to_vec
 from scipy.io import savemat
 
 from bidsnet import BidsnetError, load_cohort
-from bidsnet.bids.arrays import read_array
-from bidsnet.bids.layouts import Outline, settle_layout
+from bidsnet.io.formats.arrays import read_array
+from bidsnet.io.loose.orientation import Outline, settle_layout
 from bidsnet.signals.atlas import aal
 
 SERIES = correlated(0, 40, 12)
@@ -29,7 +29,7 @@ BY_VOLUME = "--orientation=volumes-by-regions"
 def in_a_folder_without_atlases(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    monkeypatch.setattr("bidsnet.bids.catalogue.NamedAtlas.cached", lambda *_: None)
+    monkeypatch.setattr("bidsnet.io.atlases.catalogue.NamedAtlas.cached", lambda *_: None)
 
 
 def imported(pattern="*"):
@@ -76,8 +76,10 @@ def test_files_with_aals_labels_get_its_coordinates_once_it_is_fetched(cli, monk
     cli(*level, "--connectivity=pearson")
 
     fetched = replace(aal(116), coordinates=tuple((x, 0.0, 0.0) for x in np.arange(116.0)))
-    monkeypatch.setattr("bidsnet.bids.catalogue.NamedAtlas.cached", lambda *_: Path("AAL.nii"))
-    monkeypatch.setattr("bidsnet.bids.catalogue.NamedAtlas.load", lambda *_: fetched)
+    monkeypatch.setattr(
+        "bidsnet.io.atlases.catalogue.NamedAtlas.cached", lambda *_: Path("AAL.nii")
+    )
+    monkeypatch.setattr("bidsnet.io.atlases.catalogue.NamedAtlas.load", lambda *_: fetched)
     assert "fetch" not in cli(*command)
     cli(*level, "--connectivity=pearson")
     for root in ("bids", "out"):

@@ -15,9 +15,9 @@ from runs import Run
 from scipy.io import savemat
 
 from bidsnet import BidsnetError, evaluate, load_cohort
-from bidsnet.bids import tables
-from bidsnet.bids.arrays import read_array
-from bidsnet.bids.placeholders import doubtful_numbers, doubtful_texts
+from bidsnet.io.formats import tables
+from bidsnet.io.formats.arrays import read_array
+from bidsnet.io.formats.placeholders import doubtful_numbers, doubtful_texts
 
 PEARSON = "participant", "--connectivity=pearson", "--no-scan-reports"
 BY_ROWS = "--orientation=volumes-by-regions"

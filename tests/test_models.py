@@ -13,7 +13,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 from bidsnet import make_step
-from bidsnet.registry import registry
+from bidsnet.pipelines.registry import registry
 
 
 def problem(rows=70, columns=12, seed=0, shift=0.8):

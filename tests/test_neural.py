@@ -12,11 +12,11 @@ from test_models import problem
 from torch_geometric.nn import ChebConv, GCNConv
 
 from bidsnet import BidsnetError, make_step
-from bidsnet.models import network_training
-from bidsnet.models.network_layers import Graphs, forward
-from bidsnet.models.network_plan import Problem, Schedule
-from bidsnet.models.network_training import Batch, smoothness, train
-from bidsnet.models.population_graph import Nodes, PopulationGraph
+from bidsnet.models.neural import training
+from bidsnet.models.neural.layers import Graphs, forward
+from bidsnet.models.neural.population_graph import Nodes, PopulationGraph
+from bidsnet.models.neural.problems import Problem, Schedule
+from bidsnet.models.neural.training import Batch, smoothness, train
 
 SCHEDULE = Schedule((8, 6), 1, True, False, 0.0, 0.01, 0.9, 5, "float32", "cpu")
 
@@ -131,7 +131,7 @@ def test_wide_float32_layers_have_the_gradients_of_double_precision():
 
 
 def test_training_equals_a_plain_loop_over_the_papers_loss(monkeypatch):
-    monkeypatch.setattr(network_training, "DECAY_EPOCHS", 10)
+    monkeypatch.setattr(training, "DECAY_EPOCHS", 10)
     own = training_problem(30, 12, schedule=replace(SCHEDULE, skip=False, decay=0.5))
     own = replace(own, weights=own.weights * [1, 0])
     parameters = [p.detach()[0].clone().requires_grad_() for p in Batch([own], "cpu").parameters]

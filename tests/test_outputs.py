@@ -13,7 +13,7 @@ from helpers import edit_table, files_of, group_table, read_table, series_path, 
 
 import bidsnet
 from bidsnet.parallel import Workers
-from bidsnet.storage import write_atomically
+from bidsnet.util.storage import write_atomically
 
 MAIN = ["pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn"]
 GROUP = ["group", "--target=diagnosis", "--cv=kfold:3", "--pipeline", *MAIN]

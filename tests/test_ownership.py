@@ -11,9 +11,9 @@ from helpers import edit_table, files_of, group_table, read_table, series_path, 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bidsnet.bids.result_folder import LIST, ResultFolder
 from bidsnet.cli.main import run
-from bidsnet.storage import Cache
+from bidsnet.io.outputs.result_folder import LIST, ResultFolder
+from bidsnet.util.storage import Cache
 
 GROUP = ["group", "--target=diagnosis", "--cv=kfold:2", "--permutations=0", "--explain=none"]
 

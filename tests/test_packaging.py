@@ -14,8 +14,8 @@ import yaml
 from helpers import group_table
 
 import bidsnet
-from bidsnet import precompiled
 from bidsnet.cli import levels
+from bidsnet.util import compat
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -97,12 +97,12 @@ def test_the_recipe_refuses_a_mistyped_argument(mistake, tmp_path):
     assert done.returncode == 64 and mistake in done.stderr and not any(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(not precompiled.runs_portable_code(), reason="needs a newer CPU")
+@pytest.mark.skipif(not compat.runs_portable_code(), reason="needs a newer CPU")
 def test_precompiled_kernels_load_where_the_cpu_can_run_them(tmp_path):
     package = Path(bidsnet.__file__).parent
     shutil.copytree(package, tmp_path / "bidsnet", ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "steps.py").write_text(
-        "from bidsnet.jit import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
+        "from bidsnet.numerics.jit import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
     )
 
     def hits(value, before="", **environment):
@@ -112,11 +112,11 @@ def test_precompiled_kernels_load_where_the_cpu_can_run_them(tmp_path):
         command = [sys.executable, "-c", program]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
-    assert hits(2, NUMBA_CPU_NAME=precompiled.PORTABLE_CPU, NUMBA_CPU_FEATURES="") == ["4", "0"]
-    (tmp_path / "bidsnet/__pycache__/kernels-precompiled").touch()
+    assert hits(2, NUMBA_CPU_NAME=compat.PORTABLE_CPU, NUMBA_CPU_FEATURES="") == ["4", "0"]
+    (tmp_path / "bidsnet/numerics/__pycache__/kernels-precompiled").touch()
     own = tmp_path / "own"
     assert hits(2, NUMBA_CACHE_DIR=str(own)) == ["4", "1"] and not any(own.rglob("*.nbc"))
     assert hits(2.5, NUMBA_CACHE_DIR=str(own)) == ["5.0", "0"] and any(own.rglob("*.nbc"))
-    older_cpu = "from bidsnet import precompiled; precompiled.get_host_cpu_features = dict"
-    if precompiled.PORTABLE_CPU != "generic":
+    older_cpu = "from bidsnet.util import compat; compat.get_host_cpu_features = dict"
+    if compat.PORTABLE_CPU != "generic":
         assert hits(2, older_cpu, NUMBA_CACHE_DIR=str(own)) == ["4", "0"]

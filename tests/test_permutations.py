@@ -17,7 +17,7 @@ from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
 from bidsnet.evaluation.stages import Input
 from bidsnet.parallel import Workers
-from bidsnet.pipeline import parse_pipeline
+from bidsnet.pipelines.pipeline import parse_pipeline
 
 
 class Memory(dict):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bidsnet import BidsnetError, evaluate, load_cohort
-from bidsnet.conditions import parse_where
+from bidsnet.cohort.where import parse_where
 
 
 def load(data, target="diagnosis", **options):

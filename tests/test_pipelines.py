@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 
 import bidsnet
 from bidsnet import BidsnetError, evaluate, load_cohort
-from bidsnet.overrides import resolve_pipelines
-from bidsnet.settings import load_settings
+from bidsnet.config.overrides import resolve_pipelines
+from bidsnet.config.settings import load_settings
 
 
 def resolved(config=None, **options):

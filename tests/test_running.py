@@ -8,7 +8,7 @@ import warnings
 import pytest
 from helpers import edit_table, group_table
 
-from bidsnet.workflows.memory import control_group_limits
+from bidsnet.parallel.memory import control_group_limits
 
 
 @pytest.mark.parametrize("redirection", [">&-", "2>&- >/dev/null", "2>&1 | true"])

@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from bidsnet import BidsnetError
 from bidsnet.cli.main import run
-from bidsnet.evaluation.archive import pack, unpack
+from bidsnet.pipelines.archive import pack, unpack
 
 PIPELINES = "auto", "pearson+edges+pca+gcn", "(enet+hcc+ks,lasso+weights)+svm-multikernel"
 STORED = Path(__file__).parent / "stored"

@@ -9,13 +9,14 @@ from scipy import sparse
 from test_models import problem
 
 from bidsnet import evaluate, load_cohort, make_step
+from bidsnet.cohort import stored_rows
 from bidsnet.evaluation.splits import inner_folds
-from bidsnet.models import population_graph, ridge
-from bidsnet.models.population_graph import Nodes, PopulationGraph
+from bidsnet.models import ridge
+from bidsnet.models.neural import population_graph
+from bidsnet.models.neural.population_graph import Nodes, PopulationGraph
 from bidsnet.parallel import Workers
+from bidsnet.parallel.memory import MEGABYTE, Need, within_memory
 from bidsnet.transforms import pca
-from bidsnet.workflows import rows
-from bidsnet.workflows.memory import MEGABYTE, Need, within_memory
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
@@ -56,7 +57,7 @@ def test_features_left_on_disk_give_the_same_scores(tmp_path, monkeypatch):
     pipelines = ["auto", "pearson+edges+pca+gcn", "enet+weights+scale+logistic"]
     options = {"cv": "by:fold", "confounds": "age", "explain": ["patterns", "group-differences"]}
     expected = evaluate(load_cohort(data, "diagnosis", n_cpus=1), pipelines, **options)
-    monkeypatch.setattr(rows, "_MOST_VALUES_IN_MEMORY", 0)
+    monkeypatch.setattr(stored_rows, "_MOST_VALUES_IN_MEMORY", 0)
     found = evaluate(load_cohort(data, "diagnosis", n_cpus=1), pipelines, **options)
     np.testing.assert_allclose(found.predictions["score"], expected.predictions["score"], atol=2e-3)
     assert (found.predictions["score"] != expected.predictions["score"]).any()

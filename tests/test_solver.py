@@ -164,7 +164,7 @@ def test_compiled_code_is_cached_where_package_and_home_cannot_be_written(tmp_pa
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("XDG", "NUMBA"))}
     environment |= {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path / "tmp")}
     script = (
-        "import bidsnet, numpy; from bidsnet.homotopy import _solve_paths as f;"
+        "import bidsnet, numpy; from bidsnet.numerics.homotopy import _solve_paths as f;"
         "bidsnet.build_network(numpy.eye(5), 'enet'); print(len(f.stats.cache_hits))"
     )
 

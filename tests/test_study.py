@@ -12,12 +12,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from bidsnet import build_network, evaluate, extract_features, load_cohort, make_step
+from bidsnet.analysis.sweeps import resolve_sweeps
+from bidsnet.config.overrides import resolve_pipelines
+from bidsnet.config.settings import load_settings
 from bidsnet.evaluation.splits import inner_folds
-from bidsnet.keys import derive_seed
-from bidsnet.overrides import resolve_pipelines
-from bidsnet.settings import load_settings
 from bidsnet.signals.atlas import Atlas, region_subset
-from bidsnet.workflows.sweeps import resolve_sweeps
+from bidsnet.util.keys import derive_seed
 
 STUDY = "group", "--target=diagnosis", "--config=hyper-network", "--name=diagnosis"
 QUICK = "--set", "group-lasso.clusterings=2", "svm-rbf.C=[1,16]", "svm-rbf.gamma=[0.01,0.1]"

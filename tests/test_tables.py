@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from bidsnet import BidsnetError, Signals
-from bidsnet.bids.formatting import plain_series, series_tsv
-from bidsnet.bids.series import read_matrix, read_series, read_volumes
-from bidsnet.bids.tables import read_table
+from bidsnet.io.formats.series import read_matrix, read_series, read_volumes
+from bidsnet.io.formats.tables import read_table
+from bidsnet.io.formats.tsv import plain_series, series_tsv
 
 CELLS = [
     "1.5",

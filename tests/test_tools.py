@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from helpers import read_table, series_path, toy_series, write_table
 
-from bidsnet.bids.discovery import find_dataset
+from bidsnet.config.settings import load_settings
+from bidsnet.io.datasets.discovery import find_dataset
 from bidsnet.parallel import Workers
-from bidsnet.settings import load_settings
-from bidsnet.workflows.sources import Sources
+from bidsnet.scans.sources import Sources
 
 PEARSON = "participant", "--connectivity=pearson"
 SERIES = toy_series(np.random.default_rng(0), 1, 80, 5)

@@ -19,9 +19,9 @@ from rich.table import Table
 from bidsnet.errors import OutputError
 
 if TYPE_CHECKING:
-    from bidsnet.evaluation.verdict import Verdict
+    from bidsnet.results.verdict import Verdict
+    from bidsnet.scans.store import ScanStatus
     from bidsnet.workflows.group import GroupRun
-    from bidsnet.workflows.scans import ScanStatus
 
 logger = logging.getLogger("bidsnet")
 _SECONDS_BETWEEN_LINES = 15
@@ -66,7 +66,7 @@ def showing_log() -> Iterator[None]:
 @contextmanager
 def logged_to(output_dir: Path | None, level: str) -> Iterator[None]:
     """Keep a dated copy of the log with the results, if the run gets as far as making any."""
-    from bidsnet.bids.derivatives import write_log
+    from bidsnet.io.outputs.derivatives import write_log
 
     kept = io.StringIO()
     handler = logging.StreamHandler(kept)

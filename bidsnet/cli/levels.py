@@ -217,7 +217,7 @@ def run_level(
     level: str, bids_dir: Path, output_dir: Path, options: dict[str, Any], config: str | None = None
 ) -> ExitCode:
     from bidsnet.cli import console
-    from bidsnet.settings import load_settings
+    from bidsnet.config.settings import load_settings
 
     settings = load_settings(options, config)
     with console.logged_to(None if settings.dry_run else output_dir, level):

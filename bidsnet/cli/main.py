@@ -11,7 +11,7 @@ from bidsnet.cli import levels, tools
 from bidsnet.cli.arguments import normalise
 from bidsnet.cli.streams import forgiving
 from bidsnet.errors import BidsnetError, ExitCode
-from bidsnet.garbage import collect_seldom
+from bidsnet.util.garbage import collect_seldom
 
 _HELP = ["-h", "--help"]
 _THREAD_LIMITS = (

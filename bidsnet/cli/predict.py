@@ -45,7 +45,7 @@ def predict(
     places = "model", "bids_dir", "output_dir", "places"
     options = {key: value for key, value in locals().items() if key not in places and value != []}
     from bidsnet.cli import console
-    from bidsnet.settings import load_settings
+    from bidsnet.config.settings import load_settings
     from bidsnet.workflows.predict import run_predict
 
     with console.logged_to(output_dir, "predict"):

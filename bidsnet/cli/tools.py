@@ -30,8 +30,8 @@ def demo(
 ) -> ExitCode:
     """Simulate a cohort with a known effect, run both levels, and name the report."""
     from bidsnet.cli import console
+    from bidsnet.config.settings import load_settings
     from bidsnet.parallel import Workers
-    from bidsnet.settings import load_settings
     from bidsnet.workflows.demo import PIPELINES, PLANTED_NETWORK, simulate_dataset
 
     options = {"seed": seed, "n_cpus": n_cpus}
@@ -56,8 +56,8 @@ def atlas(
     ] = None,
 ) -> ExitCode:
     """List the built-in atlases, or fetch them for machines without a network."""
-    from bidsnet.bids.catalogue import NAMED
     from bidsnet.cli import console
+    from bidsnet.io.atlases.catalogue import NAMED
 
     for unknown in (name for name in names or () if name.casefold() not in NAMED):
         raise UsageError(f"{unknown} is no built-in atlas. {suggest(unknown, NAMED)}")
@@ -77,7 +77,7 @@ def atlas(
 def plugins() -> ExitCode:
     """List every step, with its kind, parameters and package."""
     from bidsnet.cli import console
-    from bidsnet.registry import HOOKS, registry
+    from bidsnet.pipelines.registry import HOOKS, registry
 
     rows = []
     for step in (step for kind in HOOKS for step in registry().steps(kind)):

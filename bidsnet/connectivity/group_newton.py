@@ -13,8 +13,8 @@ crawls when groups are correlated, as brain regions are.
 import numpy as np
 
 from bidsnet.connectivity.sparse_regression import SparseRows
-from bidsnet.jit import kernel
-from bidsnet.linalg import padded_rows
+from bidsnet.numerics.jit import kernel
+from bidsnet.numerics.linalg import padded_rows
 
 _TOLERANCE = 1e-7  # of λmax, in the optimality conditions
 _ROUNDING = 1e-12

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from bidsnet.connectivity.sparse_regression import SparseRegression, SparseRows
-from bidsnet.homotopy import solve_paths
+from bidsnet.numerics.homotopy import solve_paths
 
 
 @dataclass

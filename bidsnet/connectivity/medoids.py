@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bidsnet.jit import kernel
+from bidsnet.numerics.jit import kernel
 
 STARTS = 10
 _TIE = 1e-12

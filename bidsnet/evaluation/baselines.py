@@ -11,8 +11,8 @@ from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.runs import Runs
 from bidsnet.models.base import Splits
 from bidsnet.models.logistic import Logistic
-from bidsnet.pipeline import Pipeline, View
-from bidsnet.registry import StepInfo, registry
+from bidsnet.pipelines.pipeline import Pipeline, View
+from bidsnet.pipelines.registry import StepInfo, registry
 
 CHANCE, COVARIATES, LINEAR = BASELINES = "chance", "covariates", "linear-baseline"
 

@@ -23,9 +23,9 @@ from bidsnet.evaluation.metrics import (
     variances,
 )
 from bidsnet.evaluation.splits import Samples, Scheme
-from bidsnet.keys import derive_seed
 from bidsnet.statistics import intervals
 from bidsnet.statistics.scores import mean_of_defined
+from bidsnet.util.keys import derive_seed
 
 BOOTSTRAPS = 500
 _BOOTSTRAPS_AT_ONCE = 100

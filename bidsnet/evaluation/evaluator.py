@@ -13,11 +13,11 @@ from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Outcome, Predictions, Probe
 from bidsnet.evaluation.splits import Fold, Samples, Scheme
 from bidsnet.evaluation.stages import Input, Inputs
-from bidsnet.keys import derive_seed, digest
 from bidsnet.parallel import Workers
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.scores import Scoring
-from bidsnet.storage import Cache
+from bidsnet.util.keys import derive_seed, digest
+from bidsnet.util.storage import Cache
 
 # Raise this when fitting or tuning changes what an unchanged pipeline predicts.
 _VERSION = 3

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bidsnet.evaluation.stages import Inputs, Stage
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.scores import as_outputs, decided, scores_of
 
 

@@ -12,12 +12,11 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from bidsnet.contracts import Design, InnerSplit
-from bidsnet.evaluation.archive import pack, unpack
 from bidsnet.evaluation.fitted import FittedPipeline, answered, side_inputs, transduced
 from bidsnet.evaluation.splits import Fold, inner_folds
 from bidsnet.evaluation.stages import Inputs, LabelFree, Stage, fit_stages
-from bidsnet.keys import digest
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.archive import pack, unpack
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.scores import (
     Scoring,
     first_best,
@@ -25,7 +24,8 @@ from bidsnet.statistics.scores import (
     mean_over_splits,
     tuning_score,
 )
-from bidsnet.storage import Cache
+from bidsnet.util.keys import digest
+from bidsnet.util.storage import Cache
 
 
 class Fit(NamedTuple):

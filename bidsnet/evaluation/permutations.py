@@ -14,9 +14,9 @@ from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
 from bidsnet.evaluation.probes import Probe
 from bidsnet.evaluation.splits import Fold, TooFewError, surplus
 from bidsnet.evaluation.stages import uses_labels
-from bidsnet.keys import derive_seed, digest
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.scores import is_continuous
+from bidsnet.util.keys import derive_seed, digest
 
 DEFAULT_COUNT, DEFAULT_BELOW_PEOPLE = 1000, 100
 _QUICK_AT_ONCE, _SLOW_AT_ONCE = 1000, 50

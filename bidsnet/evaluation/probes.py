@@ -9,8 +9,8 @@ import numpy as np
 
 from bidsnet.errors import DataError
 from bidsnet.evaluation.fitting import FoldTask
-from bidsnet.keys import digest
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.util.keys import digest
 
 
 @dataclass(frozen=True, eq=False)

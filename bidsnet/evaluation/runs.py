@@ -11,7 +11,7 @@ from bidsnet.evaluation.evaluator import Evaluation, Evaluator
 from bidsnet.evaluation.metrics import Fit, HeldOut, held_out_folds, held_out_sets
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.splits import Fold
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 
 
 @dataclass(frozen=True, eq=False)

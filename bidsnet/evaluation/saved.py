@@ -11,12 +11,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from bidsnet.errors import DataError, UsageError
-from bidsnet.evaluation.archive import UnsavableError, opened, pack, unpack
 from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Probe
-from bidsnet.pipeline import Pipeline, parse_pipeline
-from bidsnet.registry import registry
+from bidsnet.pipelines.archive import UnsavableError, opened, pack, unpack
+from bidsnet.pipelines.pipeline import Pipeline, parse_pipeline
+from bidsnet.pipelines.registry import registry
 
 FORMAT_VERSION = 2
 """Version 2 added `guess`, the outlines, and splines for confounds. Version 1 is still read."""

@@ -10,8 +10,8 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train
 
 from bidsnet.errors import DataError, UsageError, counted_in, listing, suggest
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
-from bidsnet.keys import derive_seed
 from bidsnet.statistics.scores import is_continuous
+from bidsnet.util.keys import derive_seed
 
 DEFAULT_FOLDS = 10
 INNER_FOLDS = 5

@@ -13,8 +13,8 @@ from sklearn.base import OneToOneFeatureMixin, clone
 from bidsnet.contracts import Design
 from bidsnet.errors import DataError
 from bidsnet.networks import Network
-from bidsnet.pipeline import Pipeline, View
-from bidsnet.registry import StepInfo
+from bidsnet.pipelines.pipeline import Pipeline, View
+from bidsnet.pipelines.registry import StepInfo
 from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.transforms.adjustment import ComBat, ConfoundRegression, Encoding
 

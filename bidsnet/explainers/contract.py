@@ -13,7 +13,7 @@ from bidsnet.evaluation.evaluator import Evaluator, Request
 from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.probes import Probe
 from bidsnet.evaluation.splits import Fold
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.signals.atlas import Atlas
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from bidsnet.explainers.contract import Context, Explainer, Finding
-from bidsnet.explainers.methods import COLUMNS, HyperExplainer, coefficients
+from bidsnet.explainers.views import COLUMNS, HyperExplainer, coefficients
 from bidsnet.features.hcc import MEASURES
 from bidsnet.figures.cohort import covariates_figure, demographics_figure
 from bidsnet.statistics.linear import correlation, term_tests

@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import Field
 
 from bidsnet.explainers.contract import Context, Explainer, Finding
-from bidsnet.explainers.methods import COLUMNS, distinct_views
+from bidsnet.explainers.views import COLUMNS, distinct_views
 from bidsnet.figures.regions import MOST_BARS, MOST_ON_BRAIN, differences_figure
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.ks import ks_test
 from bidsnet.statistics.multiple import benjamini_hochberg
 from bidsnet.statistics.scores import mean_of_defined

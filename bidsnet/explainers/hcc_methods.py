@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from bidsnet.explainers.contract import Context, Finding
-from bidsnet.explainers.methods import COLUMNS, HyperExplainer, coefficients
+from bidsnet.explainers.views import COLUMNS, HyperExplainer, coefficients
 from bidsnet.features.hcc import MEASURES
 from bidsnet.figures.hypernetworks import agreement_figure, mean_hcc_figure
 from bidsnet.statistics.linear import adjusted_r2, correlation

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from bidsnet.explainers.contract import Context, Finding
 from bidsnet.explainers.differences import TOP, Rate, differing_regions
-from bidsnet.explainers.methods import COLUMNS, HyperExplainer, hyper_methods
+from bidsnet.explainers.views import COLUMNS, HyperExplainer, hyper_methods
 from bidsnet.figures.hypernetworks import degrees_figure
 from bidsnet.figures.regions import hyperedges_figure
 from bidsnet.networks import Hypergraph

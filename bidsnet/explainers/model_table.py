@@ -8,7 +8,7 @@ import pandas as pd
 from bidsnet.evaluation.probes import Probe, TrainingTime
 from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.explainers.contract import Context, Finding, ModelExplainer
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.scores import mean_of_defined
 

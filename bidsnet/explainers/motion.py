@@ -11,7 +11,7 @@ from scipy import stats
 
 from bidsnet.explainers.contract import Context, Explainer, Finding
 from bidsnet.figures.cohort import motion_figure
-from bidsnet.pipeline import Pipeline, parse_pipeline
+from bidsnet.pipelines.pipeline import Pipeline, parse_pipeline
 from bidsnet.statistics.linear import column_correlations, correlation
 from bidsnet.statistics.multiple import benjamini_hochberg
 

@@ -10,8 +10,8 @@ from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Probe
 from bidsnet.explainers.contract import Context, Finding, ModelExplainer
 from bidsnet.figures.neural import curves_figure, edge_weights_figure, embedding_figure
-from bidsnet.models.population_graph import SIMILARITIES
-from bidsnet.pipeline import Pipeline
+from bidsnet.models.neural.population_graph import SIMILARITIES
+from bidsnet.pipelines.pipeline import Pipeline
 
 _MOST_EPOCHS_SHOWN, _BINS = 250, 50
 _LAYERS = ("input", "last hidden layer")

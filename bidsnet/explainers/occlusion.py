@@ -8,12 +8,12 @@ import pandas as pd
 from pydantic import Field
 
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics, metric_names
-from bidsnet.evaluation.occluding import Occluded
 from bidsnet.evaluation.permutations import permutation_p
 from bidsnet.explainers.contract import Context, Finding, ModelExplainer
+from bidsnet.explainers.occluding import Occluded
 from bidsnet.figures.importance import occlusion_figure
 from bidsnet.figures.style import METRIC_NAMES
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.signals.atlas import Atlas
 from bidsnet.statistics.multiple import benjamini_hochberg
 

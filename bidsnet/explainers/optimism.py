@@ -18,7 +18,7 @@ from bidsnet.evaluation.splits import Fold
 from bidsnet.evaluation.stages import Inputs, Stage, fit_stages, uses_labels
 from bidsnet.explainers.contract import Context, Explainer, Finding
 from bidsnet.figures.performance import optimism_figure
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 
 _COLUMNS = {
     "selection": "`in fold` is the honest way; under `all subjects` it saw the held-out labels.",

@@ -16,7 +16,7 @@ from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Probe
 from bidsnet.explainers.contract import Context, Finding, ModelExplainer
 from bidsnet.figures.importance import patterns_figure
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.linear import association_z
 from bidsnet.statistics.multiple import benjamini_hochberg
 from bidsnet.statistics.scores import indicators, is_continuous

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 
 from bidsnet.explainers.contract import Context, Finding
 from bidsnet.explainers.differences import Rate, differing_regions, filled
-from bidsnet.explainers.methods import COLUMNS, HyperExplainer, coefficients, hyper_methods
+from bidsnet.explainers.views import COLUMNS, HyperExplainer, coefficients, hyper_methods
 from bidsnet.features.hcc import MEASURES
 from bidsnet.figures.hypernetworks import relief_figure
 from bidsnet.statistics.relief import relief_weights

@@ -10,8 +10,8 @@ from pydantic import Field
 from bidsnet.contracts import Columns, Features
 from bidsnet.features.bits import ONE, count_bits
 from bidsnet.features.regional import regional_columns
-from bidsnet.jit import kernel
 from bidsnet.networks import MatrixNetwork
+from bidsnet.numerics.jit import kernel
 
 MEASURES = ("degree", "betweenness", "efficiency")
 

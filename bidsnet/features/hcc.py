@@ -17,8 +17,8 @@ import numpy as np
 from bidsnet.contracts import Columns, Features
 from bidsnet.features.bits import ONE, count_bits
 from bidsnet.features.regional import regional_columns
-from bidsnet.jit import kernel
 from bidsnet.networks import Hypergraph
+from bidsnet.numerics.jit import kernel
 
 MEASURES = ("HCC1", "HCC2", "HCC3")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsnet.linalg import squared_distances, typical_squared_distance
+from bidsnet.numerics.linalg import squared_distances, typical_squared_distance
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from bidsnet.contracts import InnerSplit
-from bidsnet.linalg import principal_scores
 from bidsnet.models.base import ClassWeight, Grid, Model, Splits, class_weights
+from bidsnet.numerics.linalg import principal_scores
 from bidsnet.statistics.scores import Scoring, indicators
 
 

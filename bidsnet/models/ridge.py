@@ -14,10 +14,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from bidsnet.contracts import InnerSplit, TargetType
-from bidsnet.linalg import FLOATS, MANY_ROWS
 from bidsnet.models.base import Grid, Model, Splits, calibrated_slope, inner_splits
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.models.ridge_systems import FeatureSystem, KernelSystem, product
+from bidsnet.numerics.linalg import FLOATS, MANY_ROWS
 from bidsnet.statistics.scores import (
     Scoring,
     class_midpoints,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from bidsnet.linalg import conjugate_gradients
+from bidsnet.numerics.linalg import conjugate_gradients
 
 _ROUNDING = 1e-12
 

@@ -15,8 +15,8 @@ from sklearn.preprocessing import normalize
 
 from bidsnet.contracts import InnerSplit
 from bidsnet.errors import DataError
-from bidsnet.homotopy import MOST_PREDICTORS, solve_lasso
 from bidsnet.models.base import Grid, Model, Splits, calibrated_slope
+from bidsnet.numerics.homotopy import MOST_PREDICTORS, solve_lasso
 from bidsnet.statistics.scores import Scoring
 
 

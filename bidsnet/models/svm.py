@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from bidsnet.contracts import InnerSplit, TargetType
-from bidsnet.linalg import typical_squared_distance
 from bidsnet.models.base import ClassWeight, Grid, Model, Splits, calibrated_slope
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.models.libsvm import solve_duals
+from bidsnet.numerics.linalg import typical_squared_distance
 from bidsnet.statistics.scores import Scoring, class_midpoints, decided, indicators
 
 _AROUND_MEDIAN = np.array([0.25, 0.5, 1.0, 2.0, 4.0])

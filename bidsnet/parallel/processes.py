@@ -22,10 +22,10 @@ import psutil
 from joblib.externals.loky import process_executor
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
-from bidsnet.garbage import collect_seldom
 from bidsnet.parallel import tasks
 from bidsnet.parallel.packing import Packed, Unpacked, pack
-from bidsnet.storage import writing
+from bidsnet.util.garbage import collect_seldom
+from bidsnet.util.storage import writing
 
 _ALIGNMENT = 64
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from bidsnet.errors import listing
 from bidsnet.evaluation.baselines import BASELINES
-from bidsnet.evaluation.results import Results
-from bidsnet.evaluation.verdict import LEVEL
 from bidsnet.figures.style import labels_of
-from bidsnet.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.report.overview import Overview, counted, in_words
+from bidsnet.results.summary import Results
+from bidsnet.results.verdict import LEVEL
 
 _FEW_PEOPLE, _FEW_IN_CLASS, _WIDE_INTERVAL = 100, 20, 0.2
 _MOST_COPIES_NAMED = 20

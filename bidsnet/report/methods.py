@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from importlib import resources
 from typing import Any
 
-from bidsnet.evaluation.results import Results
-from bidsnet.pipeline import Pipeline
-from bidsnet.registry import StepInfo
+from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.pipelines.registry import StepInfo
 from bidsnet.report.markdown import escaped
 from bidsnet.report.methods_of_data import data_paragraph
 from bidsnet.report.methods_of_evaluation import evaluation_paragraph
 from bidsnet.report.overview import Overview, in_words
+from bidsnet.results.summary import Results
 
 _WORDS = {
     "True": "yes",

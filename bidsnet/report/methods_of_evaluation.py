@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from bidsnet.evaluation.baselines import COVARIATES, LINEAR
 from bidsnet.evaluation.estimates import BOOTSTRAPS
-from bidsnet.evaluation.record import Record
-from bidsnet.evaluation.results import Results
 from bidsnet.report.markdown import escaped
 from bidsnet.report.overview import Overview, counted, in_words
 from bidsnet.report.wording import filled_in, scope, splitting
+from bidsnet.results.record import Record
+from bidsnet.results.summary import Results
 
 
 def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:

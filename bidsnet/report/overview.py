@@ -9,8 +9,8 @@ import pandas as pd
 from bidsnet.errors import counted_in
 from bidsnet.evaluation.saved import Acquisition
 from bidsnet.evaluation.targets import Classes
-from bidsnet.pipeline import Pipeline
-from bidsnet.registry import StepInfo
+from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.pipelines.registry import StepInfo
 
 
 class Volumes(NamedTuple):

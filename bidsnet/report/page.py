@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from bidsnet.evaluation.results import Results
 from bidsnet.figures.style import METRIC_NAMES, labels_of
 from bidsnet.report import templates
 from bidsnet.report.markdown import plain
 from bidsnet.report.methods_of_evaluation import interval_method
 from bidsnet.report.overview import Overview
 from bidsnet.report.wording import guess, scope, splitting
+from bidsnet.results.summary import Results
 
 _P_VALUES = ("p", "p_fdr", "added_p")
 

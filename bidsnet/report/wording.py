@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
-from bidsnet.evaluation.record import Record
-from bidsnet.evaluation.results import Results
-from bidsnet.evaluation.verdict import LEVEL
 from bidsnet.figures.style import METRIC_NAMES
 from bidsnet.report.cautions import cautions, p_text
 from bidsnet.report.overview import Overview, counted, in_words
+from bidsnet.results.record import Record
+from bidsnet.results.summary import Results
+from bidsnet.results.verdict import LEVEL
 
 
 def worded(overview: Overview, results: Results) -> Results:

@@ -8,7 +8,7 @@ makes it exact under ties.
 
 import numpy as np
 
-from bidsnet.jit import kernel
+from bidsnet.numerics.jit import kernel
 
 
 def ks_test(X: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bidsnet.jit import kernel
+from bidsnet.numerics.jit import kernel
 
 Scoring = Literal["roc_auc", "accuracy"]
 

@@ -9,7 +9,7 @@ A failure is an `AssertionError` that says which promise of `bidsnet.contracts` 
 
 from typing import Any
 
-from bidsnet.registry import HOOKS, registry
+from bidsnet.pipelines.registry import HOOKS, registry
 from bidsnet.testing import in_analysis, on_arrays
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsnet.bids.formatting import series_tsv, text_rows
-from bidsnet.storage import write_atomically
-from bidsnet.workflows.cohort import Cohort
-from bidsnet.workflows.notebook import load_cohort
+from bidsnet.api.analyses import load_cohort
+from bidsnet.cohort.selection import Cohort
+from bidsnet.io.formats.tsv import series_tsv, text_rows
+from bidsnet.util.storage import write_atomically
 
 PEOPLE, REGIONS, MISSING_REGION = 30, tuple(f"R{number}" for number in range(1, 13)), 4
 

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
+from bidsnet.analysis.preparation import Analysis
+from bidsnet.analysis.saving import saved_models
+from bidsnet.api.analyses import evaluate
+from bidsnet.cohort.selection import Cohort
+from bidsnet.config.overrides import resolve_pipelines
 from bidsnet.evaluation.saved import SavedModel
 from bidsnet.explainers.contract import Explainer, Finding
 from bidsnet.figures.style import to_svg
-from bidsnet.overrides import resolve_pipelines
 from bidsnet.parallel import Workers
-from bidsnet.registry import StepInfo
+from bidsnet.pipelines.registry import StepInfo
 from bidsnet.testing.cohorts import cohort
 from bidsnet.testing.on_arrays import BUILDERS, FEATURES, Parameters
-from bidsnet.workflows.analysis import Analysis
-from bidsnet.workflows.cohort import Cohort
-from bidsnet.workflows.notebook import evaluate
-from bidsnet.workflows.saving import saved_models
 
 _FOR_EXPLAINERS = ("pearson+edges+logistic", "lasso+hcc+ks+svm-rbf", "enet+hcc+scale+gcn")
 

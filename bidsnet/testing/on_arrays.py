@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bidsnet.contracts import Builder, Features, Model, Transform
 from bidsnet.networks import Hypergraph, MatrixNetwork, Signals
-from bidsnet.registry import StepInfo, registry
+from bidsnet.pipelines.registry import StepInfo, registry
 from bidsnet.testing.cohorts import MISSING_REGION, REGIONS, series
 
 Parameters = Mapping[str, Any]

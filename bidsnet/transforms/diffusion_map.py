@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from bidsnet.linalg import squared_distances, typical_squared_distance
+from bidsnet.numerics.linalg import squared_distances, typical_squared_distance
 
 
 @dataclass(eq=False, repr=False)

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import validate_data
 
-from bidsnet.linalg import FLOATS, MANY_ROWS, principal_scores
+from bidsnet.numerics.linalg import FLOATS, MANY_ROWS, principal_scores
 
 MOST_OF_A_LARGE_COHORT = 1000
 

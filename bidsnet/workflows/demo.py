@@ -7,14 +7,14 @@ import nibabel
 import numpy as np
 from isal import igzip
 
-from bidsnet.bids.confounds import MOTION
-from bidsnet.bids.discovery import SIMULATOR, generated_by
-from bidsnet.bids.formatting import text_rows
 from bidsnet.errors import OutputError
+from bidsnet.io.datasets.discovery import SIMULATOR, generated_by
+from bidsnet.io.formats.tsv import text_rows
+from bidsnet.io.readers.confounds import MOTION
 from bidsnet.parallel import Workers
 from bidsnet.signals.atlas import SPHERE_RADIUS_MM, Atlas, power264
 from bidsnet.signals.extraction import sphere_voxels
-from bidsnet.storage import read_own_json, write_atomically, write_json
+from bidsnet.util.storage import read_own_json, write_atomically, write_json
 
 PLANTED_NETWORK = "default mode"
 PIPELINES = ("pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn")

@@ -9,29 +9,29 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bidsnet.bids.group_outputs import AnalysisFolder
+from bidsnet.analysis.counting import overview_of
+from bidsnet.analysis.covariate_checks import covariate_checks
+from bidsnet.analysis.explaining import Explaining, groups_of, merged, resolve_explainers
+from bidsnet.analysis.forecast import announce_duration, memory_need
+from bidsnet.analysis.preparation import Analysis
+from bidsnet.analysis.recipe import resolved_settings
+from bidsnet.analysis.saving import model_requests, saved_models
+from bidsnet.analysis.sweeps import resolve_sweeps, run_sweeps
+from bidsnet.cohort.eligibility import prepared, select_cohort
+from bidsnet.cohort.relatives import copied_scans
+from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.variables import describe_usual
+from bidsnet.config.overrides import resolve_pipelines
+from bidsnet.config.settings import Settings
 from bidsnet.evaluation.baselines import guessing
 from bidsnet.evaluation.evaluator import Request
-from bidsnet.evaluation.results import Results, answer_columns, summarise
 from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.explainers.contract import Explainer
-from bidsnet.overrides import resolve_pipelines
 from bidsnet.parallel import Progress, Workers
+from bidsnet.parallel.memory import within_memory
 from bidsnet.report.overview import Overview
-from bidsnet.settings import Settings
-from bidsnet.workflows.analysis import Analysis
-from bidsnet.workflows.checks import covariate_checks
-from bidsnet.workflows.cohort import Cohort
-from bidsnet.workflows.eligibility import prepared, select_cohort
-from bidsnet.workflows.explaining import Explaining, groups_of, merged, resolve_explainers
-from bidsnet.workflows.forecast import announce_duration, memory_need
-from bidsnet.workflows.memory import within_memory
-from bidsnet.workflows.overview import overview_of
-from bidsnet.workflows.record import resolved_settings
-from bidsnet.workflows.relatives import copied_scans
-from bidsnet.workflows.saving import model_requests, saved_models
-from bidsnet.workflows.sweeps import resolve_sweeps, run_sweeps
-from bidsnet.workflows.variables import describe_usual
+from bidsnet.results.folder import AnalysisFolder
+from bidsnet.results.summary import Results, answer_columns, summarise
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def run_group(
     )
     analysis = plan.find_copies(analysis)
     overview, results = plan.evaluate(analysis, model_requests(analysis))
-    from bidsnet.workflows.publishing import write_analysis  # matplotlib is slow to import
+    from bidsnet.analysis.publishing import write_analysis  # matplotlib is slow to import
 
     report = write_analysis(folder, analysis.cohort, overview, results, saved_models(analysis))
     return GroupRun(analysis.cohort, results, report)

@@ -9,14 +9,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bidsnet.bids.arrays import read_array
-from bidsnet.bids.catalogue import NAMED, NamedAtlas, load_atlas
-from bidsnet.bids.imported import ImportedDataset
-from bidsnet.bids.imported_people import describe_people
-from bidsnet.bids.imported_table import ImportedPeople
-from bidsnet.bids.layouts import Kind, Layout, Orientation, Outline, Triangle, Values, settle_layout
-from bidsnet.bids.patterns import LooseFile, find_files
 from bidsnet.errors import BidsnetError, UsageError
+from bidsnet.io.atlases.catalogue import NAMED, NamedAtlas, load_atlas
+from bidsnet.io.formats.arrays import read_array
+from bidsnet.io.loose.imported import ImportedDataset
+from bidsnet.io.loose.imported_people import describe_people
+from bidsnet.io.loose.imported_table import ImportedPeople
+from bidsnet.io.loose.orientation import (
+    Kind,
+    Layout,
+    Orientation,
+    Outline,
+    Triangle,
+    Values,
+    settle_layout,
+)
+from bidsnet.io.loose.path_patterns import LooseFile, find_files
 from bidsnet.parallel import Workers
 from bidsnet.signals.atlas import Atlas, aal
 

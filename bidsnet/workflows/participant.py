@@ -3,14 +3,14 @@
 import logging
 from pathlib import Path
 
+from bidsnet.config.overrides import resolve_builders
+from bidsnet.config.settings import Settings
 from bidsnet.errors import listing
-from bidsnet.overrides import resolve_builders
 from bidsnet.parallel import Progress, Workers
-from bidsnet.settings import Settings
-from bidsnet.workflows.memory import need_of_scans, within_memory
-from bidsnet.workflows.pages import check_page, write_pages
-from bidsnet.workflows.scans import ScanStatus
-from bidsnet.workflows.sources import Sources, describe_input
+from bidsnet.parallel.memory import need_of_scans, within_memory
+from bidsnet.scans.pages import check_page, write_pages
+from bidsnet.scans.sources import Sources, describe_input
+from bidsnet.scans.store import ScanStatus
 
 logger = logging.getLogger(__name__)
 

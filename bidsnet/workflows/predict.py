@@ -9,30 +9,30 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bidsnet.bids.group_outputs import AnalysisFolder
-from bidsnet.bids.reading import about, require_file
+from bidsnet.analysis.preparation import builders_of
+from bidsnet.cohort.eligibility import prepared, scanned_cohort
+from bidsnet.cohort.feature_store import FeatureStore
+from bidsnet.cohort.labels import labelled
+from bidsnet.cohort.relatives import Relatives, copied_scans
+from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.variables import Variables
+from bidsnet.config.settings import Settings
 from bidsnet.errors import DataError, UsageError, listing
-from bidsnet.evaluation.archive import MOST_BYTES
 from bidsnet.evaluation.fitted import side_inputs
-from bidsnet.evaluation.results import answer_columns
 from bidsnet.evaluation.saved import SavedModel
 from bidsnet.evaluation.stages import Inputs
 from bidsnet.evaluation.targets import Classes
-from bidsnet.evaluation.verdict import Verdict
+from bidsnet.io.formats.files import about, require_file
 from bidsnet.parallel import Progress, Workers
-from bidsnet.settings import Settings
+from bidsnet.pipelines.archive import MOST_BYTES
+from bidsnet.prediction.matching import matching_parts
+from bidsnet.results.folder import AnalysisFolder
+from bidsnet.results.summary import answer_columns
+from bidsnet.results.verdict import Verdict
+from bidsnet.scans.sources import Sources
 from bidsnet.statistics.copies import is_among, outlines
-from bidsnet.storage import Cache
 from bidsnet.transforms.adjustment import ConfoundRegression
-from bidsnet.workflows.analysis import builders_of
-from bidsnet.workflows.cohort import Cohort
-from bidsnet.workflows.eligibility import prepared, scanned_cohort
-from bidsnet.workflows.features import FeatureStore
-from bidsnet.workflows.labels import labelled
-from bidsnet.workflows.matching import matching_parts
-from bidsnet.workflows.relatives import Relatives, copied_scans
-from bidsnet.workflows.sources import Sources
-from bidsnet.workflows.variables import Variables
+from bidsnet.util.storage import Cache
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def run_predict(
 
     scored = np.flatnonzero(~is_known[: len(cohort.labels)])
     if len(np.unique(cohort.labels[scored])) > 1:
-        from bidsnet.workflows.validation import validate  # matplotlib is slow to import
+        from bidsnet.prediction.external_validation import validate  # matplotlib is slow to import
 
         relatives = Relatives(cohort, copied_scans(features))
         outputs = table, answers, probabilities

@@ -1,0 +1,1 @@
+"""The stages of a group run: validate, prepare, evaluate, summarise and write."""

@@ -1,0 +1,1 @@
+"""The functions and objects that `import bidsnet` offers."""

@@ -1,1 +1,0 @@
-"""Finding, reading and writing files: the only package that knows their names."""

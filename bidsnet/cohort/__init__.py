@@ -1,0 +1,1 @@
+"""Who is analysed: their labels, columns, relatives and features."""

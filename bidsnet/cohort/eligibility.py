@@ -1,0 +1,169 @@
+"""From a dataset to a cohort: by file names and tables first, then by the scans themselves."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bidsnet.cohort.labels import labelled
+from bidsnet.cohort.selection import Cohort, Part, Reason, Unit
+from bidsnet.cohort.variables import Variables
+from bidsnet.cohort.where import parse_where
+from bidsnet.config.settings import Settings
+from bidsnet.errors import UsageError, listing
+from bidsnet.io.phenotypes.people_tables import read_phenotypes
+from bidsnet.parallel import Workers
+from bidsnet.scans.sources import Sources, describe_input
+from bidsnet.scans.store import Builders
+
+logger = logging.getLogger(__name__)
+MAX_MISSING_SHARE = 0.2
+
+
+def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Cohort:
+    """All that can be decided from file names and tables. Nothing is written."""
+    if settings.target is None:
+        raise UsageError("The group level needs --target COLUMN, a column of participants.tsv.")
+    sources = Sources.find(bids_dir, output_dir, settings)
+    return labelled(scanned_cohort(sources, find_parts(sources)))
+
+
+def find_parts(sources: Sources) -> list[Part]:
+    settings, parts = sources.settings, []
+    for store, scans in sources.group_atlases():
+        tasks = sorted({scan.entities.get("task", "") for scan in scans})
+        if len(tasks) > 1 and not (settings.task or settings.fuse or settings.compare_tasks):
+            raise UsageError(
+                f"There are several tasks. Pick from {listing(tasks)} with --task, or name several "
+                "to compare them; --fuse gives them to one model."
+            )
+        logger.info("%s.", describe_input(store, scans))
+        parts += [
+            Part(store, t, [s for s in scans if s.entities.get("task", "") == t]) for t in tasks
+        ]
+    if settings.fuse and len(parts) < 2:
+        raise UsageError("--fuse needs several tasks or atlases. Name them, or leave it out.")
+    return parts
+
+
+def scanned_cohort(sources: Sources, parts: Sequence[Part]) -> Cohort:
+    """Those who have a scan in every part, and who pass the clauses on table columns."""
+    settings = sources.settings
+    tables = read_phenotypes(
+        sources.dataset, settings.phenotype, settings.missing, bool(settings.target)
+    )
+    target = tables.column(settings.target).name if settings.target else ""
+    everyone = sorted(tables.participants.union(tables.listed(target)[0], sources.dataset.subjects))
+    requested = set(sources.requested if settings.participant_label else everyone)
+    scanned = {scan.participant for part in parts for scan in part.scans}
+    remarks = {
+        person: "no scan with this task, session, space and atlas"
+        if person in requested
+        else "not in --participant-label"
+        for person in everyone
+        if person not in scanned
+    }
+    causes = {
+        (person, ""): "no matching scan" if person in requested else "not being asked for"
+        for person in remarks
+    }
+    cohort = Cohort(settings, parts, tables, everyone, remarks, target, causes=causes)
+    lacking: dict[Unit, Reason] = {}
+    for part in parts:
+        what = " and ".join(f"the {key} {value}" for key, value in cohort.conditions(part).items())
+        absent = set(cohort.units) - set(map(cohort.unit_of, part.scans))
+        lacking |= dict.fromkeys(absent, Reason(f"no scan of {what}", f"no scan of {what}"))
+    return _where(cohort.without(lacking), on_quality=False)
+
+
+def requiring(cohort: Cohort, column: str | None) -> Cohort:
+    """Exclude those who have a label, but no value in a column."""
+    if column is None:
+        return cohort
+    is_lacking = Variables(cohort).texts(column).isna()[: len(cohort.labels)]
+    lacking = [cohort.units[row] for row in np.flatnonzero(is_lacking)]
+    reason = Reason(f"no value of {column}", f"no value in the column {column}")
+    return cohort.without(dict.fromkeys(lacking, reason))
+
+
+def prepared(
+    cohort: Cohort, builders: Builders, workers: Workers, absent: Sequence[frozenset[str]] = ()
+) -> Cohort:
+    """Compute the participant results that are missing, and exclude what is unusable.
+
+    `absent` are each part's regions that nobody needs to have; by default, those that nobody has.
+    """
+    parts, faults = [], []
+    for number, part in enumerate(cohort.parts):
+        found = part.store.prepare_all(part.scans, builders, cohort.settings.outputs, workers)
+        parts.append(
+            replace(part, statuses=dict(zip((s.path for s in part.scans), found, strict=True)))
+        )
+        statuses = parts[-1].statuses.items()
+        unusable = {path: Reason(s.cause, s.reason) for path, s in statuses if not s.is_usable}
+        faults.append(
+            unusable
+            | _repeated_runs(parts[-1])
+            | _lacking_regions(parts[-1], absent[number] if absent else parts[-1].absent_regions)
+        )
+    return _where(replace(cohort, parts=parts).without_scans(faults), on_quality=True)
+
+
+def _where(cohort: Cohort, on_quality: bool) -> Cohort:
+    """Apply the clauses on the scans' quality, or the others. The first that fails is named."""
+    for clause in (clause for text in cohort.settings.where for clause in parse_where(text)):
+        variables = Variables(cohort)
+        try:
+            names = [variables.name_of(name) for name in clause.columns]
+        except UsageError as error:
+            raise UsageError(f"--where {clause.text}: {error} Text needs quotes.") from None
+        holds = clause.holds(variables)  # which checks it, before any work too
+        if any(map(variables.is_quality, names)) == on_quality:
+            text = clause.text
+            fails = Reason(f"not meeting {text}", f"fails --where {text}")
+            unknown = Reason(
+                f"no value to check {text} with", f"no value to check --where {text} with"
+            )
+            failing = np.flatnonzero(~holds.fillna(False).to_numpy(bool))
+            is_unknown = holds.isna().to_numpy()
+            cohort = cohort.without(
+                {cohort.units[row]: unknown if is_unknown[row] else fails for row in failing}
+            )
+    return cohort
+
+
+def _repeated_runs(part: Part) -> dict[Path, Reason]:
+    """The runs that are copies of an earlier one in their session, and would count twice."""
+    first: dict[tuple[str, str | None, str], Path] = {}
+    faults = {}
+    for scan in (scan for scan in part.scans if part.statuses[scan.path].is_usable):
+        same = scan.participant, scan.session, part.statuses[scan.path].key
+        if (original := first.setdefault(same, scan.path)) != scan.path:
+            text = f"{scan.path.name} is a copy of {original.name}."
+            faults[scan.path] = Reason("being a copy of another run", text)
+    return faults
+
+
+def _lacking_regions(part: Part, nowhere: frozenset[str]) -> dict[Path, Reason]:
+    """The scans that lack too many of the regions that anyone has: alone, or when joined."""
+    scans = [scan for scan in part.scans if part.statuses[scan.path].is_usable]
+    missing = {scan.path: part.statuses[scan.path].missing for scan in scans}
+    available = len(part.store.atlas.names) - len(nowhere)
+    faults: dict[Path, Reason] = {}
+    visits = defaultdict(list)
+    for scan in scans:
+        visits[scan.participant, scan.session].append(scan.path)
+    for together in (*([path] for path in missing), *visits.values()):
+        paths = [path for path in together if path not in faults]
+        count = len(frozenset().union(*(missing[path] for path in paths)) - nowhere)
+        if count > MAX_MISSING_SHARE * available:
+            reason = (
+                f"{count} of the cohort's {available} regions are missing, which is over "
+                f"{MAX_MISSING_SHARE:.0%}, in {listing(path.name for path in paths)}."
+            )
+            cause = f"missing over {MAX_MISSING_SHARE:.0%} of the regions"
+            faults |= dict.fromkeys(paths, Reason(cause, reason))
+    return faults

@@ -1,0 +1,1 @@
+"""The options of a run, from flags, a TOML file or Python."""

@@ -1,0 +1,1 @@
+"""Finding, reading and writing files. Nothing here knows of an analysis."""

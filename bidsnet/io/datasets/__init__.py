@@ -1,0 +1,1 @@
+"""Finding a dataset's scans, and choosing among them."""

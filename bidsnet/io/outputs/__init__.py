@@ -1,0 +1,1 @@
+"""Writing into the output folder, without harm to anyone else's files."""

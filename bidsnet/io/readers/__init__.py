@@ -1,0 +1,1 @@
+"""One reader for each tool whose output bidsnet takes as it is."""

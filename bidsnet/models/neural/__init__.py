@@ -1,0 +1,1 @@
+"""The neural models `mlp` and `gcn`, and the trainer that they share."""

@@ -1,0 +1,150 @@
+"""The layers of `gcn` and `mlp`, for a batch of networks: tensors are members × nodes × columns."""
+
+import platform
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from bidsnet.numerics.linalg import MANY_ROWS
+
+_HAS_ONE_DNN = platform.machine() == "x86_64" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+class _SymmetricProduct(torch.autograd.Function):
+    """Spares the transposition that torch would do for each gradient."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor, values: Tensor) -> Tensor:
+        context.matrix = matrix
+        return matrix @ values
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, context.matrix @ gradient.contiguous()
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    """torch's own float32 product is MKL's, which runs at half speed on AMD's processors."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, weights: Tensor) -> Tensor:
+        context.save_for_backward(values, weights)
+        return _one_dnn(values, weights)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        values, weights = context.saved_tensors
+        of_values = _one_dnn(gradient, weights.mT) if context.needs_input_grad[0] else None
+        return of_values, _one_dnn(values.mT, gradient)
+
+
+def _one_dnn(first: Tensor, second: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(first[0], second[0].T, None, "none", [], "")[None]
+
+
+def _times(values: Tensor, weights: Tensor) -> Tensor:
+    is_large = len(values) == 1 and min(weights.shape[1:]) >= 32 and weights.numel() >= 2**15
+    if is_large and _HAS_ONE_DNN and values.is_cpu and values.dtype == torch.float32:
+        return _OneDnnProduct.apply(values, weights)
+    return values @ weights
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """The members' graphs: one block-diagonal sparse matrix, a dense stack, or none."""
+
+    matrix: Tensor | None
+    order: int
+
+    @classmethod
+    def of(cls, operators: Sequence[sparse.csr_array | None], order: int, like: Tensor) -> "Graphs":
+        """`like` has the members' padded shape, their precision and their device."""
+        blocks = [operator.copy() for operator in operators if operator is not None]
+        if not blocks:
+            return cls(None, 1)
+        size = like.shape[1]
+        for block in blocks:
+            block.resize(size, size)
+        is_sparse = blocks[0].nnz < size**2 / 5
+        if not is_sparse or (size <= MANY_ROWS and (like.is_cuda or like.dtype == torch.bfloat16)):
+            return cls(torch.stack([torch.tensor(b.toarray()).to(like) for b in blocks]), order)
+        joined = sparse.block_diag(blocks, "csr")
+        indices = (torch.tensor(a, dtype=torch.int32) for a in (joined.indptr, joined.indices))
+        with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+            matrix = torch.sparse_csr_tensor(*indices, torch.tensor(joined.data), joined.shape)
+            return cls(
+                matrix.to(like.device, torch.promote_types(like.dtype, torch.float32)), order
+            )
+
+    def spread(self, values: Tensor) -> Tensor:
+        """One propagation or, past order 1, the Chebyshev terms T_0 to T_order side by side."""
+        if self.order == 1:
+            return self._product(values)
+        terms = [values, self._product(values)]
+        while len(terms) <= self.order:
+            terms.append(2 * self._product(terms[-1]) - terms[-2])
+        return torch.cat(terms, dim=-1)
+
+    def convolve(self, values: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+        if self.order == 1 and weights.shape[-1] < weights.shape[-2]:  # on the narrower side
+            return self.spread(_times(values, weights)) + bias
+        return _times(self.spread(values), weights) + bias
+
+    def _product(self, values: Tensor) -> Tensor:
+        if self.matrix is None:
+            return values
+        if self.matrix.dim() == 3:
+            return self.matrix @ values
+        flat = _SymmetricProduct.apply(self.matrix, values.flatten(0, 1).to(self.matrix.dtype))
+        return flat.reshape(values.shape).to(values.dtype)
+
+
+def forward(
+    parameters: Sequence[Tensor],
+    spread_inputs: Tensor,
+    graphs: Graphs,
+    drop: Callable[[Tensor], Tensor] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The outputs and the last hidden layer. The first propagation is given: it never changes."""
+    parameters = [parameter.to(spread_inputs.dtype) for parameter in parameters]
+    values = _times(spread_inputs, parameters[0]) + parameters[1]
+    hidden = spread_inputs
+    for weights, bias in zip(parameters[2::2], parameters[3::2], strict=False):
+        hidden = values.relu()
+        values = graphs.convolve(drop(hidden) if drop else hidden, weights, bias)
+    if len(parameters) % 2:
+        values = torch.baddbmm(values, spread_inputs, parameters[-1])
+    return values, hidden
+
+
+def apply_network(
+    parameters: Sequence[np.ndarray],
+    features: np.ndarray,
+    operator: sparse.csr_array | None,
+    order: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`forward` of one network, on the CPU, in the precision of `features`."""
+    with one_thread(), torch.no_grad():
+        inputs = torch.tensor(features)[None]
+        graphs = Graphs.of([operator], order, inputs)
+        stacked = [torch.from_numpy(parameter)[None] for parameter in parameters]
+        outputs, hidden = forward(stacked, graphs.spread(inputs), graphs)
+    return outputs[0].numpy(), hidden[0].numpy()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """So that a seed always gives the same model."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,1 @@
+"""The steps that plugins register, and the pipelines that are made of them."""

@@ -1,0 +1,116 @@
+"""The scans of a new dataset that correspond to those of a saved model, or why there are none."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bidsnet.cohort.selection import Part
+from bidsnet.errors import BidsnetError, DataError, UsageError, listing
+from bidsnet.evaluation.saved import Acquisition
+from bidsnet.io.datasets.choosing import stored_atlas_labels
+from bidsnet.io.formats.tables import composed
+from bidsnet.scans.sources import Sources
+from bidsnet.scans.store import ScanStore
+
+logger = logging.getLogger(__name__)
+
+
+def matching_parts(trained: Sequence[Acquisition], sources: Sources) -> list[Part]:
+    """`--task` and `--atlas` name this dataset's counterparts of the model's, in their order."""
+    settings = sources.settings
+    tasks = _counterparts([own.task for own in trained], settings.task, "--task")
+    atlases = _counterparts([own.atlas for own in trained], settings.atlas, "--atlas")
+    parts = []
+    for own in trained:
+        task = tasks.get(own.task, own.task).removeprefix("task-")
+        scans = [scan for scan in sources.scans if scan.entities.get("task", "") == task]
+        if not scans:
+            present = sorted({scan.entities.get("task", "") for scan in sources.scans})
+            raise DataError(
+                f"The model was trained on the task {own.task}, and {sources.dataset.root} has "
+                f"{listing(present)}. If one of those is the same, name it with --task."
+            )
+        is_stored = own.atlas.casefold() in map(str.casefold, stored_atlas_labels(scans))
+        options = {
+            "atlas": (atlases.get(own.atlas) or (own.atlas if is_stored else own.atlas_option),),
+            "denoise": settings.denoise
+            or (own.denoise if own.from_images and not is_stored else None),
+            "min_coverage": own.min_coverage,
+        }
+        try:
+            ((store, scans),) = replace(
+                sources, scans=scans, settings=settings.model_copy(update=options)
+            ).each_atlas()
+        except BidsnetError as error:
+            raise type(error)(
+                f"The model needs the atlas {own.atlas}. {error} If it has another name or place "
+                "here, give that with --atlas."
+            ) from None
+        _check_denoising(own, store, bool(settings.denoise))
+        if own.from_matrices != any(scan.kind == "matrix" for scan in scans):
+            logger.warning(
+                "One dataset has series and the other only matrices; Ledoit-Wolf shrinkage needs "
+                "series."
+            )
+        # The model's limit of coverage is no request of this user's, so it refuses no scan.
+        limits = replace(store.limits, min_coverage=0)
+        parts.append(
+            Part(replace(store, subset=_positions(own, store), limits=limits), task, scans)
+        )
+    return parts
+
+
+def _counterparts(trained: Sequence[str], given: Sequence[str], flag: str) -> dict[str, str]:
+    distinct = list(dict.fromkeys(trained))
+    if given and len(given) != len(distinct):
+        raise UsageError(f"{flag} needs a value for each of the model's: {listing(distinct)}.")
+    return {} if set(given) == set(distinct) else dict(zip(distinct, given, strict=False))
+
+
+def _positions(own: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
+    """Of the model's regions among the dataset's, by name."""
+    extraction = store.extraction
+    position = {name: i for i, name in enumerate(extraction.atlas.names)}
+    regions = list(map(composed, own.regions))
+    if lacking := [name for name in regions if name not in position]:
+        raise DataError(
+            f"The atlas {extraction.atlas.label} here lacks the model's regions "
+            f"{listing(lacking, 4)}. "
+            f"Use the model's atlas, {own.atlas}, with the same region names."
+        )
+    if own.from_images and extraction.from_images and extraction.atlas_key != own.atlas_key:
+        raise DataError(
+            f"{extraction.atlas_option} has other voxels than the model's {own.atlas}. Give that "
+            "file with --atlas."
+        )
+    if len(position) != own.n_atlas_regions:
+        raise DataError(
+            f"The atlas {extraction.atlas.label} has {len(position)} regions here, and had "
+            f"{own.n_atlas_regions} in training, so it is another atlas. Use the model's."
+        )
+    positions = tuple(position[name] for name in regions)
+    return None if positions == tuple(position.values()) else positions
+
+
+def _check_denoising(own: Acquisition, store: ScanStore, is_named: bool) -> None:
+    def told(from_images: bool, denoise: str | None) -> str:
+        return (
+            f"images denoised by {denoise}"
+            if from_images
+            else f"stored signals ({denoise or 'no denoising label'})"
+        )
+
+    here = store.extraction.from_images, store.extraction.denoise
+    if here == (own.from_images, own.denoise):
+        return
+    difference = (
+        f"The model was trained on {told(own.from_images, own.denoise)}, and these are "
+        f"{told(*here)}."
+    )
+    if own.from_images and here[0]:
+        raise DataError(f"{difference} Leave --denoise out.")
+    if not is_named:
+        raise DataError(
+            f"{difference} If the denoising is the same, say so with --denoise {here[1] or 'none'}."
+        )
+    logger.warning("%s They are taken to be denoised alike.", difference)

@@ -1,0 +1,1 @@
+"""What an evaluation shows: its tables, its verdict, and their folder."""

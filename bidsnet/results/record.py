@@ -1,0 +1,80 @@
+"""What an evaluation did, counted from its folds. Captions and the methods text rest on this."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bidsnet.evaluation.estimates import overlap, resamples_people
+from bidsnet.evaluation.runs import Runs
+from bidsnet.evaluation.splits import Scheme
+from bidsnet.results.added_value import ConditionalTest
+
+
+@dataclass(frozen=True)
+class Record:
+    scheme: Scheme
+    n_folds: int
+    """In each repeat."""
+    n_repeats: int
+    n_held_out: int
+    """Rows, over the folds of the first repeat."""
+    n_validation: int
+    """Rows that the first fold set aside to tune on."""
+    inner_splits: Sequence[int]
+    """Each number of inner splits that a fold had, ascending."""
+    resamples_people: bool
+    """Whether variances were measured by the bootstrap, and not over the test sets."""
+    shares_training: bool
+    """Whether the test sets depend on each other through the people that they train on."""
+    within: str | None
+    """The column within whose values every metric is computed, under `by:`."""
+    adjusted_for: Sequence[str]
+    """The columns that are taken out of the features, and held fixed in every metric."""
+    unadjusted: Mapping[str, int]
+    """For each of those, the first repeat's held-out rows that it could not be taken out of."""
+    thinned: Sequence[str]
+    """The pipelines whose training sets were cut to equal class counts."""
+    n_relatives_withheld: int
+    """The most rows that a training set lost because a relative was held out."""
+    n_tested: int
+    """The first repeat's held-out rows in the test of what connectivity adds to the covariates."""
+    filled_in: Mapping[str, int]
+    """The covariates that too few people have for that test, and how many rows lack each."""
+
+    @classmethod
+    def of(cls, runs: Sequence[Runs], test: ConditionalTest | None) -> Self:
+        first, evaluation = runs[0], runs[0].evaluation
+        samples, scheme = evaluation.samples, evaluation.scheme
+        fits = [(fold, outcome) for repeat, fold, outcome in first.fits if repeat == 1]
+        unadjusted: Counter[str] = Counter()
+        for _, outcome in fits:
+            unadjusted.update(outcome.unadjusted)
+        used = min(len(f.train) + len(f.omitted) + len(f.test) for f, _ in fits)
+        validation = fits[0][0].validation
+        held_out = np.concatenate([fold.test for fold, _ in fits])
+        thinned = [run for run in runs if any(fold.omitted for _, fold, _ in run.fits)]
+        return cls(
+            scheme=scheme,
+            n_folds=len(fits),
+            n_repeats=evaluation.folds[-1].repeat,
+            n_held_out=len(held_out),
+            n_validation=0 if validation is None else len(validation),
+            inner_splits=sorted({outcome.inner_splits for *_, outcome in first.fits}),
+            resamples_people=resamples_people(first.sets, scheme),
+            shares_training=overlap(first.sets, scheme) > 1,
+            within=scheme.column if first.sets[0].stands_alone else None,
+            adjusted_for=list(samples.adjusted.table) if samples.adjusted else [],
+            unadjusted=dict(unadjusted),
+            thinned=list(dict.fromkeys(run.pipeline.name for run in thinned)),
+            n_relatives_withheld=0 if scheme.kind == "external" else len(samples.labels) - used,
+            n_tested=int(np.isin(held_out, test.rows).sum()) if test else 0,
+            filled_in=test.filled_in if test else {},
+        )
+
+    @property
+    def held_fixed(self) -> list[str]:
+        """The columns whose differences count in no metric."""
+        return list(dict.fromkeys([*([self.within] if self.within else []), *self.adjusted_for]))

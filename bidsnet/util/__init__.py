@@ -1,0 +1,1 @@
+"""Plumbing that is not particular to fMRI: keys, storage, text and version shims."""
