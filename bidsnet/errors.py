@@ -1,7 +1,5 @@
 """Errors that a user can mend. Each message gives the cause and the remedy."""
 
-import difflib
-from collections.abc import Iterable
 from enum import IntEnum
 
 
@@ -62,24 +60,3 @@ class MissingInputError(BidsnetError):
 
 class OutputError(BidsnetError):
     exit_code = ExitCode.CANNOT_CREATE
-
-
-def listing(values: Iterable[object], limit: int = 12) -> str:
-    """Join values with commas, and count those past the limit."""
-    texts = [str(value) for value in values]
-    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
-    return ", ".join(texts[:limit]) + rest
-
-
-def suggest(given: str, choices: Iterable[str]) -> str:
-    """A sentence with the choices nearest to a misspelt name, or with all if none is near."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    near = difflib.get_close_matches(given.casefold(), by_folded)
-    if near:
-        return f"Did you mean {' or '.join(repr(by_folded[name]) for name in near)}?"
-    return f"The choices are: {listing(by_folded.values(), 30) or 'none'}."
-
-
-def counted_in(count: int, name: str) -> str:
-    """A class's size, in words that a numeric name does not blur."""
-    return f"{count} in class {name}" if name[:1] in "0123456789-" else f"{count} {name}"

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bidsnet.errors import DataError, UnusableScanError, listing
+from bidsnet.errors import DataError, UnusableScanError
+from bidsnet.util.text import listing
 
 MAX_REGIONS = 2000
 MIN_VOLUMES = 3

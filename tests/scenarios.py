@@ -17,10 +17,10 @@ from scipy.sparse.csgraph import connected_components
 
 from bidsnet.errors import DataError
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
-from bidsnet.evaluation.baselines import guessing
+from bidsnet.evaluation.baselines import run_guessing
 from bidsnet.evaluation.evaluator import Evaluation
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
-from bidsnet.evaluation.permutations import DEFAULT_BELOW_PEOPLE, exchanged, training_labels
+from bidsnet.evaluation.permutations import DEFAULT_BELOW_PEOPLE, exchange_labels, training_labels
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
@@ -231,7 +231,7 @@ class Study:
             fits = [(f.repeat, f, a) for f, a in zip(evaluation.folds, answers, strict=True)]
             null = mean_metrics(held_out_sets(evaluation.samples, evaluation.scheme, fits, labels))
         added = added_values([runs], ConditionalTest(evaluation.samples, self.cohort.table))
-        return judge([runs], guessing(evaluation), {runs: null}, added)
+        return judge([runs], run_guessing(evaluation), {runs: null}, added)
 
     def is_claimed(self, verdict):
         """Where a covariate shapes both scans and target, beating chance is no false claim."""
@@ -257,7 +257,7 @@ class Study:
     def _shuffled(self):
         people, sites = np.arange(self.size), self.cohort.table["site"].tolist()
         seeds = range(self.seed * PERMUTATIONS, (self.seed + 1) * PERMUTATIONS)
-        return exchanged(self.labels, people, self.groups.tolist(), sites, seeds)
+        return exchange_labels(self.labels, people, self.groups.tolist(), sites, seeds)
 
     def _answers(self, evaluation, labellings):
         """For each fold: labellings × held-out rows × (outputs + 1)."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from bidsnet import evaluate, load_cohort
 from bidsnet.evaluation import permutations
 from bidsnet.evaluation.evaluator import Evaluator
-from bidsnet.evaluation.permutations import PermutationTest, exchanged, permutation_p
+from bidsnet.evaluation.permutations import PermutationTest, exchange_labels, permutation_p
 from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
 from bidsnet.evaluation.stages import Input
@@ -79,7 +79,7 @@ def test_labels_move_between_whole_people_of_like_families_within_site(seed):
     family = np.repeat(np.arange(14), generator.integers(1, 3, 14))
     person = np.repeat(np.arange(len(family)), generator.integers(1, 3, len(family)))
     site, labels = (family % 2)[person].astype(str), person * 1.0
-    (moved,) = exchanged(labels, person.astype(str), family[person].astype(str), site, [seed])
+    (moved,) = exchange_labels(labels, person.astype(str), family[person].astype(str), site, [seed])
     donor, sizes = moved.astype(int), Counter(family)
     assert len(set(zip(person, donor, strict=True))) == len(set(donor)) == len(family)
     assert len(set(zip(family[person], family[donor], strict=True))) == 14
@@ -89,7 +89,7 @@ def test_labels_move_between_whole_people_of_like_families_within_site(seed):
 
 def test_labels_that_differ_between_sessions_are_exchanged_within_the_person():
     people = np.repeat(np.arange(10), 2).astype(str)
-    moved = exchanged(np.arange(20) % 2, people, people, [""] * 20, range(50))
+    moved = exchange_labels(np.arange(20) % 2, people, people, [""] * 20, range(50))
     assert (moved.reshape(50, 10, 2).sum(axis=2) == 1).all() and len(np.unique(moved, axis=0)) > 40
 
 

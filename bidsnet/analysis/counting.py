@@ -10,7 +10,7 @@ import pandas as pd
 
 from bidsnet.analysis.saving import acquisition_of
 from bidsnet.cohort.relatives import Relatives
-from bidsnet.cohort.selection import Cohort, Part
+from bidsnet.cohort.selection import Part, Selection
 from bidsnet.cohort.variables import Variables
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.report.overview import Overview, Volumes
@@ -88,7 +88,7 @@ def _volumes(part: Part) -> Volumes:
     return Volumes(*(int(sum(run.get(name, 0) for run in qualities)) for name in measures))
 
 
-def _quality(cohort: Cohort) -> pd.DataFrame:
+def _quality(cohort: Selection) -> pd.DataFrame:
     variables = Variables(cohort)
     measures = {
         text: variables.numbers(f"quality.{name}").dropna() for name, text in _QUALITY.items()

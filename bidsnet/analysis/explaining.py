@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.analysis.preparation import Analysis
-from bidsnet.cohort.selection import Cohort, Row
+from bidsnet.cohort.selection import Row, Selection
 from bidsnet.cohort.variables import Variables
 from bidsnet.config.overrides import explainer_parameters
 from bidsnet.contracts import Columns
@@ -81,7 +81,7 @@ class Explaining:
         return merged([(own, f) for e, own, context in self._contexts for f in e.explain(context)])
 
     @cached_property
-    def _people(self) -> Cohort:
+    def _people(self) -> Selection:
         """A person's sessions are not independent, so descriptions have a row for each person."""
         return self.analysis.cohort.by_person()
 
@@ -211,7 +211,7 @@ def merged(findings: Sequence[tuple[Conditions, Finding]]) -> list[Finding]:
     ]
 
 
-def _covariates(analysis: Analysis, people: Cohort) -> pd.DataFrame:
+def _covariates(analysis: Analysis, people: Selection) -> pd.DataFrame:
     variables = Variables(people)
     names = (
         analysis.named_covariates if analysis.settings.covariates else variables.usual().values()
@@ -243,7 +243,7 @@ def _of_networks(
     return mean_of_defined(np.array([function(network) for network in networks], float))
 
 
-def _with_scan_length(covariates: pd.DataFrame, people: Cohort, part: int) -> pd.DataFrame:
+def _with_scan_length(covariates: pd.DataFrame, people: Selection, part: int) -> pd.DataFrame:
     """Add the volumes that each network was built from, unless only matrices were stored."""
     statuses = people.parts[part].statuses
     volumes = [

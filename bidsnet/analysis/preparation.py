@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bidsnet.cohort.eligibility import requiring
+from bidsnet.cohort.eligibility import exclude_without_value
 from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.relatives import Copies, Relatives
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import Variables
 from bidsnet.config.settings import Settings
 from bidsnet.errors import DataError, UsageError
@@ -35,7 +35,7 @@ MAX_ROWS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    cohort: Cohort
+    cohort: Selection
     specified: list[Pipeline]
     """The pipelines as they were given, before tasks and atlases multiply them."""
     settings: Settings
@@ -46,7 +46,7 @@ class Analysis:
     def checked(self) -> Self:
         """Refuse what cannot work, before any work; exclude those whom the scheme cannot place."""
         cohort = replace(self.cohort, settings=self.settings)
-        analysis = replace(self, cohort=requiring(cohort, self.scheme.column))
+        analysis = replace(self, cohort=exclude_without_value(cohort, self.scheme.column))
         if len(analysis.cohort.units) > MAX_ROWS:
             raise DataError(f"The limit is {MAX_ROWS} rows. Choose fewer with --where.")
         for pipeline in analysis.pipelines:

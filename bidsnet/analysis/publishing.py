@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.selection import Selection
 from bidsnet.figures.results import draw
 from bidsnet.figures.style import to_svg
 from bidsnet.pipelines.pipeline import Pipeline
@@ -19,7 +19,7 @@ from bidsnet.results.summary import Results
 
 def write_analysis(
     folder: AnalysisFolder,
-    cohort: Cohort,
+    cohort: Selection,
     overview: Overview,
     results: Results,
     models: Sequence[tuple[Pipeline, bytes]],
@@ -36,7 +36,7 @@ def publish(
     folder: AnalysisFolder,
     overview: Overview,
     results: Results,
-    cohort: Cohort,
+    cohort: Selection,
     files: Mapping[str, bytes],
     methods: str = "",
 ) -> Path:

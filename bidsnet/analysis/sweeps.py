@@ -9,7 +9,7 @@ import pandas as pd
 
 from bidsnet.analysis.preparation import Analysis
 from bidsnet.config.overrides import Assignment
-from bidsnet.errors import UsageError, listing, suggest
+from bidsnet.errors import UsageError
 from bidsnet.evaluation.metrics import metric_names
 from bidsnet.evaluation.runs import Runs, run_pipelines
 from bidsnet.evaluation.splits import Scheme
@@ -17,6 +17,7 @@ from bidsnet.explainers.contract import Finding
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import registry
 from bidsnet.results.summary import as_text
+from bidsnet.util.text import listing, suggest
 
 # Each value of a builder's parameter has its own features, and these are in memory together.
 _FEATURE_SETS_AT_ONCE = 9

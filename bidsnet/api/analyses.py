@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from bidsnet.analysis.preparation import Analysis
-from bidsnet.cohort.eligibility import prepared, select_cohort
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.eligibility import compute_missing_scans, select_cohort
+from bidsnet.cohort.selection import Selection
 from bidsnet.config.overrides import resolve_pipelines
 from bidsnet.config.settings import Settings, load_settings
-from bidsnet.errors import UsageError, listing, suggest
+from bidsnet.errors import UsageError
 from bidsnet.parallel import Workers
 from bidsnet.results.summary import Results
+from bidsnet.util.text import listing, suggest
 from bidsnet.workflows.group import Plan, affordable
 
 _EVALUATION_OPTIONS = (
@@ -31,7 +32,7 @@ def load_cohort(
     output_dir: str | Path | None = None,
     config: str | Path | None = None,
     **options: Any,
-) -> Cohort:
+) -> Selection:
     """Find a dataset's scans and labels, and compute the region series.
 
     `options` are the command line's flags, with underscores. Series and cached results go to
@@ -42,10 +43,10 @@ def load_cohort(
         output_dir = tempfile.mkdtemp(prefix="bidsnet-")
         atexit.register(shutil.rmtree, output_dir, ignore_errors=True)
     cohort = select_cohort(Path(bids_dir).absolute(), Path(output_dir).absolute(), settings)
-    return prepared(cohort, [], Workers(settings.n_cpus, None, settings.scheduler))
+    return compute_missing_scans(cohort, [], Workers(settings.n_cpus, None, settings.scheduler))
 
 
-def evaluate(cohort: Cohort, pipeline: Any = None, **options: Any) -> Results:
+def evaluate(cohort: Selection, pipeline: Any = None, **options: Any) -> Results:
     """Cross-validate one pipeline or a list of them, as the group level does.
 
     `options` are flags with underscores, such as `cv="by:site"`, or

@@ -10,7 +10,8 @@ import typer
 from bidsnet import __version__
 from bidsnet.cli.arguments import LEVELS
 from bidsnet.cli.descriptor import show_descriptor
-from bidsnet.errors import DataError, ExitCode, UnknownLevelError, listing, suggest
+from bidsnet.errors import DataError, ExitCode, UnknownLevelError
+from bidsnet.util.text import listing, suggest
 
 logger = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)

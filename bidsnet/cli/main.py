@@ -9,7 +9,7 @@ import typer
 
 from bidsnet.cli import levels, tools
 from bidsnet.cli.arguments import normalise
-from bidsnet.cli.streams import forgiving
+from bidsnet.cli.streams import make_unbreakable
 from bidsnet.errors import BidsnetError, ExitCode
 from bidsnet.util.garbage import collect_seldom
 
@@ -25,7 +25,7 @@ _THREAD_LIMITS = (
 def main() -> None:
     # --n-cpus counts processes, so a library must not start a thread for each core as well.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
-    sys.stdout, sys.stderr = forgiving(sys.stdout, 1), forgiving(sys.stderr, 2)
+    sys.stdout, sys.stderr = make_unbreakable(sys.stdout, 1), make_unbreakable(sys.stderr, 2)
     collect_seldom()
     sys.exit(int(run(sys.argv[1:])))
 

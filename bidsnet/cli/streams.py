@@ -5,7 +5,7 @@ import os
 from typing import Any, TextIO
 
 
-def forgiving(stream: TextIO | None, descriptor: int) -> TextIO:
+def make_unbreakable(stream: TextIO | None, descriptor: int) -> TextIO:
     """The stream, made so that a run goes on to write its results though nobody is listening."""
     if stream is None:
         _discard(descriptor)

@@ -10,7 +10,8 @@ import typer
 from bidsnet.cli.importing import import_
 from bidsnet.cli.levels import Cpus, Seed, run_level
 from bidsnet.cli.predict import predict
-from bidsnet.errors import ExitCode, UsageError, suggest
+from bidsnet.errors import ExitCode, UsageError
+from bidsnet.util.text import suggest
 
 app = typer.Typer(
     add_completion=False,

@@ -8,27 +8,28 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsnet.cohort.labels import labelled
-from bidsnet.cohort.selection import Cohort, Part, Reason, Unit
+from bidsnet.cohort.labels import assign_labels
+from bidsnet.cohort.selection import Part, Reason, Selection, Unit
 from bidsnet.cohort.variables import Variables
 from bidsnet.cohort.where import parse_where
 from bidsnet.config.settings import Settings
-from bidsnet.errors import UsageError, listing
+from bidsnet.errors import UsageError
 from bidsnet.io.phenotypes.people_tables import read_phenotypes
 from bidsnet.parallel import Workers
 from bidsnet.scans.sources import Sources, describe_input
 from bidsnet.scans.store import Builders
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 MAX_MISSING_SHARE = 0.2
 
 
-def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Cohort:
+def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Selection:
     """All that can be decided from file names and tables. Nothing is written."""
     if settings.target is None:
         raise UsageError("The group level needs --target COLUMN, a column of participants.tsv.")
     sources = Sources.find(bids_dir, output_dir, settings)
-    return labelled(scanned_cohort(sources, find_parts(sources)))
+    return assign_labels(select_scanned(sources, find_parts(sources)))
 
 
 def find_parts(sources: Sources) -> list[Part]:
@@ -49,7 +50,7 @@ def find_parts(sources: Sources) -> list[Part]:
     return parts
 
 
-def scanned_cohort(sources: Sources, parts: Sequence[Part]) -> Cohort:
+def select_scanned(sources: Sources, parts: Sequence[Part]) -> Selection:
     """Those who have a scan in every part, and who pass the clauses on table columns."""
     settings = sources.settings
     tables = read_phenotypes(
@@ -70,7 +71,7 @@ def scanned_cohort(sources: Sources, parts: Sequence[Part]) -> Cohort:
         (person, ""): "no matching scan" if person in requested else "not being asked for"
         for person in remarks
     }
-    cohort = Cohort(settings, parts, tables, everyone, remarks, target, causes=causes)
+    cohort = Selection(settings, parts, tables, everyone, remarks, target, causes=causes)
     lacking: dict[Unit, Reason] = {}
     for part in parts:
         what = " and ".join(f"the {key} {value}" for key, value in cohort.conditions(part).items())
@@ -79,7 +80,7 @@ def scanned_cohort(sources: Sources, parts: Sequence[Part]) -> Cohort:
     return _where(cohort.without(lacking), on_quality=False)
 
 
-def requiring(cohort: Cohort, column: str | None) -> Cohort:
+def exclude_without_value(cohort: Selection, column: str | None) -> Selection:
     """Exclude those who have a label, but no value in a column."""
     if column is None:
         return cohort
@@ -89,9 +90,9 @@ def requiring(cohort: Cohort, column: str | None) -> Cohort:
     return cohort.without(dict.fromkeys(lacking, reason))
 
 
-def prepared(
-    cohort: Cohort, builders: Builders, workers: Workers, absent: Sequence[frozenset[str]] = ()
-) -> Cohort:
+def compute_missing_scans(
+    cohort: Selection, builders: Builders, workers: Workers, absent: Sequence[frozenset[str]] = ()
+) -> Selection:
     """Compute the participant results that are missing, and exclude what is unusable.
 
     `absent` are each part's regions that nobody needs to have; by default, those that nobody has.
@@ -112,7 +113,7 @@ def prepared(
     return _where(replace(cohort, parts=parts).without_scans(faults), on_quality=True)
 
 
-def _where(cohort: Cohort, on_quality: bool) -> Cohort:
+def _where(cohort: Selection, on_quality: bool) -> Selection:
     """Apply the clauses on the scans' quality, or the others. The first that fails is named."""
     for clause in (clause for text in cohort.settings.where for clause in parse_where(text)):
         variables = Variables(cohort)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsnet.cohort.selection import Cohort, Row
+from bidsnet.cohort.selection import Row, Selection
 from bidsnet.cohort.stored_rows import Matrices, StoredRows, stays_on_disk
 from bidsnet.evaluation.stages import Input
 from bidsnet.features.edges import upper_triangle
@@ -27,7 +27,7 @@ Wanted = dict[str, tuple[Pipeline, View] | None]
 
 @dataclass(frozen=True, eq=False)
 class FeatureStore:
-    cohort: Cohort
+    cohort: Selection
     workers: Workers
     cache: Cache
     alongside: list[Pipeline] = field(default_factory=list)

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bidsnet.cohort.selection import Cohort, Reason, Unit
+from bidsnet.cohort.selection import Reason, Selection, Unit
 from bidsnet.contracts import MOST_CLASSES
-from bidsnet.errors import DataError, UsageError, listing
+from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.targets import Classes, extreme_classes, known_classes, resolve_classes
 from bidsnet.io.phenotypes.columns import Column
 from bidsnet.io.phenotypes.participants import value_key
+from bidsnet.util.text import listing
 
 
-def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
+def assign_labels(cohort: Selection, known: Classes | None = None) -> Selection:
     """Give each row its label. `known` are the classes of a model that is being validated."""
     settings, target = cohort.settings, cohort.target
     column, (listed, table) = cohort.phenotypes.column(target), cohort.phenotypes.listed(target)
@@ -74,7 +75,7 @@ def labelled(cohort: Cohort, known: Classes | None = None) -> Cohort:
     return replace(cohort, classes=classes, label_of=labels).without(reasons)
 
 
-def _refuse_placeholders(column: Column, cohort: Cohort) -> None:
+def _refuse_placeholders(column: Column, cohort: Selection) -> None:
     try:
         values = set(column.texts(cohort.subjects))
     except DataError as error:

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from bidsnet.cohort.feature_store import FeatureStore
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import Variables
-from bidsnet.errors import UsageError, listing
+from bidsnet.errors import UsageError
 from bidsnet.statistics.copies import find_copies
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 FAMILY_NAMES = ("family_id", "rel_family_id", "family", "fid", "familyid", "fam_id", "famid")
@@ -22,7 +23,7 @@ Copies = Sequence[Sequence[str]]
 """Sets of participants who share a recording."""
 
 
-def copied_scans(features: FeatureStore) -> Copies:
+def find_copied_scans(features: FeatureStore) -> Copies:
     """Compare the content of every run in the cohort with that of other people's."""
     people = [person for person, _ in features.cohort.units]
     linked = DisjointSet(people)
@@ -40,7 +41,7 @@ def copied_scans(features: FeatureStore) -> Copies:
 class Relatives:
     """Each array has a name for each of the cohort's rows."""
 
-    cohort: Cohort
+    cohort: Selection
     copies: Copies = ()
 
     @cached_property

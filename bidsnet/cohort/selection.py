@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.config.settings import Settings
-from bidsnet.errors import DataError, counted_in, listing
+from bidsnet.errors import DataError
 from bidsnet.evaluation.targets import Classes
 from bidsnet.io.datasets.discovery import SIMULATOR, generated_by
 from bidsnet.io.phenotypes.columns import Subject
@@ -19,6 +19,7 @@ from bidsnet.io.phenotypes.people_tables import Phenotypes
 from bidsnet.io.readers.contract import Scan
 from bidsnet.scans.store import ScanStatus, ScanStore
 from bidsnet.util.keys import digest
+from bidsnet.util.text import class_count, listing
 
 Unit = tuple[str, str | None]
 """What one prediction is about: a person and, under --sessions separate, a session."""
@@ -64,7 +65,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cohort:
+class Selection:
     """`rows`, `scans` and `store` are those of the first part; most cohorts have no other."""
 
     settings: Settings
@@ -81,7 +82,7 @@ class Cohort:
 
     def __repr__(self) -> str:
         people = {person for person, _ in self.units}
-        sizes = [counted_in(n, name) for name, n in self.class_sizes.items()]
+        sizes = [class_count(n, name) for name, n in self.class_sizes.items()]
         unit = " (counted in sessions)" if self.settings.sessions == "separate" else ""
         others = len(self.units) - len(self.labels)
         unlabelled = f"; {others} without a label" if others else ""

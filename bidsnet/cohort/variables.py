@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bidsnet.cohort.selection import Cohort, Part
-from bidsnet.errors import DataError, UsageError, listing
-from bidsnet.io.formats.tables import folded
+from bidsnet.cohort.selection import Part, Selection
+from bidsnet.errors import DataError, UsageError
+from bidsnet.io.formats.tables import fold_name
 from bidsnet.io.phenotypes.columns import Column, Subject
 from bidsnet.io.phenotypes.participants import value_key
 from bidsnet.io.phenotypes.people_tables import USUAL_NAMES
 from bidsnet.io.readers.contract import Scan
+from bidsnet.util.text import listing
 
 QUALITY = ("mean_fd", "volumes_kept", "dof", "coverage", "missing_regions", "n_runs")
 _OF_THE_SCANS = {"volumes": "volumes_kept", "runs": "n_runs", "missing regions": "missing_regions"}
@@ -27,7 +28,7 @@ _CODED_CATEGORIES = {*USUAL_NAMES["sex"], *USUAL_NAMES["site"], *USUAL_NAMES["sc
 
 @dataclass(frozen=True, eq=False)
 class Variables:
-    cohort: Cohort
+    cohort: Selection
     is_lenient: bool = False
 
     @cached_property
@@ -37,19 +38,19 @@ class Variables:
 
     def is_quality(self, name: str) -> bool:
         """A table's column of the same name comes first; `quality.` gets past it."""
-        return folded(name).removeprefix("quality.") in QUALITY and not self.cohort.phenotypes.has(
-            name
-        )
+        return fold_name(name).removeprefix(
+            "quality."
+        ) in QUALITY and not self.cohort.phenotypes.has(name)
 
     def name_of(self, name: str) -> str:
-        return folded(name) if self.is_quality(name) else self._column(name).name
+        return fold_name(name) if self.is_quality(name) else self._column(name).name
 
     def is_numeric(self, name: str) -> bool:
         return self.is_quality(name) or self._column(name).looks_numeric
 
     def numbers(self, name: str) -> pd.Series:
         if self.is_quality(name):
-            return self._quality(folded(name).removeprefix("quality."))
+            return self._quality(fold_name(name).removeprefix("quality."))
         return pd.Series(self._column(name).numbers(self.cohort.subjects, averaged=True))
 
     def texts(self, name: str) -> pd.Series:
@@ -70,7 +71,7 @@ class Variables:
         if self.is_quality(name):
             return self.numbers(name)
         column, subjects = self._column(name), subjects or self.cohort.subjects
-        plain = folded(column.header.rpartition(".")[2])
+        plain = fold_name(column.header.rpartition(".")[2])
         is_site = self.cohort.settings.site and column.name == self.name_of(
             self.cohort.settings.site
         )
@@ -91,7 +92,7 @@ class Variables:
             columns |= self._by_task(name) or {name: self.lenient.values(name)}
         table = pd.DataFrame(columns, index=range(len(self.cohort.units)))
         has_count = any(
-            folded(name).removeprefix("quality.") == "missing_regions" for name in names
+            fold_name(name).removeprefix("quality.") == "missing_regions" for name in names
         )
         return table.join(self.region_gaps) if has_count else table
 
@@ -214,9 +215,9 @@ class Variables:
         if not self.cohort.target:
             return False
         headers = {
-            folded(text).removeprefix("quality.")
+            fold_name(text).removeprefix("quality.")
             if self.is_quality(text)
-            else folded(self._column(text).header)
+            else fold_name(self._column(text).header)
             for text in (name, self.cohort.target)
         }
         return len(headers) == 1 or any(headers <= set(names) for names in USUAL_NAMES.values())
@@ -247,7 +248,7 @@ class Variables:
         tasks = dict.fromkeys(part.task for part in self.cohort.parts)
         if len(tasks) < 2 or not self.is_quality(name):
             return {}
-        measure = folded(name).removeprefix("quality.")
+        measure = fold_name(name).removeprefix("quality.")
         columns = {f"{name} ({task})": self._quality(measure, task) for task in tasks}
         return {label: values for label, values in columns.items() if values.notna().any()}
 

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from bidsnet.errors import UsageError, suggest
+from bidsnet.errors import UsageError
+from bidsnet.util.text import suggest
 
 MOST_CHARACTERS = 100_000
 _FORM = "Write it as 'sex == \"M\" and age < 18', with backticks around a name that has spaces."
@@ -20,7 +21,7 @@ _WORDS = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(?<![\w.])([^\W\d]\w*(?:\.\w
 _KEYWORDS = ("and", "or", "not", "in")
 
 
-class Columns(Protocol):
+class RowValues(Protocol):
     """Each method gives a value for each row, NaN where it is missing."""
 
     def is_numeric(self, name: str) -> bool: ...
@@ -44,11 +45,11 @@ class Clause:
     def columns(self) -> list[str]:
         return [self.names[n.id] for n in ast.walk(self.node) if isinstance(n, ast.Name)]
 
-    def holds(self, columns: Columns) -> pd.Series:
+    def holds(self, columns: RowValues) -> pd.Series:
         """For each row: true, false, or NA where a missing value leaves it open."""
         return self._truth(self.node, columns)
 
-    def _truth(self, node: ast.expr, columns: Columns) -> pd.Series:
+    def _truth(self, node: ast.expr, columns: RowValues) -> pd.Series:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return ~self._truth(node.operand, columns)
         join: Callable[[Any, Any], Any] = operator.and_
@@ -65,7 +66,7 @@ class Clause:
         return parts[0]
 
     def _compared(
-        self, left: ast.expr, how: ast.cmpop, right: ast.expr, columns: Columns
+        self, left: ast.expr, how: ast.cmpop, right: ast.expr, columns: RowValues
     ) -> pd.Series:
         names = [self.names[side.id] for side in (left, right) if isinstance(side, ast.Name)]
         if not names or type(how) not in (*_ORDERINGS, *_EQUALITIES):
@@ -76,7 +77,7 @@ class Clause:
         sides = [self._number(side, columns) for side in (left, right)]
         return _where_known(_ORDERINGS[type(how)](*sides), sides[0] + sides[1])
 
-    def _equal(self, names: list[str], other: ast.expr, columns: Columns) -> pd.Series:
+    def _equal(self, names: list[str], other: ast.expr, columns: RowValues) -> pd.Series:
         read = columns.numbers if all(map(columns.is_numeric, names)) else columns.keys
         values = read(names[0])
         if len(names) > 1:
@@ -93,7 +94,7 @@ class Clause:
             return (values.isin(wanted) | values.isna()).astype("boolean")
         return _where_known(values.isin(wanted), values)
 
-    def _number(self, node: ast.expr, columns: Columns) -> Any:
+    def _number(self, node: ast.expr, columns: RowValues) -> Any:
         if not isinstance(node, ast.Name):
             return self._as_number(self._literal(node))
         if not columns.is_numeric(name := self.names[node.id]):

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from bidsnet.config.settings import Settings
-from bidsnet.errors import UsageError, listing, suggest
+from bidsnet.errors import UsageError
 from bidsnet.pipelines.pipeline import Parameters, Pipeline, parse_pipeline
 from bidsnet.pipelines.registry import StepInfo, registry
+from bidsnet.util.text import listing, suggest
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 
 from bidsnet.config.scan_settings import ScanSettings, Strict, Texts, several
-from bidsnet.errors import MissingInputError, UsageError, suggest
+from bidsnet.errors import MissingInputError, UsageError
+from bidsnet.util.text import suggest
 
 FORMAT_VERSION = 1
 _IN_EVERY_RECORD = {"target", "cv", "repeats", "seed", "tune_by", "balance_loo", "refit_inner"}

@@ -50,7 +50,7 @@ def linear_pipeline() -> Pipeline:
     return Pipeline(LINEAR, "pearson+edges+ridge", (view,), (), _built_in("model", "ridge"))
 
 
-def guessing(evaluation: Evaluation, guess: float | None = None) -> Runs:
+def run_guessing(evaluation: Evaluation, guess: float | None = None) -> Runs:
     """The same score for everyone, and `guess` or else each training fold's best guess."""
     samples, fits = evaluation.samples, []
     n_outputs = len(samples.classes) if len(samples.classes) > 2 else 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from bidsnet.evaluation.stages import Inputs, Stage
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.statistics.scores import as_outputs, decided, scores_of
+from bidsnet.statistics.scores import as_outputs, classes_of, scores_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +28,18 @@ class FittedPipeline:
         """With scores that can be pooled with those of other folds: see `standardised`."""
         rows, X = self.visible[:n_labelled], self.stage.output.values
         if self.has_seen(rows):
-            answers = transduced(self.model, X)[:n_labelled]
+            answers = inferred_answers(self.model, X)[:n_labelled]
         else:
-            answers = answered(self.model, X[:n_labelled], side_inputs(self.pipeline, inputs, rows))
+            answers = answers_of(
+                self.model, X[:n_labelled], side_inputs(self.pipeline, inputs, rows)
+            )
         return replace(self, training_scores=answers[:, 0])
 
     def finished(self, answers: np.ndarray) -> np.ndarray:
         """Its model's answers, standardised if it does that."""
         if self.training_scores is None:
             return answers
-        return standardised(answers, self.training_scores)
+        return standardise_scores(answers, self.training_scores)
 
     def predict(self, inputs: Inputs, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores and the predictions. Only more than two classes have a column each."""
@@ -50,10 +52,10 @@ class FittedPipeline:
     def answers(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """Rows that the model saw without their labels get what it inferred for them then."""
         if self.has_seen(rows):
-            inferred = transduced(self.model, self.stage.output.values)
+            inferred = inferred_answers(self.model, self.stage.output.values)
             return self.finished(inferred[self.positions(rows)])
         side = side_inputs(self.pipeline, inputs, rows)
-        return self.finished(answered(self.model, self.stage.apply(inputs, rows), side))
+        return self.finished(answers_of(self.model, self.stage.apply(inputs, rows), side))
 
     def left_unadjusted(self, inputs: Inputs, rows: np.ndarray) -> dict[str, int]:
         """For each site or confound column, how many of the rows it is not taken out of."""
@@ -72,7 +74,7 @@ class FittedPipeline:
         return order[np.searchsorted(self.visible, rows, sorter=order)]
 
 
-def standardised(answers: np.ndarray, training_scores: np.ndarray) -> np.ndarray:
+def standardise_scores(answers: np.ndarray, training_scores: np.ndarray) -> np.ndarray:
     """A continuous target's answers, with each score as a z among the model's training scores.
 
     Leaving out a high value lowers the training mean, and so that person's prediction. Leaving
@@ -90,13 +92,13 @@ def side_inputs(pipeline: Pipeline, inputs: Inputs, rows: np.ndarray) -> dict[st
     return {"phenotypes": inputs.table.iloc[rows][columns]} if columns else {}
 
 
-def answered(model: Any, X: np.ndarray, side: dict[str, Any]) -> np.ndarray:
+def answers_of(model: Any, X: np.ndarray, side: dict[str, Any]) -> np.ndarray:
     if hasattr(model, "decisions"):  # spares the built-in models a second pass
         return from_decisions(model, model.decisions(X, **side))
     return np.column_stack([scores_of(model, X), model.predict(X)])
 
 
-def transduced(model: Any, X: np.ndarray) -> np.ndarray:
+def inferred_answers(model: Any, X: np.ndarray) -> np.ndarray:
     if hasattr(model, "node_decisions_"):
         return from_decisions(model, model.node_decisions_)
     if hasattr(model, "label_distributions_"):
@@ -105,5 +107,5 @@ def transduced(model: Any, X: np.ndarray) -> np.ndarray:
 
 
 def from_decisions(model: Any, decisions: np.ndarray) -> np.ndarray:
-    predicted = decided(decisions) if hasattr(model, "classes_") else decisions[..., 0]
+    predicted = classes_of(decisions) if hasattr(model, "classes_") else decisions[..., 0]
     return np.concatenate([decisions, predicted[..., None]], axis=-1)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from bidsnet.contracts import Design, InnerSplit
-from bidsnet.evaluation.fitted import FittedPipeline, answered, side_inputs, transduced
+from bidsnet.evaluation.fitted import FittedPipeline, answers_of, inferred_answers, side_inputs
 from bidsnet.evaluation.splits import Fold, inner_folds
 from bidsnet.evaluation.stages import Inputs, LabelFree, Stage, fit_stages
 from bidsnet.pipelines.archive import pack, unpack
@@ -143,10 +143,10 @@ class FoldTask:
             X = (split.design or stage.output).values
             model = self._trained(*self._arguments(pipeline, split))
             if pipeline.is_transductive:
-                answers = transduced(model, X)[split.test]
+                answers = inferred_answers(model, X)[split.test]
             else:
                 side = side_inputs(pipeline, self.inputs, visible[split.test])
-                answers = answered(model, X[split.test], side)
+                answers = answers_of(model, X[split.test], side)
             truth = self.labels[split.test]
             scores.append(tuning_score(self.scoring, truth, answers[:, :-1], answers[:, -1]))
         return float(mean_over_splits(np.array(scores)))

@@ -81,11 +81,11 @@ def held_out_sets(
     ):
         key = held.repeat, "" if scheme.kind == "loo" else fold.name
         sets.setdefault(key, {}).setdefault(run, []).append(held)
-    by_run = [[pooled(folds) for folds in runs.values()] for runs in sets.values()]
+    by_run = [[pool(folds) for folds in runs.values()] for runs in sets.values()]
     return [replace(runs[0], answers=np.vstack([run.answers for run in runs])) for runs in by_run]
 
 
-def pooled(sets: Sequence[HeldOut]) -> HeldOut:
+def pool(sets: Sequence[HeldOut]) -> HeldOut:
     """The rows of several sets as one."""
     return replace(
         sets[0],

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bidsnet.evaluation.evaluator import Evaluation, Evaluator, Request
-from bidsnet.evaluation.fitted import from_decisions, standardised
+from bidsnet.evaluation.fitted import from_decisions, standardise_scores
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
 from bidsnet.evaluation.probes import Probe
@@ -28,7 +28,7 @@ def is_quick(pipeline: Pipeline) -> bool:
     return is_label_free and hasattr(pipeline.model.cls, "decide_for_labellings")
 
 
-def exchanged(
+def exchange_labels(
     labels: np.ndarray,
     people: Sequence[str],
     groups: Sequence[str],
@@ -101,7 +101,9 @@ class _Relabelled(Probe):
         rows = np.vstack([new, X]) if is_standardised else new
         decisions = fitted.model.decide_for_labellings(X, labels, rows, splits, blocks)
         answers = from_decisions(fitted.model, decisions[:, : len(new)])
-        return standardised(answers, decisions[:, len(new) :, 0]) if is_standardised else answers
+        return (
+            standardise_scores(answers, decisions[:, len(new) :, 0]) if is_standardised else answers
+        )
 
     def _refitted(self, task: FoldTask, pipeline: Pipeline, labels: np.ndarray) -> np.ndarray:
         fold, groups = task.fold.unbalanced(), self.groups
@@ -170,7 +172,9 @@ class PermutationTest:
     def _labellings(self) -> np.ndarray:
         samples, count = self.evaluator.samples, self.asked or DEFAULT_COUNT
         seeds = [derive_seed(self.evaluator.seed, "permutation", number) for number in range(count)]
-        labels = exchanged(samples.labels, self.people, samples.groups.tolist(), self.sites, seeds)
+        labels = exchange_labels(
+            samples.labels, self.people, samples.groups.tolist(), self.sites, seeds
+        )
         return labels if is_continuous(labels) else labels.astype(np.int8)
 
 

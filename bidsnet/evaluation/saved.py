@@ -14,7 +14,7 @@ from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Probe
-from bidsnet.pipelines.archive import UnsavableError, opened, pack, unpack
+from bidsnet.pipelines.archive import UnsavableError, open_archive, pack, unpack
 from bidsnet.pipelines.pipeline import Pipeline, parse_pipeline
 from bidsnet.pipelines.registry import registry
 
@@ -116,13 +116,13 @@ class SavedModel:
         for source, view in zip(parts["stage"].sources, pipeline.views, strict=True):
             source.bind(pipeline.view_key(view))
         fitted = FittedPipeline(pipeline, parts["stage"], parts["model"], np.arange(0))
-        with opened(content) as archive:
+        with open_archive(content) as archive:
             outlines = unpack(archive.read(_OUTLINES)) if _OUTLINES in archive.namelist() else []
         return cls(about, fitted, outlines)
 
 
 def _about(content: bytes) -> About:
-    with opened(content) as archive:
+    with open_archive(content) as archive:
         stored = json.loads(archive.read(_ABOUT))
         if stored["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise DataError(

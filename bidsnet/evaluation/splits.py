@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train_test_split
 
-from bidsnet.errors import DataError, UsageError, counted_in, listing, suggest
+from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
 from bidsnet.statistics.scores import is_continuous
 from bidsnet.util.keys import derive_seed
+from bidsnet.util.text import class_count, listing, suggest
 
 DEFAULT_FOLDS = 10
 INNER_FOLDS = 5
@@ -284,7 +285,7 @@ def _check_trainable(fold: Fold, samples: Samples) -> None:
     labels, groups = samples.labels[fold.train], samples.groups[fold.train]
     sizes = _groups_per_class(labels, groups, len(samples.classes))
     if min(sizes) < 2:
-        left = counted_in(
+        left = class_count(
             min(sizes), samples.classes[np.argmin(sizes)] if samples.classes else "people"
         )
         is_tiny = min(_groups_per_class(samples.labels, samples.groups, len(samples.classes))) < 3
@@ -309,7 +310,7 @@ def _groups_per_class(labels: np.ndarray, groups: np.ndarray, n_classes: int = 0
 def _class_sizes(samples: Samples) -> str:
     sizes = _groups_per_class(samples.labels, samples.groups, len(samples.classes))
     pairs = zip(sizes, samples.classes or ["people or families"], strict=True)
-    return " and ".join(counted_in(n, name) for n, name in pairs)
+    return " and ".join(class_count(n, name) for n, name in pairs)
 
 
 def natural_order(text: str) -> list[int | str]:

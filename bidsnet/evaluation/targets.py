@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bidsnet.errors import DataError, UsageError, listing, suggest
+from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.splits import natural_order
+from bidsnet.util.text import listing, suggest
 
 MOST_NAMED_CLASSES = 50
 _CONTROL_NAMES = {

@@ -99,7 +99,9 @@ def differences(context: Context, method: Pipeline, q: float) -> pd.DataFrame:
             "significant": corrected <= q,
         }
     )
-    return table.iloc[rank_by_evidence(filled(values), is_positive, pvalues)].dropna(subset="p")
+    return table.iloc[rank_by_evidence(fill_with_means(values), is_positive, pvalues)].dropna(
+        subset="p"
+    )
 
 
 def differing_regions(context: Context, method: Pipeline, q: float) -> tuple[list[str], bool]:
@@ -109,5 +111,5 @@ def differing_regions(context: Context, method: Pipeline, q: float) -> tuple[lis
     return significant or table["region"].unique().tolist()[:TOP], bool(significant)
 
 
-def filled(values: np.ndarray) -> np.ndarray:
+def fill_with_means(values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), np.nan_to_num(mean_of_defined(values)), values)

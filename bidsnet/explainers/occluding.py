@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsnet.evaluation.fitted import FittedPipeline, answered, from_decisions, side_inputs
+from bidsnet.evaluation.fitted import FittedPipeline, answers_of, from_decisions, side_inputs
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Probe
 from bidsnet.evaluation.stages import Source
@@ -53,7 +53,7 @@ class Occluded(Probe):
                 decisions = np.array([model.transduce(X, **side)[0] for X in stack])
                 return from_decisions(model, decisions[:, fitted.positions(test)])
             side = side_inputs(fitted.pipeline, task.inputs, np.tile(rows, len(stack)))
-            return answered(model, np.concatenate(stack), side).reshape(len(stack), len(rows), -1)
+            return answers_of(model, np.concatenate(stack), side).reshape(len(stack), len(rows), -1)
 
         shift_of = partial(_shift, fitted, views, n_regions=self.sets.shape[1])
         if pipeline.model.is_linear and (shift := shift_of(np.atleast_2d(model.coef_).T)):

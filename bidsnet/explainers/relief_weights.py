@@ -6,7 +6,7 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from bidsnet.explainers.contract import Context, Finding
-from bidsnet.explainers.differences import Rate, differing_regions, filled
+from bidsnet.explainers.differences import Rate, differing_regions, fill_with_means
 from bidsnet.explainers.views import COLUMNS, HyperExplainer, coefficients, hyper_methods
 from bidsnet.features.hcc import MEASURES
 from bidsnet.figures.hypernetworks import relief_figure
@@ -41,7 +41,7 @@ class ReliefWeights(HyperExplainer):
             regions = [r for r in finders if sum(r in found[name][0] for name in pair) == 1]
             positions = [context.atlas.names.index(region) for region in regions]
             for name in pair if regions else ():
-                X = filled(values[name][:, :, positions].reshape(len(context.labels), -1))
+                X = fill_with_means(values[name][:, :, positions].reshape(len(context.labels), -1))
                 weights = iter(relief_weights(X, context.labels == 1, self.neighbours))
                 rows += [
                     (

@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bidsnet.figures.style import COLOURS, grouped_bars, heatmap, panels, styled
+from bidsnet.figures.style import COLOURS, grouped_bars, heatmap, house_style, panels
 
 
-@styled()
+@house_style()
 def demographics_figure(table: pd.DataFrame) -> Figure:
     variables = table.groupby("variable", sort=False)
     figure, grid = panels(len(variables), 3, 3.3, 2.5)
@@ -25,7 +25,7 @@ def demographics_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def covariates_figure(table: pd.DataFrame) -> Figure:
     table = table.assign(row=table["method"] + " " + table["measure"])
     shares, pvalues = (
@@ -43,7 +43,7 @@ def covariates_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def motion_figure(table: pd.DataFrame) -> Figure:
     has_distances = table["distance"].notna().any()
     figure, grid = panels(1 + has_distances, 2, 3.8, 2.5)

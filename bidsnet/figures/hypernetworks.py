@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bidsnet.figures.style import COLOURS, GREY, grouped_bars, panels, styled
+from bidsnet.figures.style import COLOURS, GREY, grouped_bars, house_style, panels
 
 
-@styled()
+@house_style()
 def degrees_figure(table: pd.DataFrame) -> Figure:
     methods = table.groupby("method", sort=False)
     figure, grid = panels(len(methods), 3, 3.2, 2.6, sharex=True, sharey=True)
@@ -22,7 +22,7 @@ def degrees_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def agreement_figure(points: pd.DataFrame, fits: pd.DataFrame) -> Figure:
     pooled = fits[fits["measure"] == "all"]
     wide = points.pivot(index=["group", "measure", "region"], columns="method", values="z")
@@ -38,7 +38,7 @@ def agreement_figure(points: pd.DataFrame, fits: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def mean_hcc_figure(table: pd.DataFrame) -> Figure:
     sides = [
         table.rename(columns={f"{name}_{side}": name for name in ("method", "mean", "sd")})
@@ -54,7 +54,7 @@ def mean_hcc_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def relief_figure(table: pd.DataFrame) -> Figure:
     comparisons = table.groupby("comparison", sort=False)
     figure, grid = panels(len(comparisons), 3, 3.4, 2.8, sharey=True)

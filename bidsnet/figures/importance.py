@@ -9,13 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bidsnet.figures.regions import add_legend, glass_brain
-from bidsnet.figures.style import COLOURS, DIVERGING, GREY, METRIC_NAMES, heatmap, shortened, styled
+from bidsnet.figures.style import (
+    COLOURS,
+    DIVERGING,
+    GREY,
+    METRIC_NAMES,
+    heatmap,
+    house_style,
+    shorten,
+)
 from bidsnet.signals.atlas import Atlas
 
 _MOST_BARS, _MOST_EDGES, _MOST_ROWS = 15, 40, 12
 
 
-@styled()
+@house_style()
 def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, metric: str) -> Figure:
     """For each pipeline, its networks' table and its regions'."""
     figure, rows = _rows([own[0] for own in tables], 3.1)
@@ -26,7 +34,7 @@ def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, met
         bars, *others = row.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
         top = networks[:_MOST_BARS]
         labels = [
-            shortened(n) + (" *" if p < 0.05 and has_networks else "")
+            shorten(n) + (" *" if p < 0.05 and has_networks else "")
             for n, p in zip(top["network"], top["p"], strict=True)
         ]
         _bars(bars, labels, top["drop"], loss)
@@ -44,7 +52,7 @@ def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, met
     return figure
 
 
-@styled()
+@house_style()
 def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, higher: str) -> Figure:
     """For each pipeline, output and view: its features, regions and network pairs."""
     has_networks = bool(atlas.networks)
@@ -63,7 +71,7 @@ def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, high
         top = regions[:_MOST_BARS]
         _bars(
             axes["regions"],
-            list(map(shortened, top["region"])),
+            list(map(shorten, top["region"])),
             top["strength"],
             "Pattern strength (root mean square)",
             GREY,
@@ -82,9 +90,7 @@ def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, high
         if has_networks:
             names = list(dict.fromkeys(atlas.networks or ()))
             half = networks.pivot(index="other_network", columns="network", values="pattern")
-            half = half.reindex(index=names, columns=names).rename(
-                index=shortened, columns=shortened
-            )
+            half = half.reindex(index=names, columns=names).rename(index=shorten, columns=shorten)
             limit = networks["pattern"].abs().max() or 1
             heatmap(axes["networks"], half, "Mean pattern", cmap=DIVERGING, vmin=-limit, vmax=limit)
             axes["networks"].tick_params(labelsize=7)

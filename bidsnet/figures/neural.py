@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bidsnet.figures.regions import add_legend
-from bidsnet.figures.style import COLOURS, colour, panels, shortened, styled
+from bidsnet.figures.style import COLOURS, colour, house_style, panels, shorten
 
 
-@styled()
+@house_style()
 def embedding_figure(table: pd.DataFrame, classes: Sequence[str]) -> Figure:
     layers = table.groupby(["pipeline", "layer"], sort=False)
     figure, grid = panels(len(layers), 2, 3.8, 3.0)
@@ -20,7 +20,7 @@ def embedding_figure(table: pd.DataFrame, classes: Sequence[str]) -> Figure:
         )
         dots = axes.scatter(rows["x"], rows["y"], 12, colours, alpha=opacity, linewidths=0)
         axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-        axes.set_title(f"{shortened(pipeline, 50)}\n{layer}", fontsize=9)
+        axes.set_title(f"{shorten(pipeline, 50)}\n{layer}", fontsize=9)
     if classes:
         add_legend(figure, classes, [colour(i) for i in range(len(classes))])
     else:
@@ -30,7 +30,7 @@ def embedding_figure(table: pd.DataFrame, classes: Sequence[str]) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def curves_figure(table: pd.DataFrame) -> Figure:
     pipelines = table.groupby("pipeline", sort=False)
     measures = [name for name in ("loss", "accuracy") if f"training_{name}" in table]
@@ -48,12 +48,12 @@ def curves_figure(table: pd.DataFrame) -> Figure:
                         lw=0.8,
                         alpha=0.6,
                     )
-            axes.set(xlabel="Epoch", ylabel=measure.title(), title=shortened(pipeline, 50))
+            axes.set(xlabel="Epoch", ylabel=measure.title(), title=shorten(pipeline, 50))
     add_legend(figure, ["training nodes", "validation nodes"], COLOURS[:2])
     return figure
 
 
-@styled()
+@house_style()
 def edge_weights_figure(table: pd.DataFrame) -> Figure:
     pipelines = table.groupby("pipeline", sort=False)
     figure, grid = panels(len(pipelines), 2, 4.2, 2.6)
@@ -63,7 +63,7 @@ def edge_weights_figure(table: pd.DataFrame) -> Figure:
         axes.set(
             xlabel="Edge weight",
             ylabel="Share of pairs",
-            title=shortened(pipeline, 50),
+            title=shorten(pipeline, 50),
             xlim=(0, 1),
         )
         axes.legend()

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bidsnet.figures.style import GREY, METRIC_NAMES, grouped_bars, heatmap, panels, styled
+from bidsnet.figures.style import GREY, METRIC_NAMES, grouped_bars, heatmap, house_style, panels
 
 
-@styled()
+@house_style()
 def optimism_figure(table: pd.DataFrame, chance: float) -> Figure:
     pipelines = table.groupby("pipeline", sort=False)
     figure, grid = panels(len(pipelines), 4, 2.6, 2.9, sharey=True)
@@ -23,7 +23,7 @@ def optimism_figure(table: pd.DataFrame, chance: float) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def sweep_figure(
     table: pd.DataFrame, parameters: Sequence[str], metric: str, chance: float
 ) -> Figure:

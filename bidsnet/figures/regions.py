@@ -11,7 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bidsnet.figures.style import COLOURS, GREY, panels, styled
+from bidsnet.figures.style import COLOURS, GREY, house_style, panels
 from bidsnet.signals.atlas import Atlas
 
 MOST_BARS, MOST_ON_BRAIN = 12, 60
@@ -43,7 +43,7 @@ def glass_brain(axes: Axes, atlas: Atlas, direction: str) -> dict[str, np.ndarra
     return dict(zip(atlas.names, np.array(atlas.coordinates)[:, _PLANES[direction]], strict=True))
 
 
-@styled()
+@house_style()
 def differences_figure(
     tables: Sequence[pd.DataFrame], atlas: Atlas, classes: Sequence[str]
 ) -> Figure:
@@ -75,7 +75,7 @@ def differences_figure(
     return figure
 
 
-@styled()
+@house_style()
 def hyperedges_figure(
     table: pd.DataFrame, atlas: Atlas, classes: Sequence[str], most: int
 ) -> Figure:

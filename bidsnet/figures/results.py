@@ -13,10 +13,10 @@ from bidsnet.figures.style import (
     GREY,
     METRIC_NAMES,
     colour,
+    house_style,
     labels_of,
     panels,
-    shortened,
-    styled,
+    shorten,
 )
 
 _MOST_POINTS = 3000
@@ -40,7 +40,7 @@ def draw(results: Any) -> dict[str, Figure]:
     return figures | {n: f for own in results.findings.values() for n, f in own.figures.items()}
 
 
-@styled()
+@house_style()
 def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
     rows = metrics[(metrics["metric"] == metric) & (metrics["pipeline"] != "chance")]
     labels = [textwrap.fill(label, 44) for label in labels_of(rows)]
@@ -58,14 +58,14 @@ def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
     axes.set_yticks(range(len(rows)), labels)
     lowest = np.nanmin([chance - 0.08, *(rows["ci_low"] - 0.02)])
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(lowest, 1))
-    within = f" with {shortened(rows['within'].iloc[0])} held fixed" if "within" in rows else ""
+    within = f" with {shorten(rows['within'].iloc[0])} held fixed" if "within" in rows else ""
     axes.set_xlabel(f"Held-out {METRIC_NAMES[metric]}{within}, and its 95% interval")
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
     return figure
 
 
-@styled()
+@house_style()
 def roc_figure(roc: pd.DataFrame) -> Figure:
     curves = list(_by_pipeline(roc.dropna(subset="true_positive_rate")))
     figure = Figure(figsize=(7.5, max(3.8, 0.24 * len(curves))))
@@ -86,10 +86,10 @@ def roc_figure(roc: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def confusion_figure(confusion: pd.DataFrame) -> Figure:
     matrices, classes = list(_by_pipeline(confusion)), confusion["truth"].unique()
-    side, names = 1.7 + 0.45 * len(classes), [shortened(name, 14) for name in classes]
+    side, names = 1.7 + 0.45 * len(classes), [shorten(name, 14) for name in classes]
     figure, grid = panels(len(matrices), max(int(9.5 / side), 1), side + 0.3, side)
     for axes, (label, rows) in zip(grid, matrices, strict=True):
         shares, counts = (
@@ -111,7 +111,7 @@ def confusion_figure(confusion: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def predictions_figure(predictions: pd.DataFrame) -> Figure:
     first = predictions["repeat"] == 1 if "repeat" in predictions else ~predictions["in_training"]
     observed = "Observed"
@@ -132,7 +132,7 @@ def predictions_figure(predictions: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def sites_figure(sites: pd.DataFrame, metric: str, chance: float) -> Figure:
     sizes = sites.groupby("site", sort=False)["n"].first()
     figure = Figure(figsize=(7.5, 1.2 + 0.24 * len(sizes)))
@@ -147,7 +147,7 @@ def sites_figure(sites: pd.DataFrame, metric: str, chance: float) -> Figure:
         )
     dots.append(axes.axvline(chance, color="black", linestyle=":", linewidth=1))
     axes.set_yticks(
-        range(len(sizes)), [f"{shortened(site)} ({n})" for site, n in sizes.items()], fontsize=8
+        range(len(sizes)), [f"{shorten(site)} ({n})" for site, n in sizes.items()], fontsize=8
     )
     axes.set(
         ylim=(len(sizes) - 0.4, -0.6),
@@ -160,7 +160,7 @@ def sites_figure(sites: pd.DataFrame, metric: str, chance: float) -> Figure:
     return figure
 
 
-@styled()
+@house_style()
 def null_figure(permutations: pd.DataFrame, metrics: pd.DataFrame, metric: str) -> Figure:
     nulls, observed = (
         list(_by_pipeline(permutations)),
@@ -176,7 +176,7 @@ def null_figure(permutations: pd.DataFrame, metrics: pd.DataFrame, metric: str) 
     return figure
 
 
-@styled()
+@house_style()
 def calibration_figure(table: pd.DataFrame, is_continuous: bool) -> Figure:
     figure = Figure(figsize=(3.6, 3.6))
     axes = figure.subplots()

@@ -45,7 +45,7 @@ _STYLE = {
 
 
 @contextmanager
-def styled() -> Iterator[None]:
+def house_style() -> Iterator[None]:
     with mpl.rc_context(_STYLE):
         yield
 
@@ -62,7 +62,7 @@ def to_svg(figure: Figure) -> bytes:
 
 def _saved(figure: Figure, options: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
-    with styled(), mpl.rc_context(options):
+    with house_style(), mpl.rc_context(options):
         figure.savefig(buffer, format="svg", metadata={"Date": None}, bbox_inches="tight")
     return buffer.getvalue()
 
@@ -71,7 +71,7 @@ def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 
 
-def shortened(text: str, most: int = 34) -> str:
+def shorten(text: str, most: int = 34) -> str:
     """Both ends stay, since a region's side is at one of them."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 

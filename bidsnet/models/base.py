@@ -18,7 +18,7 @@ from bidsnet.contracts import MOST_CLASSES, InnerSplit, TargetType
 from bidsnet.errors import DataError
 from bidsnet.statistics.scores import (
     Scoring,
-    decided,
+    classes_of,
     first_best,
     is_continuous,
     mean_over_splits,
@@ -31,15 +31,15 @@ ClassWeight = Literal["balanced", "none"]
 Splits = Iterable[Any] | None
 
 
-def _classifies(model: "Model") -> bool:
+def _classifies(model: "BaseModel") -> bool:
     return not model.regresses
 
 
-def _has_probabilities(model: "Model") -> bool:
+def _has_probabilities(model: "BaseModel") -> bool:
     return not model.regresses and model.log_odds_per_unit_ is not None
 
 
-class Model(ClassifierMixin, BaseEstimator):
+class BaseModel(ClassifierMixin, BaseEstimator):
     """A classifier of two or more classes or, if it has `target_type`, a regressor as well."""
 
     regression: ClassVar[bool] = False
@@ -87,7 +87,7 @@ class Model(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _predicted(self, decisions: np.ndarray) -> np.ndarray:
-        return decisions[..., 0] if self.regresses else self.classes_[decided(decisions)]
+        return decisions[..., 0] if self.regresses else self.classes_[classes_of(decisions)]
 
     def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
         return softmax(_for_each_class(decisions) * (self.log_odds_per_unit_ or 1.0), axis=1)

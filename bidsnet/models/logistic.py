@@ -16,13 +16,13 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from bidsnet.contracts import InnerSplit
-from bidsnet.models.base import ClassWeight, Grid, Model, Splits, class_weights
+from bidsnet.models.base import BaseModel, ClassWeight, Grid, Splits, class_weights
 from bidsnet.numerics.linalg import principal_scores
 from bidsnet.statistics.scores import Scoring, indicators
 
 
 @dataclass(eq=False, repr=False)
-class Logistic(Model):
+class Logistic(BaseModel):
     """L2 logistic regression with balanced classes; C is tuned in the fold."""
 
     methods_text = "L2-penalised logistic regression (C: {C}; class weights: {class_weight})"

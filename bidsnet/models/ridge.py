@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from bidsnet.contracts import InnerSplit, TargetType
-from bidsnet.models.base import Grid, Model, Splits, calibrated_slope, inner_splits
+from bidsnet.models.base import BaseModel, Grid, Splits, calibrated_slope, inner_splits
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.models.ridge_systems import FeatureSystem, KernelSystem, product
 from bidsnet.numerics.linalg import FLOATS, MANY_ROWS
@@ -47,7 +47,7 @@ class _Solution(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class _Ridge(Model):
+class _Ridge(BaseModel):
     regression: ClassVar = True
     searches: ClassVar = ("alpha",)
 

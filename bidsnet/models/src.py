@@ -15,13 +15,13 @@ from sklearn.preprocessing import normalize
 
 from bidsnet.contracts import InnerSplit
 from bidsnet.errors import DataError
-from bidsnet.models.base import Grid, Model, Splits, calibrated_slope
+from bidsnet.models.base import BaseModel, Grid, Splits, calibrated_slope
 from bidsnet.numerics.homotopy import MOST_PREDICTORS, solve_lasso
 from bidsnet.statistics.scores import Scoring
 
 
 @dataclass(eq=False, repr=False)
-class SparseRepresentation(Model):
+class SparseRepresentation(BaseModel):
     """Sparse representation: the class whose training subjects rebuild a subject best."""
 
     methods_text = "sparse representation classification (L1 penalty: {l1})"

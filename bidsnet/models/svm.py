@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from bidsnet.contracts import InnerSplit, TargetType
-from bidsnet.models.base import ClassWeight, Grid, Model, Splits, calibrated_slope
+from bidsnet.models.base import BaseModel, ClassWeight, Grid, Splits, calibrated_slope
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.models.libsvm import solve_duals
 from bidsnet.numerics.linalg import typical_squared_distance
-from bidsnet.statistics.scores import Scoring, class_midpoints, decided, indicators
+from bidsnet.statistics.scores import Scoring, class_midpoints, classes_of, indicators
 
 _AROUND_MEDIAN = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
 _MOST_MIXTURES = 40
@@ -24,7 +24,7 @@ _UNEQUAL_SIZES, _UNEQUAL_RECALLS = 1.2, 0.2
 
 
 @dataclass(eq=False, repr=False)
-class _SVM(Model):
+class _SVM(BaseModel):
     version: ClassVar = 2
     regression: ClassVar = True
 
@@ -188,7 +188,9 @@ def _balancing_offsets(decisions: np.ndarray, truth: np.ndarray, sizes: np.ndarr
 
     So where the held-out decisions still favour a class, the threshold moves between the means.
     """
-    recalls = [np.mean(decided(decisions[truth == label]) == label) for label in np.unique(truth)]
+    recalls = [
+        np.mean(classes_of(decisions[truth == label]) == label) for label in np.unique(truth)
+    ]
     if sizes.max() < _UNEQUAL_SIZES * sizes.min() or np.ptp(recalls) < _UNEQUAL_RECALLS:
         return np.zeros(decisions.shape[1])
     return class_midpoints(decisions, indicators(truth, decisions.shape[1]))

@@ -8,11 +8,11 @@ from pydantic import PositiveInt
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from bidsnet.contracts import TargetType
-from bidsnet.models.base import ClassWeight, Model
+from bidsnet.models.base import BaseModel, ClassWeight
 
 
 @dataclass(eq=False, repr=False)
-class Tree(Model):
+class Tree(BaseModel):
     """Decision tree, split by Gini impurity or, for a continuous target, by squared error."""
 
     methods_text = (

@@ -47,12 +47,12 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(content: bytes) -> Any:
-    with opened(content) as archive:
+    with open_archive(content) as archive:
         return _decoded(json.loads(archive.read(_INDEX)), archive)
 
 
 @contextmanager
-def opened(content: bytes) -> Iterator[zipfile.ZipFile]:
+def open_archive(content: bytes) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:

@@ -12,8 +12,9 @@ import pluggy
 from pydantic import TypeAdapter, ValidationError
 
 from bidsnet import __version__
-from bidsnet.errors import UsageError, suggest
+from bidsnet.errors import UsageError
 from bidsnet.pipelines import builtin, hooks
+from bidsnet.util.text import suggest
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from bidsnet.analysis.counting import overview_of
 from bidsnet.analysis.publishing import publish
 from bidsnet.cohort.relatives import Relatives
 from bidsnet.cohort.variables import Variables
-from bidsnet.evaluation.baselines import best_guess, guessing
+from bidsnet.evaluation.baselines import best_guess, run_guessing
 from bidsnet.evaluation.evaluator import Evaluation
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.runs import Runs
@@ -19,7 +19,7 @@ from bidsnet.evaluation.saved import SavedModel
 from bidsnet.evaluation.splits import Fold, Samples, Scheme
 from bidsnet.explainers.contract import Finding
 from bidsnet.figures.results import calibration_figure
-from bidsnet.report.wording import worded
+from bidsnet.report.wording import add_wording
 from bidsnet.results.added_value import ConditionalTest
 from bidsnet.results.folder import AnalysisFolder
 from bidsnet.results.summary import summarise
@@ -68,7 +68,7 @@ def validate(
     test = ConditionalTest(samples, variables.covariate_table(covariates).iloc[rows])
     results = summarise(
         [runs],
-        [guessing(evaluation, guess)],
+        [run_guessing(evaluation, guess)],
         [None],
         cohort.identities.iloc[rows],
         None,
@@ -90,7 +90,7 @@ def validate(
         cautions=[*cautions, *Variables(cohort).doubts_of_usual()],
         knows_training_guess=model.about.guess is not None,
     )
-    results = worded(overview, results)
+    results = add_wording(overview, results)
     return results.verdict, publish(folder, overview, results, cohort, {})
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bidsnet.cohort.selection import Part
-from bidsnet.errors import BidsnetError, DataError, UsageError, listing
+from bidsnet.errors import BidsnetError, DataError, UsageError
 from bidsnet.evaluation.saved import Acquisition
 from bidsnet.io.datasets.choosing import stored_atlas_labels
-from bidsnet.io.formats.tables import composed
+from bidsnet.io.formats.tables import normalise_unicode
 from bidsnet.scans.sources import Sources
 from bidsnet.scans.store import ScanStore
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ def _positions(own: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
     """Of the model's regions among the dataset's, by name."""
     extraction = store.extraction
     position = {name: i for i, name in enumerate(extraction.atlas.names)}
-    regions = list(map(composed, own.regions))
+    regions = list(map(normalise_unicode, own.regions))
     if lacking := [name for name in regions if name not in position]:
         raise DataError(
             f"The atlas {extraction.atlas.label} here lacks the model's regions "

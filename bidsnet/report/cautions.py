@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bidsnet.errors import listing
 from bidsnet.evaluation.baselines import BASELINES
 from bidsnet.figures.style import labels_of
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.report.overview import Overview, counted, in_words
+from bidsnet.report.overview import Overview
 from bidsnet.results.summary import Results
 from bidsnet.results.verdict import LEVEL
+from bidsnet.util.text import count_of, in_words, listing
 
 _FEW_PEOPLE, _FEW_IN_CLASS, _WIDE_INTERVAL = 100, 20, 0.2
 _MOST_COPIES_NAMED = 20
@@ -51,7 +51,7 @@ def _of_relatives(overview: Overview, results: Results) -> Iterator[str]:
         yield (
             f"The column {results.record.scheme.column} parts some families of "
             f"{overview.family_column}. Relatives of held-out people were left out of training, "
-            f"which cost a training set up to {counted(withheld, 'row')}."
+            f"which cost a training set up to {count_of(withheld, 'row')}."
         )
 
 

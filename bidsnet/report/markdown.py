@@ -5,7 +5,7 @@ import re
 _SPECIAL = re.compile(r"([\\`*_\[\]<>$@&])")
 
 
-def escaped(value: object) -> str:
+def escape(value: object) -> str:
     return _SPECIAL.sub(r"\\\1", str(value))
 
 

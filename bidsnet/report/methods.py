@@ -8,11 +8,12 @@ from typing import Any
 
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import StepInfo
-from bidsnet.report.markdown import escaped
+from bidsnet.report.markdown import escape
 from bidsnet.report.methods_of_data import data_paragraph
 from bidsnet.report.methods_of_evaluation import evaluation_paragraph
-from bidsnet.report.overview import Overview, in_words
+from bidsnet.report.overview import Overview
 from bidsnet.results.summary import Results
+from bidsnet.util.text import in_words
 
 _WORDS = {
     "True": "yes",
@@ -54,7 +55,7 @@ def _explanations(overview: Overview, results: Results) -> Iterator[str]:
         swept = [name for name in results.findings["sweep"].table if "." in name]
         yield (
             f"We also report the held-out score at each of several values of "
-            f"{escaped(in_words(swept))}, without choosing among them."
+            f"{escape(in_words(swept))}, without choosing among them."
         )
 
 
@@ -66,9 +67,9 @@ def _pipeline(pipeline: Pipeline) -> str:
     views = [", then ".join(phrases(view.builder, view.features, *view.transforms)) for view in own]
     joined = "".join(f", and then {text}" for text in phrases(*pipeline.transforms))
     columns = pipeline.candidates()[0].phenotypes
-    graph = f", with edges weighted by agreement in {escaped(in_words(columns))}" if columns else ""
+    graph = f", with edges weighted by agreement in {escape(in_words(columns))}" if columns else ""
     return (
-        f"The pipeline {escaped(pipeline.name)} used {'; and beside that '.join(views)}{joined}. "
+        f"The pipeline {escape(pipeline.name)} used {'; and beside that '.join(views)}{joined}. "
         f"Its model was {phrases(pipeline.model)[0]}{graph}."
     )
 
@@ -80,24 +81,24 @@ def _phrase(step: StepInfo, parameters: Mapping[str, Any]) -> str:
         name: _value(value, name in step.declares("searches", ()) and name != "widths")
         for name, value in values.items()
     }
-    package = f"{escaped(step.name)}, from {escaped(step.package)} {escaped(step.package_version)}"
+    package = f"{escape(step.name)}, from {escape(step.package)} {escape(step.package_version)}"
     words = step.declares("methods_text", "")
     if words:
         return words.format(**spelt) + ("" if step.package == "bidsnet" else f" ({package})")
     given = "".join(
-        f", {escaped(name)} = {spelt[name]}"
+        f", {escape(name)} = {spelt[name]}"
         for name, value in parameters.items()
         if value != step.defaults[name]
     )
     summary = (inspect.getdoc(step.cls) or "").partition("\n")[0].rstrip(".")
-    return f"{escaped(summary or step.name)} ({package}{given})"
+    return f"{escape(summary or step.name)} ({package}{given})"
 
 
 def _value(value: Any, is_searched: bool) -> str:
     if is_searched and value == "median":
         return "tuned around the inverse of the median squared distance"
     if not isinstance(value, list | tuple):
-        return f"{value:g}" if isinstance(value, float) else _WORDS.get(str(value), escaped(value))
+        return f"{value:g}" if isinstance(value, float) else _WORDS.get(str(value), escape(value))
     items = [_value(item, False) for item in value]
     listed = (
         ", ".join(items)

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from bidsnet import __version__
 from bidsnet.evaluation.saved import Acquisition
-from bidsnet.report.markdown import escaped
-from bidsnet.report.overview import Overview, Volumes, counted, in_words
+from bidsnet.report.markdown import escape
+from bidsnet.report.overview import Overview, Volumes
 from bidsnet.signals.recipes import parse_recipe
+from bidsnet.util.text import count_of, in_words
 
 _REGRESSORS = {
     "motion": "{:g} motion terms",
@@ -31,13 +32,13 @@ _CENSORING = {
 def data_paragraph(overview: Overview) -> Iterator[str]:
     """Its sentences, in Markdown."""
     settings, classes = overview.settings, overview.classes
-    tasks = f" (task: {escaped(in_words(overview.tasks))})" if overview.tasks else ""
+    tasks = f" (task: {escape(in_words(overview.tasks))})" if overview.tasks else ""
     yield (
-        f"We used bidsnet {__version__} to predict {escaped(overview.target)} from functional "
-        f"MRI{tasks} in {escaped(overview.who)}."
+        f"We used bidsnet {__version__} to predict {escape(overview.target)} from functional "
+        f"MRI{tasks} in {escape(overview.who)}."
     )
     if settings.get("where"):
-        yield f"All of them met {escaped(' and '.join(settings['where']))}."
+        yield f"All of them met {escape(' and '.join(settings['where']))}."
     if classes.cuts:
         yield (
             f"The classes were the bottom and top {100 * settings['extremes']:g}% of the score in "
@@ -47,7 +48,7 @@ def data_paragraph(overview: Overview) -> Iterator[str]:
     yield from _exclusions(overview)
     yield from dict.fromkeys(map(_signals, overview.acquisitions, overview.volumes))
     if overview.n_with_sessions:
-        who = counted(overview.n_with_sessions, "person", "people")
+        who = count_of(overview.n_with_sessions, "person", "people")
         if settings.get("sessions") == "separate":
             yield f"{who} had several sessions; each was predicted, and they were never split."
         else:
@@ -63,20 +64,20 @@ def _exclusions(overview: Overview) -> Iterator[str]:
     if people:
         yield f"Of {overview.n_found:,} people in the dataset, we excluded {_by_cause(people)}."
     if runs:
-        total = counted(sum(runs.values()), "run")
+        total = count_of(sum(runs.values()), "run")
         yield f"The people who were analysed lost {total}: {_by_cause(runs)}."
     for cause in overview.motion_limits:
         if cause not in people and cause not in runs:
-            yield f"No run that was analysed had {escaped(cause)}."
+            yield f"No run that was analysed had {escape(cause)}."
 
 
 def _by_cause(counts: Mapping[str, int]) -> str:
-    return in_words([f"{count:,} for {escaped(cause)}" for cause, count in counts.items()])
+    return in_words([f"{count:,} for {escape(cause)}" for cause, count in counts.items()])
 
 
 def _signals(source: Acquisition, volumes: Volumes) -> str:
     cited = " [@power2011]" if source.atlas.casefold() == "power264" else ""
-    regions = f"{len(source.regions)} regions of the atlas {escaped(source.atlas)}{cited}"
+    regions = f"{len(source.regions)} regions of the atlas {escape(source.atlas)}{cited}"
     removed = f"{volumes.discarded:,} of {volumes.kept + volumes.discarded:,} volumes"
     if not source.from_images:
         kind = "Pearson matrices" if source.from_matrices else "time series"
@@ -87,7 +88,7 @@ def _signals(source: Acquisition, volumes: Volumes) -> str:
     def asked(phrases: Mapping[str, str]) -> list[str]:
         return [text.format(recipe[key]) for key, text in phrases.items() if recipe[key]]
 
-    regressors = [*asked(_REGRESSORS), *map(escaped, recipe["columns"])]
+    regressors = [*asked(_REGRESSORS), *map(escape, recipe["columns"])]
     done = [f"{in_words(regressors)} were regressed out"] if regressors else []
     denoising = "; ".join([*done, *asked(_FILTERS)]) or "they were not denoised"
     text = f"Mean signals were extracted from {regions}; {denoising}."
@@ -98,9 +99,9 @@ def _signals(source: Acquisition, volumes: Volumes) -> str:
 
 
 def _unlabelled(overview: Overview) -> str:
-    who = counted(overview.n_unlabelled, "person", "people")
+    who = count_of(overview.n_unlabelled, "person", "people")
     readers = dict.fromkeys(
-        escaped(pipeline.name)
+        escape(pipeline.name)
         for pipeline in overview.pipelines
         if pipeline.candidates()[0].is_transductive or pipeline.model.declares("semi_supervised")
     )

@@ -5,25 +5,26 @@ from collections.abc import Iterator
 
 from bidsnet.evaluation.baselines import COVARIATES, LINEAR
 from bidsnet.evaluation.estimates import BOOTSTRAPS
-from bidsnet.report.markdown import escaped
-from bidsnet.report.overview import Overview, counted, in_words
-from bidsnet.report.wording import filled_in, scope, splitting
+from bidsnet.report.markdown import escape
+from bidsnet.report.overview import Overview
+from bidsnet.report.wording import describe_filled_in, describe_splits, scope
 from bidsnet.results.record import Record
 from bidsnet.results.summary import Results
+from bidsnet.util.text import count_of, in_words
 
 
 def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:
     """Its sentences, in Markdown."""
     record = results.record
-    yield f"To estimate performance, {escaped(splitting(overview, record))}."
+    yield f"To estimate performance, {escape(describe_splits(overview, record))}."
     yield from _who_trained(overview, record)
     yield from _tuning(overview, results)
     yield from _adjustments(overview, record)
     yield from _baselines(overview, results)
     yield from _uncertainty(overview, results)
     for note in results.notes.itertuples():
-        where = f"In {note.folds} of {note.of} fits of {escaped(note.pipeline)}"
-        yield f"{where}: {escaped(note.note)}."
+        where = f"In {note.folds} of {note.of} fits of {escape(note.pipeline)}"
+        yield f"{where}: {escape(note.note)}."
 
 
 def interval_method(overview: Overview, record: Record) -> str:
@@ -47,20 +48,20 @@ def interval_method(overview: Overview, record: Record) -> str:
 def _who_trained(overview: Overview, record: Record) -> Iterator[str]:
     if record.thinned:
         yield (
-            f"For {escaped(in_words(record.thinned))}, people were left out of each training set "
+            f"For {escape(in_words(record.thinned))}, people were left out of each training set "
             "at random until all had the same class counts."
         )
     if record.scheme.kind == "loo" and not overview.class_sizes:
         yield "For r, each prediction was standardised by its model's predictions in training."
     if overview.families:
         members = sum(map(len, overview.families))
-        families = counted(len(overview.families), "family", "families")
+        families = count_of(len(overview.families), "family", "families")
         yield (
-            f"By the column {escaped(overview.family_column)}, {members} people formed {families} "
+            f"By the column {escape(overview.family_column)}, {members} people formed {families} "
             "of two or more, and no model was scored on a relative of someone it was trained on."
         )
     if overview.copies:
-        recordings = counted(len(overview.copies), "recording")
+        recordings = count_of(len(overview.copies), "recording")
         yield f"We found {recordings} under more than one id, and kept such ids in one fold."
     joint = _transductive(overview)
     exception = (
@@ -74,7 +75,7 @@ def _who_trained(overview: Overview, record: Record) -> Iterator[str]:
 
 def _transductive(overview: Overview) -> str:
     names = (p.name for p in overview.pipelines if p.candidates()[0].is_transductive)
-    return escaped(in_words(list(dict.fromkeys(names))))
+    return escape(in_words(list(dict.fromkeys(names))))
 
 
 def _tuning(overview: Overview, results: Results) -> Iterator[str]:
@@ -92,11 +93,11 @@ def _tuning(overview: Overview, results: Results) -> Iterator[str]:
     if not record.n_validation:
         fewest, most = record.inner_splits[0], record.inner_splits[-1]
         count = (
-            counted(most, "inner split") if fewest == most else f"{fewest} to {most} inner splits"
+            count_of(most, "inner split") if fewest == most else f"{fewest} to {most} inner splits"
         )
         where = f"in {count} of each training set"
     for measure, names in by_measure.items():
-        yield f"We chose {escaped(in_words(list(names)))} by {measure} {where}."
+        yield f"We chose {escape(in_words(list(names)))} by {measure} {where}."
 
 
 def _adjustments(overview: Overview, record: Record) -> Iterator[str]:
@@ -107,22 +108,22 @@ def _adjustments(overview: Overview, record: Record) -> Iterator[str]:
         is_idle = record.unadjusted[first.harmonize] == record.n_held_out
         yield (
             f"{'The training features' if is_idle else 'Features'} were harmonised over "
-            f"{escaped(first.harmonize)} by ComBat [@johnson2007; @fortin2018], fitted without "
+            f"{escape(first.harmonize)} by ComBat [@johnson2007; @fortin2018], fitted without "
             f"the target {fitted_on}."
         )
     if first.confounds:
         yield (
-            f"We regressed {escaped(in_words(first.confounds))} out of each feature, with splines "
+            f"We regressed {escape(in_words(first.confounds))} out of each feature, with splines "
             f"for numbers, fitted {fitted_on}."
         )
     for name, count in record.unadjusted.items():
         if count:
             yield (
                 f"Of the {record.n_held_out} who were held out, {count} could not be adjusted "
-                f"for {escaped(name)}."
+                f"for {escape(name)}."
             )
     if sentence := scope(overview, record):
-        yield escaped(sentence)
+        yield escape(sentence)
     if record.adjusted_for and overview.class_sizes:
         yield "These were overlap weights [@li2018], from a linear model of the class."
 
@@ -134,12 +135,12 @@ def _baselines(overview: Overview, results: Results) -> Iterator[str]:
         is_everyone = record.n_tested == record.n_held_out
         who = "" if is_everyone else f", in the {record.n_tested} held out who had them"
         yield (
-            f"As a baseline, {model} regression on {escaped(in_words(overview.covariates))} alone, "
+            f"As a baseline, {model} regression on {escape(in_words(overview.covariates))} alone, "
             "with splines for numbers, was scored on the same splits. What connectivity adds was "
             "tested by the partial correlation of the held-out score with the target, given those "
             f"covariates and any of their splines and interactions that fitted either{who}."
         )
-        yield from map(escaped, filled_in(record))
+        yield from map(escape, describe_filled_in(record))
     if LINEAR in scored:
         yield "As a linear baseline, ridge regression on Pearson edges had the same splits."
 
@@ -157,8 +158,8 @@ def _uncertainty(overview: Overview, results: Results) -> Iterator[str]:
         holm = ", with Holm's correction" if is_corrected else ""
         yield f"Models were compared by their paired differences on the same splits{holm}."
     if len(results.permutations):
-        within = f" within each {escaped(overview.site)}" if overview.site else ""
-        names = escaped(in_words(results.permutations["pipeline"].unique().tolist()))
+        within = f" within each {escape(overview.site)}" if overview.site else ""
+        names = escape(in_words(results.permutations["pipeline"].unique().tolist()))
         yield (
             f"For {names}, p-values come from {results.permutations['permutation'].max():,} "
             f"exchanges of the labels between people{within}, on the same splits."

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bidsnet.errors import counted_in
 from bidsnet.evaluation.saved import Acquisition
 from bidsnet.evaluation.targets import Classes
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import StepInfo
+from bidsnet.util.text import class_count, in_words
 
 
 class Volumes(NamedTuple):
@@ -62,7 +62,7 @@ class Overview:
 
     @property
     def who(self) -> str:
-        sizes = [counted_in(n, name) for name, n in self.class_sizes.items()]
+        sizes = [class_count(n, name) for name, n in self.class_sizes.items()]
         sessions = f"{self.n_rows} sessions of " if self.n_rows != self.n_people else ""
         return f"{sessions}{self.n_people} people" + (f" ({', '.join(sizes)})" if sizes else "")
 
@@ -74,12 +74,3 @@ class Overview:
     @property
     def tasks(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (own.task for own in self.acquisitions))))
-
-
-def in_words(items: Sequence[str]) -> str:
-    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
-
-
-def counted(count: int, one: str, several: str = "") -> str:
-    """A number with its noun, as in 1 run and 2 runs."""
-    return f"{count:,} {one if count == 1 else several or one + 's'}"

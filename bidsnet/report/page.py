@@ -12,7 +12,7 @@ from bidsnet.report import templates
 from bidsnet.report.markdown import plain
 from bidsnet.report.methods_of_evaluation import interval_method
 from bidsnet.report.overview import Overview
-from bidsnet.report.wording import guess, scope, splitting
+from bidsnet.report.wording import describe_splits, guess, scope
 from bidsnet.results.summary import Results
 
 _P_VALUES = ("p", "p_fdr", "added_p")
@@ -37,7 +37,7 @@ def render_report(
         overview=overview,
         results=results,
         cohort=cohort,
-        splitting=splitting(overview, results.record),
+        splitting=describe_splits(overview, results.record),
         scope=scope(overview, results.record),
         guess=guess(overview, results.record),
         interval_method=interval_method(overview, results.record),

@@ -9,13 +9,14 @@ import numpy as np
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
 from bidsnet.figures.style import METRIC_NAMES
 from bidsnet.report.cautions import cautions, p_text
-from bidsnet.report.overview import Overview, counted, in_words
+from bidsnet.report.overview import Overview
 from bidsnet.results.record import Record
 from bidsnet.results.summary import Results
 from bidsnet.results.verdict import LEVEL
+from bidsnet.util.text import count_of, in_words
 
 
-def worded(overview: Overview, results: Results) -> Results:
+def add_wording(overview: Overview, results: Results) -> Results:
     """The results, with the headline, evidence and cautions of their verdict filled in."""
     verdict = replace(
         results.verdict,
@@ -26,11 +27,11 @@ def worded(overview: Overview, results: Results) -> Results:
     return replace(results, verdict=verdict)
 
 
-def splitting(overview: Overview, record: Record) -> str:
+def describe_splits(overview: Overview, record: Record) -> str:
     """Who was held out, as a clause."""
     scheme = record.scheme
     unit = "person" if overview.n_rows == overview.n_people else "session"
-    held_out = counted(record.n_held_out, unit, "people" if unit == "person" else "")
+    held_out = count_of(record.n_held_out, unit, "people" if unit == "person" else "")
     is_grouped = bool(overview.families or overview.copies)
     text = {
         "kfold": f"{record.n_folds} stratified folds were held out in turn",
@@ -200,15 +201,15 @@ def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
     if record.n_tested < record.n_held_out:
         numbers += f", leaving out {record.n_held_out - record.n_tested} with a missing covariate"
     yield f"Connectivity {finding} ({numbers})."
-    yield from filled_in(record)
+    yield from describe_filled_in(record)
 
 
-def filled_in(record: Record) -> Iterator[str]:
+def describe_filled_in(record: Record) -> Iterator[str]:
     """A sentence for each covariate that could not be held fixed in everyone who was tested."""
     for name, count in record.filled_in.items():
         yield (
             f"Too few people have {name} to test them alone, so it was filled in for "
-            f"{counted(count, 'row')}, and is not held fixed there."
+            f"{count_of(count, 'row')}, and is not held fixed there."
         )
 
 

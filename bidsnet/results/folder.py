@@ -18,7 +18,7 @@ from bidsnet.errors import OutputError
 from bidsnet.explainers.contract import Finding
 from bidsnet.io.outputs.derivatives import Derivatives
 from bidsnet.io.outputs.result_folder import ResultFolder
-from bidsnet.io.outputs.sidecar_files import SOFTWARE, described
+from bidsnet.io.outputs.sidecar_files import SOFTWARE, describe_columns
 from bidsnet.util.keys import digest
 from bidsnet.util.storage import json_bytes
 
@@ -103,7 +103,7 @@ class AnalysisFolder:
             contents["analysis.toml"] = tomli_w.dumps(self.settings).encode()
         for name, table, descriptions, drawn in entries:
             texts = common | descriptions
-            columns = described({_as_text(c): _description(c, texts) for c in table.columns})
+            columns = describe_columns({_as_text(c): _description(c, texts) for c in table.columns})
             beside = {f"figures/{figure}.svg": figures[figure] for figure in sorted(drawn)}
             metadata = {"Description": texts["table"], **columns, "Figures": list(beside)}
             if name == "metrics":

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
-from bidsnet.errors import listing
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
-from bidsnet.evaluation.metrics import metric_names, metric_values, pooled, values_by_set
+from bidsnet.evaluation.metrics import metric_names, metric_values, pool, values_by_set
 from bidsnet.evaluation.permutations import permutation_p
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.splits import FEWEST_FOR_R, natural_order
@@ -22,6 +21,7 @@ from bidsnet.results.record import Record
 from bidsnet.results.verdict import Verdict, judge
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.scores import indicators, mean_of_defined
+from bidsnet.util.text import listing
 
 Rows = Iterator[dict[str, Any]]
 _ALWAYS_WRITTEN = ("comparisons", "tuning", "notes")
@@ -148,7 +148,7 @@ def _predictions(own: Runs, identities: pd.DataFrame) -> pd.DataFrame:
     samples = own.evaluation.samples
     rows = np.concatenate([fold.test for _, fold, _ in own.fits])
     sizes = [len(fold.test) for _, fold, _ in own.fits]
-    truth, scored = samples.labels[rows], pooled(own.by_fit)
+    truth, scored = samples.labels[rows], pool(own.by_fit)
     adjusted = {}
     if samples.adjusted and samples.classes:
         adjusted = {"weight": scored.weights}
@@ -208,10 +208,10 @@ def _sites(own: Runs, sites: np.ndarray) -> Rows:
     """Each repeat's held-out predictions are pooled within a site."""
     fits = zip((repeat for repeat, _, _ in own.fits), own.by_fit, strict=True)
     repeats = [
-        pooled([held for _, held in of_repeat])
+        pool([held for _, held in of_repeat])
         for _, of_repeat in itertools.groupby(fits, lambda fit: fit[0])
     ]
-    for site in sorted(set(sites[pooled(repeats).rows].tolist()), key=natural_order):
+    for site in sorted(set(sites[pool(repeats).rows].tolist()), key=natural_order):
         masks = [sites[held.rows] == site for held in repeats]
         values = [
             metric_values(held.truth[mask], held.answers[0, mask], held.weights[mask])

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from bidsnet.evaluation.estimates import Estimate
-from bidsnet.evaluation.metrics import metric_names, pooled
+from bidsnet.evaluation.metrics import metric_names, pool
 from bidsnet.evaluation.permutations import permutation_p
 from bidsnet.evaluation.runs import Runs
 from bidsnet.results.added_value import AddedValue, ConditionalTest
@@ -111,7 +111,7 @@ def judge(
     )
     added_r, added_p = added.get(best, (np.nan, np.nan))
     adds = bool(obstacle is None and added_r > 0 and added_p < LEVEL)
-    held, (low, high) = pooled(best.sets), score.interval()
+    held, (low, high) = pool(best.sets), score.interval()
     bias = np.nan if evaluation.samples.classes else np.mean(held.answers[..., -1] - held.truth)
     return Verdict(
         pipeline=best.pipeline.name,
@@ -175,7 +175,7 @@ def _inaccuracy(runs: Runs, guessing: Runs) -> Obstacle | None:
     n_classes = len(runs.evaluation.samples.classes)
     if found["balanced_accuracy"].interval()[0] > 1 / n_classes:
         return None
-    held = pooled(runs.sets)
+    held = pool(runs.sets)
     predicted = np.bincount(held.answers[0, :, -1].astype(int), minlength=n_classes)
     observed = np.bincount(held.truth, minlength=n_classes)
     is_lopsided = np.any(predicted < np.minimum(observed, len(held.rows) / n_classes) / 2)

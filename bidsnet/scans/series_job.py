@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsnet.errors import DataError, UnusableScanError
 from bidsnet.io.datasets.choosing import Extraction
-from bidsnet.io.formats.files import about, require_file
+from bidsnet.io.formats.files import naming_in_errors, require_file
 from bidsnet.io.formats.series import read_series
 from bidsnet.io.outputs.derivatives import Derivatives, write_series
 from bidsnet.io.outputs.sidecar_files import check_earlier_release, current_sidecar
@@ -113,7 +113,7 @@ class SeriesJob:
             quality.setdefault("mean_fd", self.table_motion)
         if self.scan.kind == "bold":  # its coverage is found when the image is read
             quality.setdefault("coverage", 1.0)
-        with about(self.scan.path):
+        with naming_in_errors(self.scan.path):
             self.limits.check(quality)
 
     def _key(self, extraction: Extraction) -> str:
@@ -127,7 +127,7 @@ class SeriesJob:
 
     def _write(self, extraction: Extraction, series: np.ndarray, facts: Facts) -> Facts:
         names = extraction.atlas.names
-        with about(self.scan.path):
+        with naming_in_errors(self.scan.path):
             check_series(series, names)
             is_missing = missing_regions(series)
             if np.count_nonzero(~is_missing) < 2:

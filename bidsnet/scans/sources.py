@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bidsnet.config.settings import Settings
-from bidsnet.errors import NothingMatchedError, UsageError, listing
+from bidsnet.errors import NothingMatchedError, UsageError
 from bidsnet.io.atlases.catalogue import DEFAULT_ATLAS
 from bidsnet.io.datasets.choosing import (
     filter_scans,
@@ -28,9 +28,10 @@ from bidsnet.scans.store import ScanStore
 from bidsnet.signals.atlas import region_subset
 from bidsnet.signals.quality import Limits
 from bidsnet.signals.recipes import recipe_name
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
-Selection = tuple[ScanStore, list[Scan]]
+AtlasScans = tuple[ScanStore, list[Scan]]
 
 
 @dataclass(frozen=True)
@@ -61,19 +62,19 @@ class Sources:
     def requested(self) -> list[str]:
         return [participant_id(x) for x in self.settings.participant_label] or self.dataset.subjects
 
-    def each_atlas(self) -> list[Selection]:
+    def each_atlas(self) -> list[AtlasScans]:
         """For the participant level: every atlas that was asked for."""
         settings = self.settings
         atlases = dict.fromkeys(settings.atlas or [self._default_atlas()])
         selections = [self._select(atlas, settings.denoise, settings.space) for atlas in atlases]
         return _together([self._limited(selection, settings.limits) for selection in selections])
 
-    def group_atlases(self) -> list[Selection]:
+    def group_atlases(self) -> list[AtlasScans]:
         """For the group level: what is not given is taken over from the participant results."""
         atlases: dict[str | None, None] = dict.fromkeys(self.settings.atlas or [None])
         return _together([self._taken_over(atlas) for atlas in atlases])
 
-    def _taken_over(self, atlas: str | None) -> Selection:
+    def _taken_over(self, atlas: str | None) -> AtlasScans:
         settings = self.settings
         given, label = {"atlas": atlas}, self._label(atlas)
         given |= {"denoise": settings.denoise, "space": settings.space}
@@ -111,7 +112,7 @@ class Sources:
             )
         return stored[0] if stored else DEFAULT_ATLAS
 
-    def _select(self, atlas: str, denoise: str | None, space: str | None) -> Selection:
+    def _select(self, atlas: str, denoise: str | None, space: str | None) -> AtlasScans:
         # An atlas file can be named by its label.
         options = {record["label"]: record["atlas"] for record in self.derivatives.recorded()}
         atlas = options.get(self._label(atlas) or "", atlas)
@@ -120,7 +121,7 @@ class Sources:
         subset = region_subset(extraction.atlas, self.settings.regions)
         return ScanStore(self.derivatives, extraction, subset, self.settings.seed), scans
 
-    def _limited(self, selection: Selection, given: Mapping[str, Any]) -> Selection:
+    def _limited(self, selection: AtlasScans, given: Mapping[str, Any]) -> AtlasScans:
         (store, scans), limits = selection, Limits(**given)
         extraction = replace(store.extraction, min_coverage=limits.min_coverage)
         motion = {} if limits.max_mean_fd is None else self._table_motion(scans)
@@ -159,7 +160,7 @@ def _warn_of_removed(output_dir: Path, dataset: Dataset) -> None:
         )
 
 
-def _together(selections: list[Selection]) -> list[Selection]:
+def _together(selections: list[AtlasScans]) -> list[AtlasScans]:
     """Tell each store which others read the same images, so that one pass serves them all."""
     extractions = [store.extraction for store, _ in selections if store.extraction.from_images]
     if len(recipes := sorted({str(extraction.denoise) for extraction in extractions})) > 1:

@@ -10,18 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bidsnet.errors import (
-    BidsnetError,
-    DataError,
-    OutputError,
-    UnusableScanError,
-    UsageError,
-    listing,
-)
+from bidsnet.errors import BidsnetError, DataError, OutputError, UnusableScanError, UsageError
 from bidsnet.io.datasets.anatomy import check_earlier_jobs
 from bidsnet.io.datasets.choosing import Extraction
 from bidsnet.io.formats.entities import as_label
-from bidsnet.io.formats.files import about
+from bidsnet.io.formats.files import naming_in_errors
 from bidsnet.io.formats.series import read_series
 from bidsnet.io.outputs.derivatives import Derivatives, write_network
 from bidsnet.io.outputs.sidecar_files import current_sidecar
@@ -35,6 +28,7 @@ from bidsnet.scans.series_job import SeriesJob, stored_values
 from bidsnet.signals.atlas import Atlas
 from bidsnet.signals.quality import Limits
 from bidsnet.util.keys import derive_seed, digest
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 Builders = Sequence[tuple[StepInfo, Mapping[str, Any]]]
@@ -139,7 +133,7 @@ class ScanStore:
         matrices = [stored_values(scan, self.extraction)[0] for scan in scans]
         if self.subset:
             matrices = [matrix[np.ix_(self.subset, self.subset)] for matrix in matrices]
-        with about(scans[0].path):
+        with naming_in_errors(scans[0].path):
             return Signals.from_matrices(matrices, self.atlas.names)
 
     def build(
@@ -180,7 +174,7 @@ class ScanStore:
     def _complete(self, job: SeriesJob, builders: Builders, panel: Panel | None) -> ScanStatus:
         scan = job.scan
         series = job.run()
-        with about(scan.path):
+        with naming_in_errors(scan.path):
             signals = None if series is None else self._from_series([series])
         if scan.kind == "matrix":
             signals = self.signals([scan])

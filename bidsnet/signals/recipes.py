@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
-from bidsnet.errors import UsageError, listing, suggest
+from bidsnet.errors import UsageError
+from bidsnet.util.text import listing, suggest
 
 DEFAULT = "simple"
 # The first three are nilearn's presets of those names.

@@ -23,7 +23,7 @@ def indicators(labels: np.ndarray, n_outputs: int) -> np.ndarray:
     return labels[..., None] == (np.arange(n_outputs) if n_outputs > 1 else 1)
 
 
-def decided(decisions: np.ndarray) -> np.ndarray:
+def classes_of(decisions: np.ndarray) -> np.ndarray:
     """The class of each row."""
     if decisions.shape[-1] == 1:
         return (decisions[..., 0] > 0).astype(int)
@@ -78,7 +78,7 @@ def tuning_score(
         return -np.mean((decisions[..., 0] - truth) ** 2, axis=-1)
     if scoring == "roc_auc":
         return macro_auc(truth, decisions)
-    return ((decided(decisions) if predicted is None else predicted) == truth).mean(axis=-1)
+    return ((classes_of(decisions) if predicted is None else predicted) == truth).mean(axis=-1)
 
 
 def mean_of_defined(

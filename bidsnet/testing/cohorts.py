@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bidsnet.api.analyses import load_cohort
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.selection import Selection
 from bidsnet.io.formats.tsv import series_tsv, text_rows
 from bidsnet.util.storage import write_atomically
 
@@ -27,7 +27,7 @@ def series(person: int) -> np.ndarray:
 
 
 @cache
-def cohort(target: str, other_scan: bool = False) -> Cohort:
+def cohort(target: str, other_scan: bool = False) -> Selection:
     """Fold 1 holds every third person.
 
     The targets `relabelled` and `rescored` differ from `group` and `score` in that fold alone, and

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bidsnet.analysis.preparation import Analysis
 from bidsnet.analysis.saving import saved_models
 from bidsnet.api.analyses import evaluate
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.selection import Selection
 from bidsnet.config.overrides import resolve_pipelines
 from bidsnet.evaluation.saved import SavedModel
 from bidsnet.explainers.contract import Explainer, Finding
@@ -30,7 +30,7 @@ def check_in_pipeline(step: StepInfo, parameters: Parameters) -> None:
     for target, changed in targets:
         with tempfile.TemporaryDirectory() as folder:
 
-            def analysis(people: Cohort, cache: str, folder: str = folder) -> Analysis:
+            def analysis(people: Selection, cache: str, folder: str = folder) -> Analysis:
                 options = {"pipeline": _spec(step), "parameters": {step.name: dict(parameters)}}
                 settings = people.settings.overridden(
                     options | {"cv": "by:fold", "work_dir": Path(folder, cache)}

@@ -56,7 +56,7 @@ def write_json(path: Path, value: Any) -> None:
     write_atomically(path, json_bytes(value))
 
 
-def read_own_json(path: Path) -> Any:
+def read_written_json(path: Path) -> Any:
     """A JSON file that bidsnet wrote; None if it is absent or damaged, and so to be made again."""
     with suppress(OSError, ValueError):
         return orjson.loads(path.read_bytes())

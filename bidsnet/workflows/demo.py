@@ -14,7 +14,7 @@ from bidsnet.io.readers.confounds import MOTION
 from bidsnet.parallel import Workers
 from bidsnet.signals.atlas import SPHERE_RADIUS_MM, Atlas, power264
 from bidsnet.signals.extraction import sphere_voxels
-from bidsnet.util.storage import read_own_json, write_atomically, write_json
+from bidsnet.util.storage import read_written_json, write_atomically, write_json
 
 PLANTED_NETWORK = "default mode"
 PIPELINES = ("pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn")
@@ -30,7 +30,7 @@ def simulate_dataset(root: Path, subjects: int, seed: int, workers: Workers) -> 
     if is_in_use and generated_by(root) != SIMULATOR:
         raise OutputError(f"{root} holds other data. Give the demo a new folder.")
     derivatives, recipe = root / "derivatives" / "fmriprep", {"Subjects": subjects, "Seed": seed}
-    if (earlier := read_own_json(root / _RECIPE)) == recipe:
+    if (earlier := read_written_json(root / _RECIPE)) == recipe:
         return  # it is whole, and any edits stay
     if is_in_use and not (root / _UNFINISHED).exists():
         if earlier or len(list(derivatives.glob("sub-*"))) != subjects:

@@ -17,13 +17,13 @@ from bidsnet.analysis.preparation import Analysis
 from bidsnet.analysis.recipe import resolved_settings
 from bidsnet.analysis.saving import model_requests, saved_models
 from bidsnet.analysis.sweeps import resolve_sweeps, run_sweeps
-from bidsnet.cohort.eligibility import prepared, select_cohort
-from bidsnet.cohort.relatives import copied_scans
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.eligibility import compute_missing_scans, select_cohort
+from bidsnet.cohort.relatives import find_copied_scans
+from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import describe_usual
 from bidsnet.config.overrides import resolve_pipelines
 from bidsnet.config.settings import Settings
-from bidsnet.evaluation.baselines import guessing
+from bidsnet.evaluation.baselines import run_guessing
 from bidsnet.evaluation.evaluator import Request
 from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.explainers.contract import Explainer
@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class GroupRun:
-    cohort: Cohort
+    cohort: Selection
     results: Results
     report: Path
 
@@ -57,7 +57,7 @@ def run_group(
     if settings.dry_run:
         return None
     analysis = replace(
-        analysis, cohort=prepared(analysis.cohort, analysis.builders, analysis.workers)
+        analysis, cohort=compute_missing_scans(analysis.cohort, analysis.builders, analysis.workers)
     )
     analysis = plan.find_copies(analysis)
     overview, results = plan.evaluate(analysis, model_requests(analysis))
@@ -92,7 +92,7 @@ class Plan:
         needed = [c for p in pipelines for draw in p.draws() for c in draw.candidates()]
         needed += Explaining(analysis, self.explainers).features_used()
         analysis = replace(
-            analysis, copies=copied_scans(replace(analysis.features, alongside=needed))
+            analysis, copies=find_copied_scans(replace(analysis.features, alongside=needed))
         )
         analysis.features.alongside.extend(needed)  # in case only the sketches were cached
         return analysis
@@ -119,9 +119,9 @@ class Plan:
             explainers=explaining.ran(),
             cautions=doubts,
         )
-        from bidsnet.report.wording import worded  # it imports matplotlib, which is slow
+        from bidsnet.report.wording import add_wording  # it imports matplotlib, which is slow
 
-        return overview, worded(overview, results)
+        return overview, add_wording(overview, results)
 
     def _results(
         self, analysis: Analysis, explaining: Explaining, also: Sequence[Request]
@@ -135,7 +135,7 @@ class Plan:
         evaluator.fetch([*also, *requests, *final, *explaining.requests()], "Folds")
 
         runs = run_pipelines(evaluator, scored, "Folds")
-        baselines = [*runs[len(pipelines) :], guessing(evaluator)]
+        baselines = [*runs[len(pipelines) :], run_guessing(evaluator)]
         nulls = [test.null(pipeline) for pipeline in pipelines]
         about_rows = analysis.cohort.identities, analysis.sites, analysis.conditional_test
         results = summarise(runs[: len(pipelines)], baselines, nulls, *about_rows)

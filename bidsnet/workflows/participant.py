@@ -5,12 +5,12 @@ from pathlib import Path
 
 from bidsnet.config.overrides import resolve_builders
 from bidsnet.config.settings import Settings
-from bidsnet.errors import listing
 from bidsnet.parallel import Progress, Workers
 from bidsnet.parallel.memory import need_of_scans, within_memory
 from bidsnet.scans.pages import check_page, write_pages
 from bidsnet.scans.sources import Sources, describe_input
 from bidsnet.scans.store import ScanStatus
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 

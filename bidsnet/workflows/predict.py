@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.analysis.preparation import builders_of
-from bidsnet.cohort.eligibility import prepared, scanned_cohort
+from bidsnet.cohort.eligibility import compute_missing_scans, select_scanned
 from bidsnet.cohort.feature_store import FeatureStore
-from bidsnet.cohort.labels import labelled
-from bidsnet.cohort.relatives import Relatives, copied_scans
-from bidsnet.cohort.selection import Cohort
+from bidsnet.cohort.labels import assign_labels
+from bidsnet.cohort.relatives import Relatives, find_copied_scans
+from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import Variables
 from bidsnet.config.settings import Settings
-from bidsnet.errors import DataError, UsageError, listing
+from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.fitted import side_inputs
 from bidsnet.evaluation.saved import SavedModel
 from bidsnet.evaluation.stages import Inputs
 from bidsnet.evaluation.targets import Classes
-from bidsnet.io.formats.files import about, require_file
+from bidsnet.io.formats.files import naming_in_errors, require_file
 from bidsnet.parallel import Progress, Workers
 from bidsnet.pipelines.archive import MOST_BYTES
 from bidsnet.prediction.matching import matching_parts
@@ -33,13 +33,14 @@ from bidsnet.scans.sources import Sources
 from bidsnet.statistics.copies import is_among, outlines
 from bidsnet.transforms.adjustment import ConfoundRegression
 from bidsnet.util.storage import Cache
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Prediction:
-    cohort: Cohort
+    cohort: Selection
     table: pd.DataFrame
     said: list[str]
     verdict: Verdict | None = None
@@ -53,7 +54,7 @@ def run_predict(
     settings: Settings,
     progress: Progress | None = None,
 ) -> Prediction:
-    with about(model_path):
+    with naming_in_errors(model_path):
         if require_file(model_path).stat().st_size > MOST_BYTES:
             raise DataError(f"It is over {MOST_BYTES // 2**30} GB, which is the limit for a model.")
         content = model_path.read_bytes()
@@ -67,7 +68,7 @@ def run_predict(
         {"model": str(model_path), **given},
     )
     absent = [frozenset(part.absent_regions) for part in model.about.acquisitions]
-    cohort = prepared(cohort, builders_of([model.fitted.pipeline]), workers, absent)
+    cohort = compute_missing_scans(cohort, builders_of([model.fitted.pipeline]), workers, absent)
     features = FeatureStore(cohort, workers, Cache(settings.work_dir or output_dir / ".cache"))
     fitted, rows = model.fitted, np.arange(len(cohort.units))
     features.alongside.append(fitted.pipeline)
@@ -97,7 +98,7 @@ def run_predict(
     if len(np.unique(cohort.labels[scored])) > 1:
         from bidsnet.prediction.external_validation import validate  # matplotlib is slow to import
 
-        relatives = Relatives(cohort, copied_scans(features))
+        relatives = Relatives(cohort, find_copied_scans(features))
         outputs = table, answers, probabilities
         verdict, report = validate(folder, model, relatives, inputs.table, scored, *outputs, said)
         return Prediction(cohort, table, [], verdict, report)
@@ -114,18 +115,18 @@ def run_predict(
     return Prediction(cohort, table, said)
 
 
-def _selected(model: SavedModel, bids_dir: Path, output_dir: Path, settings: Settings) -> Cohort:
+def _selected(model: SavedModel, bids_dir: Path, output_dir: Path, settings: Settings) -> Selection:
     saved = model.about
     fixed = {"seed": saved.seed, "unlabelled": True, "classes": settings.classes}
     fixed["target_type"] = "classes" if saved.class_values else "continuous"
     fixed |= {} if "sessions" in settings.model_fields_set else {"sessions": saved.sessions}
     sources = Sources.find(bids_dir, output_dir, settings.model_copy(update=fixed))
-    cohort = scanned_cohort(sources, matching_parts(saved.acquisitions, sources))
+    cohort = select_scanned(sources, matching_parts(saved.acquisitions, sources))
     builders = builders_of([model.fitted.pipeline])
     for part in cohort.parts:
         part.store.check(builders, part.scans)
     if settings.target:
-        cohort = labelled(
+        cohort = assign_labels(
             cohort, Classes(tuple(saved.classes), tuple(saved.class_values), tuple(saved.cuts))
         )
     _columns(model, Variables(cohort))
@@ -143,7 +144,7 @@ def _was_trained_on(model: SavedModel, features: FeatureStore) -> np.ndarray:
     return is_known
 
 
-def _mismatches(model: SavedModel, cohort: Cohort, inputs: Inputs) -> Iterator[str]:
+def _mismatches(model: SavedModel, cohort: Selection, inputs: Inputs) -> Iterator[str]:
     about = model.about
     taken_out = [*filter(None, [about.harmonize]), *about.confounds]
     if taken_out and not about.classes:
@@ -180,7 +181,7 @@ def _columns(model: SavedModel, variables: Variables) -> pd.DataFrame:
 
 
 def _table(
-    model: SavedModel, cohort: Cohort, answers: np.ndarray, probabilities: np.ndarray | None
+    model: SavedModel, cohort: Selection, answers: np.ndarray, probabilities: np.ndarray | None
 ) -> pd.DataFrame:
     classes, table = model.about.classes, cohort.identities.assign(pipeline=model.about.name)
     if cohort.target:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsnet.errors import DataError, listing
+from bidsnet.errors import DataError
 from bidsnet.io.formats.cifti import read_labels
 from bidsnet.io.formats.entities import as_label, name_parts
 from bidsnet.io.formats.images import load_volume
@@ -17,6 +17,7 @@ from bidsnet.io.formats.tables import Table, is_commented, read_rows, read_table
 from bidsnet.networks import MAX_REGIONS
 from bidsnet.signals.atlas import Atlas, yeo_networks
 from bidsnet.util.storage import fingerprint
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 # The second of each is XCP-D's.

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bidsnet.errors import DataError, MissingInputError, suggest
+from bidsnet.errors import DataError, MissingInputError
 from bidsnet.io.atlases.atlas_files import read_atlas, with_image
 from bidsnet.signals.atlas import Atlas, aal, power264, yeo_networks
+from bidsnet.util.text import suggest
 
 DEFAULT_ATLAS = "power264"
 _AAL_IMAGE = "aal_SPM12/aal/atlas/AAL.nii"

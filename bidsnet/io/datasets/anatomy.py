@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from bidsnet.errors import DataError, listing
+from bidsnet.errors import DataError
 from bidsnet.io.formats.entities import name_parts
 from bidsnet.io.readers.contract import Scan
+from bidsnet.util.text import listing
 
 # Each person has one of these of their own.
 _INDIVIDUAL_SPACES = {

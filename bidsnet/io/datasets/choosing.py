@@ -8,14 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bidsnet.errors import (
-    BidsnetError,
-    DataError,
-    NothingMatchedError,
-    UsageError,
-    listing,
-    suggest,
-)
+from bidsnet.errors import BidsnetError, DataError, NothingMatchedError, UsageError
 from bidsnet.io.atlases.atlas_files import region_table_path
 from bidsnet.io.atlases.catalogue import load_atlas
 from bidsnet.io.datasets.anatomy import check_anatomy
@@ -28,6 +21,7 @@ from bidsnet.signals import recipes
 from bidsnet.signals.atlas import Atlas
 from bidsnet.signals.extraction import MIN_COVERAGE
 from bidsnet.util.keys import digest
+from bidsnet.util.text import listing, suggest
 
 logger = logging.getLogger(__name__)
 _CHILDRENS_TEMPLATES = "MNIInfant", "MNIPediatric"

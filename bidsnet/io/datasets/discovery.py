@@ -18,11 +18,10 @@ from bidsnet.errors import (
     MissingInputError,
     NothingMatchedError,
     UsageError,
-    listing,
-    suggest,
 )
 from bidsnet.io.formats.files import read_json
 from bidsnet.io.readers.contract import Scan, as_scan, near_miss
+from bidsnet.util.text import listing, suggest
 
 SIMULATOR = "bidsnet demo"
 # Where tools put their dataset, within the folder that they are given.
@@ -47,7 +46,7 @@ class Dataset:
         """The dataset with a participants.tsv that these derivatives lie in, or point to."""
         root = self.root.absolute()
         enclosing = [folder.parent for folder in root.parents[:3] if folder.name == "derivatives"]
-        links = describe(root).get("DatasetLinks")
+        links = read_description(root).get("DatasetLinks")
         linked = str(links.get("raw", "")) if isinstance(links, dict) else ""
         others = [root / "sourcedata/raw", root / "sourcedata"]
         others += [root / unquote(linked.removeprefix("file://"))] if linked else []
@@ -101,7 +100,7 @@ def find_dataset(
     return Dataset(bids_dir, root, scans, tuple(roots))
 
 
-def describe(root: Path) -> dict[str, Any]:
+def read_description(root: Path) -> dict[str, Any]:
     """A dataset's description; empty if it has none that can be read."""
     try:
         return read_json(root / "dataset_description.json")
@@ -111,7 +110,7 @@ def describe(root: Path) -> dict[str, Any]:
 
 def generated_by(root: Path) -> str | None:
     try:
-        return describe(root)["GeneratedBy"][0]["Name"]
+        return read_description(root)["GeneratedBy"][0]["Name"]
     except (LookupError, TypeError):
         return None
 

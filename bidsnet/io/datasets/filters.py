@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bidsnet.errors import NothingMatchedError, UsageError, listing, suggest
+from bidsnet.errors import NothingMatchedError, UsageError
 from bidsnet.io.formats.entities import GRID_KEYS, RUN_KEYS, SHORT_KEYS
 from bidsnet.io.formats.files import read_json
 from bidsnet.io.readers.contract import Scan
+from bidsnet.util.text import listing, suggest
 
 # These describe the raw image, so they say nothing of series that were made from it.
 _IGNORED = "datatype", "suffix", "extension"

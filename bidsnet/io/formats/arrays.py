@@ -10,14 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from bidsnet.errors import BidsnetError, DataError, listing
+from bidsnet.errors import BidsnetError, DataError
 from bidsnet.io.formats.cells import Rows
 from bidsnet.io.formats.counters import counters, rises_evenly
 from bidsnet.io.formats.files import require_file
 from bidsnet.io.formats.placeholders import MISSING
 from bidsnet.io.formats.series import match_regions
-from bidsnet.io.formats.tables import Table, folded, is_commented, read_rows
+from bidsnet.io.formats.tables import Table, fold_name, is_commented, read_rows
 from bidsnet.signals.atlas import Atlas, aal
+from bidsnet.util.text import listing
 
 _DPABI_VARIABLE, _CONN_VARIABLE = "ROISignals", "Z"
 _MOST_COUNTERS = 3
@@ -193,7 +194,7 @@ def _from_text(path: Path) -> Array:
             )
 
     table = Table(path, header or [str(i + 1) for i in range(width)], rows, lines)
-    if header and [folded(name) for name in header[:2]] == ["file", "sub-brick"]:  # 3dROIstats
+    if header and [fold_name(name) for name in header[:2]] == ["file", "sub-brick"]:  # 3dROIstats
         return Array(path, table.numbers(range(2, width)), None, _telling(header[2:]), 0)
     first = [row[0] for row in rows]
     start = int(width > 1 and len(rows) > 1 and _are_labels(first, rows))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bidsnet.errors import DataError
-from bidsnet.io.formats.images import readable, stored_pieces
+from bidsnet.io.formats.images import reading_image, stored_pieces
 from bidsnet.signals.atlas import Atlas
 from bidsnet.signals.extraction import label_voxels
 
@@ -56,7 +56,7 @@ def read_labels(path: Path, _fingerprint: str) -> tuple[np.ndarray, dict[int, st
     layout, maps, grayordinates = _load(path, "LabelAxis")
     if len(maps) != 1:
         raise DataError(f"{path} holds {len(maps)} parcellations. Save the one to use by itself.")
-    with readable(path):
+    with reading_image(path):
         labels = np.nan_to_num(np.asarray(layout)).ravel().round().astype(np.int64)
     return labels, {int(value): entry[0] for value, entry in maps.label[0].items()}, grayordinates
 
@@ -69,7 +69,7 @@ def _load(path: Path, rows: str) -> tuple[Any, Any, Any]:
     """
     from nibabel import Nifti2Image, cifti2, imageglobals
 
-    with readable(path):
+    with reading_image(path):
         level = imageglobals.logger.level
         imageglobals.logger.setLevel(logging.ERROR)  # it reports those sizes
         try:

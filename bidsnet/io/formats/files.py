@@ -59,7 +59,7 @@ def sidecar_of(path: Path) -> Path:
 
 
 @contextmanager
-def about(path: Path) -> Iterator[None]:
+def naming_in_errors(path: Path) -> Iterator[None]:
     """Put a file's name on the errors of code that knows only its arrays."""
     try:
         yield

@@ -22,7 +22,7 @@ _MOST_VOXELS, _VALUES_AT_ONCE = 2**27, 2**20
 
 def load_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """A 3-D image's values and affine."""
-    with readable(path):
+    with reading_image(path):
         image = _load(path)
         if len(image.shape) < 3 or any(size != 1 for size in image.shape[3:]):
             raise DataError(
@@ -53,7 +53,7 @@ def load_on_grid(path: Path, grid: Grid) -> np.ndarray:
 class BoldImage:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with readable(path):
+        with reading_image(path):
             image = _load(path)
         if len(image.shape) != 4 or min(image.shape) < 1:
             raise DataError(f"{path} has the shape {image.shape}, but a BOLD run is 4-D.")
@@ -78,7 +78,10 @@ def stored_pieces(path: Path, layout: Any, length: int) -> Iterator[np.ndarray]:
         raise DataError(f"{path} holds values of the type {layout.dtype}. Give real numbers.")
     total = math.prod(layout.shape)
     buffer = np.empty(length, layout.dtype)
-    with readable(path), igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+    with (
+        reading_image(path),
+        igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream,
+    ):
         stream.read(layout.offset)
         for start in range(0, total, length):
             piece = buffer[: total - start]
@@ -89,13 +92,13 @@ def stored_pieces(path: Path, layout: Any, length: int) -> Iterator[np.ndarray]:
             pass
 
 
-def scaled(layout: Any, stored: np.ndarray) -> np.ndarray:
+def apply_scaling(layout: Any, stored: np.ndarray) -> np.ndarray:
     """Apply the header's scale factors, to stored values or to means of them."""
     return stored * float(layout.slope) + float(layout.inter)
 
 
 @contextmanager
-def readable(path: Path) -> Iterator[None]:
+def reading_image(path: Path) -> Iterator[None]:
     """Name the image in whatever its damage makes the libraries raise."""
     from isal import isal_zlib
     from nibabel.filebasedimages import ImageFileError

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsnet.errors import DataError, listing
+from bidsnet.errors import DataError
 from bidsnet.io.formats.counters import counters, is_named_like_a_counter
-from bidsnet.io.formats.tables import Table, folded, read_table
+from bidsnet.io.formats.tables import Table, fold_name, read_table
 from bidsnet.io.formats.tsv import plain_series
+from bidsnet.util.text import listing
 
 _ODDS_AGAINST_CHANCE = 1e4
 
@@ -84,7 +85,7 @@ def _region_columns(table: Table) -> list[int]:
     """All but row names (XCP-D's `Node`, or pandas's unnamed column) and counts of volumes."""
     labels = 0 if table.header[0] in ("", "Unnamed: 0") else table.position("Node")
     positions = [i for i in range(len(table.header)) if i != labels]
-    named = [i for i in positions if is_named_like_a_counter(folded(table.header[i]))]
+    named = [i for i in positions if is_named_like_a_counter(fold_name(table.header[i]))]
     suspects = sorted({*positions[:1], *positions[-1:], *named})
     with suppress(DataError):  # it is raised again, for the whole table
         counting = set(np.array(suspects, int)[counters(table.numbers(suspects))])
@@ -109,8 +110,8 @@ def _is_fraction(text: str) -> bool:
 def match_regions(path: Path, found: Sequence[str], regions: Sequence[str]) -> list[int]:
     """Where each of `regions` is among the names `found`."""
     if set(found) != set(regions):
-        spelling = {folded(without_hash(name)): name for name in regions}
-        found = [spelling.get(folded(without_hash(name)), name) for name in found]
+        spelling = {fold_name(without_hash(name)): name for name in regions}
+        found = [spelling.get(fold_name(without_hash(name)), name) for name in found]
     position = {name: i for i, name in enumerate(found)}
     faults = {
         "repeats": [name for name, count in Counter(found).items() if count > 1],

@@ -13,24 +13,25 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from bidsnet.errors import DataError, UsageError, listing, suggest
+from bidsnet.errors import DataError, UsageError
 from bidsnet.io.formats.cells import Rows, split_cells
 from bidsnet.io.formats.files import read_text, require_file
 from bidsnet.io.formats.placeholders import MISSING
+from bidsnet.util.text import listing, suggest
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _LINES_TO_JUDGE = 25
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
-def composed(text: str) -> str:
+def normalise_unicode(text: str) -> str:
     """Text without the differences that no reader can see, such as how an accent is stored."""
     return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
 
 
-def folded(text: str) -> str:
+def fold_name(text: str) -> str:
     """A name without the differences of case and spacing that creep into tables."""
-    return "_".join(composed(text.casefold()).split())
+    return "_".join(normalise_unicode(text.casefold()).split())
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Table:
     def position(self, column: str) -> int | None:
         """Where a column is: by its exact name, else whatever its case."""
         found = [i for i, name in enumerate(self.header) if name == column]
-        found = found or [i for i, name in enumerate(self.header) if folded(name) == folded(column)]
+        found = found or [
+            i for i, name in enumerate(self.header) if fold_name(name) == fold_name(column)
+        ]
         if len(found) > 1:
             raise DataError(f"{self.path} has {len(found)} columns named {column!r}. Keep one.")
         return found[0] if found else None
@@ -119,7 +122,7 @@ def _text_rows(path: Path, key: Sequence[str]) -> Rows:
     if path.suffix.casefold() in (".xls", ".ods"):
         raise DataError(f"{path} is in a format that cannot be read. Save it as .xlsx or TSV.")
     try:
-        return split_cells(composed(read_text(path)), lambda cell: folded(cell) in key)
+        return split_cells(normalise_unicode(read_text(path)), lambda cell: fold_name(cell) in key)
     except csv.Error as error:
         raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
 
@@ -142,7 +145,7 @@ def _cell_text(value: object) -> str:
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
-    return "" if value is None else composed(str(value))
+    return "" if value is None else normalise_unicode(str(value))
 
 
 def _header_position(path: Path, rows: list[list[str]], key: Sequence[str]) -> int:
@@ -150,7 +153,7 @@ def _header_position(path: Path, rows: list[list[str]], key: Sequence[str]) -> i
         raise DataError(f"{path} is empty. Restore it, or remove it.")
     if key:
         for position, row in enumerate(rows):
-            if any(folded(cell) in key for cell in row):
+            if any(fold_name(cell) in key for cell in row):
                 return position
         raise DataError(
             f"{path} has no column {key[0]!r}; its first row is {listing(rows[0])}. Name one so."

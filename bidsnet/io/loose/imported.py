@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bidsnet import __version__
-from bidsnet.errors import DataError, OutputError, listing
+from bidsnet.errors import DataError, OutputError
 from bidsnet.io.atlases.atlas_files import read_regions, region_table_path
 from bidsnet.io.datasets.discovery import generated_by
 from bidsnet.io.formats import tsv
@@ -19,6 +19,7 @@ from bidsnet.io.outputs.origin import content_fingerprint
 from bidsnet.io.outputs.sidecar_files import check_earlier_release, read_sidecar, write_with_sidecar
 from bidsnet.networks import MatrixNetwork
 from bidsnet.util.storage import write_atomically, write_json
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 IMPORTER = "bidsnet import"

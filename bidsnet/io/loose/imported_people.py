@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bidsnet.errors import DataError, UsageError, listing
+from bidsnet.errors import DataError, UsageError
 from bidsnet.io.formats.placeholders import MISSING
-from bidsnet.io.formats.tables import Table, folded, read_table
+from bidsnet.io.formats.tables import Table, fold_name, read_table
 from bidsnet.io.loose.imported_table import People
-from bidsnet.io.loose.path_patterns import LooseFile, fields_of, filled
+from bidsnet.io.loose.path_patterns import LooseFile, fields_of, fill_template
 from bidsnet.io.phenotypes.participants import loose_form, plain_label, value_key
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 _ID_COLUMN = re.compile(r"(participant|(src_)?subject|subj|sub|scan|file|record)?_?(id|key)?")
@@ -26,13 +27,13 @@ def describe_people(
     people = {file.participant: dict(file.columns) for file in files}
     unlisted = set(people) if paths else set()
     for path in paths:
-        table = read_table(path, [folded(id_column)] if id_column else ())
+        table = read_table(path, [fold_name(id_column)] if id_column else ())
         rows = _rows_of(table, list(people), id_column, id_template)
         unlisted -= rows.keys()
         logger.info("%s: %d of its %d rows have files.", path, len(rows), len(table.rows))
         for person, row in rows.items():
             for name, text in zip(table.header, row, strict=True):
-                if name and folded(name) != "participant_id":
+                if name and fold_name(name) != "participant_id":
                     _add(people[person], name, " ".join(text.split()), f"{path} gives {person}")
     if unlisted:
         logger.warning("Imported without a row of phenotypes: %s.", listing(sorted(unlisted)))
@@ -40,7 +41,7 @@ def describe_people(
 
 
 def _add(columns: dict[str, str], name: str, text: str, who_says: str) -> None:
-    name = next((known for known in columns if folded(known) == folded(name)), name)
+    name = next((known for known in columns if fold_name(known) == fold_name(name)), name)
     earlier = columns.get(name, "")
     if text.casefold() in MISSING:
         text = earlier
@@ -56,7 +57,7 @@ def _one_spelling(people: People) -> People:
     """Tables of different people may spell a column in different case."""
     names: dict[str, str] = {}
     return {
-        person: {names.setdefault(folded(name), name): text for name, text in columns.items()}
+        person: {names.setdefault(fold_name(name), name): text for name, text in columns.items()}
         for person, columns in people.items()
     }
 
@@ -72,7 +73,9 @@ def _rows_of(
         for name in names:
             columns = [field if table.position(field) is not None else name for field in fields]
             parts = zip(*map(table.texts, columns), strict=True)
-            ids = [filled(id_template or "", dict(zip(fields, p, strict=True))) for p in parts]
+            ids = [
+                fill_template(id_template or "", dict(zip(fields, p, strict=True))) for p in parts
+            ]
             candidates[" with ".join(columns)] = ids
     matches = {name: _matched(table, ids, people) for name, ids in candidates.items()}
     found = {name: rows for name, rows in matches.items() if rows}
@@ -91,7 +94,7 @@ def _rows_of(
 
 
 def _is_named_like_an_id(name: str) -> bool:
-    return bool(name and _ID_COLUMN.fullmatch(folded(name)))
+    return bool(name and _ID_COLUMN.fullmatch(fold_name(name)))
 
 
 def _matched(table: Table, ids: list[str], people: list[str]) -> dict[str, int]:

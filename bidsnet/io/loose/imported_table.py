@@ -4,12 +4,13 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from bidsnet.errors import OutputError, listing
+from bidsnet.errors import OutputError
 from bidsnet.io.formats import tsv
 from bidsnet.io.formats.placeholders import MISSING
-from bidsnet.io.formats.tables import folded, read_table
+from bidsnet.io.formats.tables import fold_name, read_table
 from bidsnet.io.phenotypes.participants import value_key
-from bidsnet.util.storage import read_own_json, write_atomically, write_json
+from bidsnet.util.storage import read_written_json, write_atomically, write_json
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 People = dict[str, dict[str, str]]
@@ -25,16 +26,16 @@ class ImportedPeople:
     def merged(self, new: People) -> tuple[People, list[str]]:
         """The table with `new` in it, and the edits that stay in place of what `new` says."""
         people, imported, kept = self._current(), self._imported(), []
-        spelling = {folded(name): name for row in people.values() for name in row}
+        spelling = {fold_name(name): name for row in people.values() for name in row}
         for person, columns in new.items():
-            before = {folded(name): text for name, text in imported.get(person, {}).items()}
+            before = {fold_name(name): text for name, text in imported.get(person, {}).items()}
             if people and person in imported and person not in people:
                 kept.append(f"{person} (removed)")
                 continue
             row = people.setdefault(person, {})
             for name, text in columns.items():
-                name = spelling.get(folded(name), name)
-                now, earlier = _key(row.get(name, "")), _key(before.get(folded(name), ""))
+                name = spelling.get(fold_name(name), name)
+                now, earlier = _key(row.get(name, "")), _key(before.get(fold_name(name), ""))
                 is_edited = bool(spelling) and now != earlier and now != _key(text)
                 if is_edited and _key(text) not in (earlier, ""):
                     raise OutputError(
@@ -62,7 +63,7 @@ class ImportedPeople:
         return self.root / "participants.tsv"
 
     def _imported(self) -> People:
-        return (read_own_json(self.root / ".imported.json") or {}).get("People", {})
+        return (read_written_json(self.root / ".imported.json") or {}).get("People", {})
 
     def _current(self) -> People:
         if not self._path.exists():

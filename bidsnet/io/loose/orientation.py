@@ -16,7 +16,7 @@ import numpy as np
 
 from bidsnet.errors import DataError, UsageError
 from bidsnet.io.formats.arrays import Array
-from bidsnet.io.formats.files import about
+from bidsnet.io.formats.files import naming_in_errors
 from bidsnet.io.formats.series import without_gaps
 from bidsnet.networks import MAX_REGIONS, Signals, check_series
 from bidsnet.signals.atlas import Atlas, aal, yeo_networks
@@ -93,7 +93,7 @@ class Layout:
         if self.kind == "series":
             is_turned = self.orientation == "regions-by-volumes"
             series = (array.transposed() if is_turned else array).series(self.atlas)
-            with about(array.path):
+            with naming_in_errors(array.path):
                 check_series(without_gaps(series), self.atlas.names)
             return series
         if self.triangle and 1 in array.values.shape:
@@ -254,7 +254,7 @@ def _checked_matrix(path: Path, matrix: np.ndarray, holds: Values | None) -> np.
     if holds == "fisher-z":
         matrix = np.tanh(matrix)
         np.fill_diagonal(matrix, 1)
-    with about(path):
+    with naming_in_errors(path):
         missing = Signals.from_matrices([matrix], [""] * len(matrix)).missing
     matrix = np.where(missing | missing[:, None], np.nan, matrix)
     np.fill_diagonal(matrix, np.where(missing, np.nan, 1))

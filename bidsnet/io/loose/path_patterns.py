@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from bidsnet.errors import DataError, NothingMatchedError, UsageError, listing, suggest
+from bidsnet.errors import DataError, NothingMatchedError, UsageError
 from bidsnet.io.formats.entities import RUN_KEYS, SHORT_KEYS, as_label
+from bidsnet.util.text import listing, suggest
 
 logger = logging.getLogger(__name__)
 _FIELD = re.compile(r"\{(\w+)\}")
@@ -40,7 +41,7 @@ def fields_of(template: str) -> list[str]:
     return list(dict.fromkeys(_FIELD.findall(template)))
 
 
-def filled(template: str, values: Mapping[str, str]) -> str:
+def fill_template(template: str, values: Mapping[str, str]) -> str:
     return _FIELD.sub(lambda field: _bare("sub", values[field[1]]), template)
 
 
@@ -63,7 +64,7 @@ def find_files(pattern: str, id_template: str | None, task: str, outside: Path) 
     for path in _candidates(pattern):
         if not path.is_dir() and not path.resolve().is_relative_to(outside.resolve()):
             if values := _values(pattern, path):
-                label = filled(id_template, values)
+                label = fill_template(id_template, values)
                 files.append(LooseFile(path, _entities(path, values, label, task), values))
             else:
                 unfit.append(path)

@@ -15,16 +15,16 @@ from bidsnet import __version__
 from bidsnet.errors import OutputError
 from bidsnet.io.atlases.atlas_files import region_table_path
 from bidsnet.io.datasets.choosing import Extraction
-from bidsnet.io.datasets.discovery import describe, generated_by
+from bidsnet.io.datasets.discovery import generated_by, read_description
 from bidsnet.io.formats import tsv
 from bidsnet.io.formats.files import read_json, read_text, sidecar_of
 from bidsnet.io.outputs.origin import compare_origin, record_origin
-from bidsnet.io.outputs.sidecar_files import FORMAT_VERSION, described, write_with_sidecar
+from bidsnet.io.outputs.sidecar_files import FORMAT_VERSION, describe_columns, write_with_sidecar
 from bidsnet.io.readers.contract import Scan
 from bidsnet.networks import Hypergraph, Network
 from bidsnet.signals.atlas import Atlas
 from bidsnet.util.keys import digest
-from bidsnet.util.storage import read_own_json, write_atomically, write_json
+from bidsnet.util.storage import read_written_json, write_atomically, write_json
 
 logger = logging.getLogger(__name__)
 _FEWEST_TO_JUDGE = 3
@@ -81,7 +81,7 @@ class Derivatives:
 
         A job that was given a copy of only its own participants `is_partial`.
         """
-        description = describe(self.root)
+        description = read_description(self.root)
         earlier, now = (description.get("SourceDatasets") or [self._source])[0], self._source
         found, has_moved = compare_origin(self.root, self.source_root), earlier != now
         names = earlier.get("Name"), now.get("Name")
@@ -109,7 +109,7 @@ class Derivatives:
 
     @property
     def _source(self) -> dict[str, str]:
-        name = describe(self.source_root).get("Name")
+        name = read_description(self.source_root).get("Name")
         return {"URL": self.source_root.resolve().as_uri()} | ({"Name": name} if name else {})
 
     def create(self) -> None:
@@ -159,7 +159,7 @@ class Derivatives:
 
     def recorded(self) -> list[dict[str, Any]]:
         paths = sorted((self.root / "code").glob("extraction-*.json"))
-        return [record for record in map(read_own_json, paths) if record]
+        return [record for record in map(read_written_json, paths) if record]
 
     def record_limits(self, extraction: Extraction, limits: dict[str, float]) -> None:
         """Write the participant level's quality limits, for the group level to take over."""
@@ -170,7 +170,7 @@ class Derivatives:
             path.unlink(missing_ok=True)
 
     def recorded_limits(self, extraction: Extraction) -> dict[str, float]:
-        return (read_own_json(self._record_path(extraction, "limits")) or {}).get("limits", {})
+        return (read_written_json(self._record_path(extraction, "limits")) or {}).get("limits", {})
 
     def series_path(self, scan: Scan, extraction: Extraction) -> Path:
         return self._path(scan, extraction, "mean", "", "timeseries")
@@ -208,7 +208,7 @@ class Derivatives:
         atlas = extraction.atlas
         path = region_table_path(self.root, atlas.label)
         key = extraction.atlas_key
-        earlier = read_own_json(sidecar_of(path))
+        earlier = read_written_json(sidecar_of(path))
         if isinstance(earlier, dict) and earlier.get("Key", key) != key:
             raise OutputError(
                 f"{self.root} has results for other regions that are also labelled {atlas.label}. "
@@ -224,7 +224,7 @@ def write_region_table(path: Path, atlas: Atlas, metadata: dict[str, Any]) -> No
     if atlas.networks:
         columns["network"] = [network or "n/a" for network in atlas.networks]
     content = tsv.text_rows([list(columns), *zip(*columns.values(), strict=True)])
-    descriptions = described({name: _REGION_COLUMNS[name] for name in columns})
+    descriptions = describe_columns({name: _REGION_COLUMNS[name] for name in columns})
     write_with_sidecar(path, content, descriptions | metadata)
     about = path.with_name(f"atlas-{atlas.label}_description.json")
     if not about.exists():  # BIDS asks for it, and only the user knows the rest
@@ -250,10 +250,10 @@ def write_network(path: Path, network: Network, atlas: Atlas, metadata: dict[str
     fields: dict[str, Any]
     if isinstance(network, Hypergraph):
         content = tsv.hyperedges_tsv(network)
-        fields = described(_HYPEREDGE_COLUMNS) | {"Levels": network.levels}
+        fields = describe_columns(_HYPEREDGE_COLUMNS) | {"Levels": network.levels}
     else:
         content = tsv.matrix_tsv(network)
-        fields = described({"Node": "The row's region. Each other column is a region."})
+        fields = describe_columns({"Node": "The row's region. Each other column is a region."})
         is_symmetric = np.allclose(network.matrix, network.matrix.T, equal_nan=True)
         fields |= {"Weighted": True, "Directed": not is_symmetric, "ValidDiagonal": False}
     fields["NodeFiles"] = [f"bids::{region_table_path(Path(), atlas.label)}"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bidsnet.io.readers.contract import Scan
-from bidsnet.util.storage import read_own_json, write_json
+from bidsnet.util.storage import read_written_json, write_json
 
 _RECORD = ".source.json"
 _MOST_COMPARED = 21
@@ -34,7 +34,7 @@ def record_origin(root: Path, source_root: Path, scans: Iterable[Scan]) -> None:
     """Note one scan of each participant, unless the one on record is still the same."""
     for participant, scan in {scan.participant: scan for scan in scans}.items():
         path = root / participant / _RECORD
-        if _compare(read_own_json(path), source_root) != "same":
+        if _compare(read_written_json(path), source_root) != "same":
             name = scan.path.relative_to(source_root).as_posix()
             record = {"File": name, "Fingerprint": content_fingerprint(scan.path)}
             write_json(path, {"FormatVersion": 1, **record})
@@ -49,9 +49,9 @@ def compare_origin(root: Path, source_root: Path) -> Comparison:
 
 
 def _record_in(folder: Path) -> object:
-    if record := read_own_json(folder / _RECORD):
+    if record := read_written_json(folder / _RECORD):
         return record
-    sidecar = read_own_json(min(folder.rglob("*_timeseries.json"), default=folder))
+    sidecar = read_written_json(min(folder.rglob("*_timeseries.json"), default=folder))
     sources = sidecar.get("Sources") if isinstance(sidecar, dict) else None
     return {"File": sources[0].removeprefix("bids:source:")} if sources else None
 

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bidsnet.errors import OutputError, listing
-from bidsnet.util.storage import json_bytes, read_own_json, writing
+from bidsnet.errors import OutputError
+from bidsnet.util.storage import json_bytes, read_written_json, writing
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 LIST = ".written.json"
@@ -84,7 +85,7 @@ class ResultFolder:
 
     @property
     def _list(self) -> dict[str, Any]:
-        listed = read_own_json(self.path / LIST)
+        listed = read_written_json(self.path / LIST)
         return listed if isinstance(listed, dict) else {}
 
     @property
@@ -105,7 +106,7 @@ class ResultFolder:
         """Before 0.3 there was no list, and each table's sidecar named its figures and models."""
         names = []
         for path in self.path.glob("*.json"):
-            sidecar = read_own_json(path)
+            sidecar = read_written_json(path)
             is_a_result = isinstance(sidecar, dict) and {"Description", "Parameters"} <= {*sidecar}
             if is_a_result and str(sidecar.get("Software")).startswith("bidsnet "):
                 names += [path.name, f"{path.stem}.tsv"]

@@ -11,7 +11,7 @@ from bidsnet import __version__
 from bidsnet.errors import DataError, OutputError
 from bidsnet.io.formats.files import read_json, sidecar_of
 from bidsnet.util.keys import digest
-from bidsnet.util.storage import json_bytes, read_own_json, write_atomically, write_json
+from bidsnet.util.storage import json_bytes, read_written_json, write_atomically, write_json
 
 FORMAT_VERSION = 1
 SOFTWARE = {"Software": f"bidsnet {__version__}", "FormatVersion": FORMAT_VERSION}
@@ -19,7 +19,7 @@ _SECONDS_OF_ONE_WRITE = 2
 State = Literal["absent", "intact", "damaged", "edited", "foreign"]
 
 
-def described(columns: dict[str, str]) -> dict[str, Any]:
+def describe_columns(columns: dict[str, str]) -> dict[str, Any]:
     return {name: {"Description": text} for name, text in columns.items()}
 
 
@@ -62,7 +62,7 @@ def current_sidecar(path: Path, key: str) -> dict[str, Any] | None:
 def read_sidecar(path: Path) -> Any:
     """That of a table, also as a user has saved it again. None if it is absent or damaged."""
     sidecar = sidecar_of(path)
-    if (metadata := read_own_json(sidecar)) is not None or not sidecar.is_file():
+    if (metadata := read_written_json(sidecar)) is not None or not sidecar.is_file():
         return metadata
     if not sidecar.read_bytes().rstrip(b"\x00 \r\n").endswith(b"}"):
         return None

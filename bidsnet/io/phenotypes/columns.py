@@ -11,11 +11,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bidsnet.errors import DataError, listing
+from bidsnet.errors import DataError
 from bidsnet.io.formats.files import read_json, sidecar_of
 from bidsnet.io.formats.placeholders import doubtful_numbers, doubtful_texts
-from bidsnet.io.formats.tables import Table, folded
+from bidsnet.io.formats.tables import Table, fold_name
 from bidsnet.io.phenotypes.participants import value_key
+from bidsnet.util.text import listing
 
 _NOTHING_SAID: tuple[object, ...] = (None, "", "n/a", {})
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
@@ -60,7 +61,7 @@ class Column:
         said: dict[str, object] = {}
         for path in filter(Path.is_file, {*map(sidecar_of, tables), *inherited}):
             for name, entry in read_json(path).items():
-                if folded(name) == folded(self.header) and isinstance(entry, dict):
+                if fold_name(name) == fold_name(self.header) and isinstance(entry, dict):
                     said |= {k.casefold(): v for k, v in entry.items() if v not in _NOTHING_SAID}
         return said
 

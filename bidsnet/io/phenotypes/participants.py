@@ -5,10 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from bidsnet.errors import DataError, listing
+from bidsnet.errors import DataError
 from bidsnet.io.formats.entities import as_label
 from bidsnet.io.formats.placeholders import MISSING
-from bidsnet.io.formats.tables import Table, folded
+from bidsnet.io.formats.tables import Table, fold_name
+from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 ID_COLUMNS = (
@@ -35,8 +36,8 @@ def value_key(text: str) -> str:
     try:
         number = float(text)
     except ValueError:
-        return folded(text)
-    return str(int(number)) if number.is_integer() and abs(number) < 2**53 else folded(text)
+        return fold_name(text)
+    return str(int(number)) if number.is_integer() and abs(number) < 2**53 else fold_name(text)
 
 
 def row_owners(table: Table, on_disk: Sequence[str]) -> list[str]:

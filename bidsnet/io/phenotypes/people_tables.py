@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bidsnet.errors import BidsnetError, DataError, MissingInputError, UsageError, listing, suggest
+from bidsnet.errors import BidsnetError, DataError, MissingInputError, UsageError
 from bidsnet.io.datasets.discovery import Dataset
 from bidsnet.io.formats.placeholders import MISSING
-from bidsnet.io.formats.tables import Table, folded, read_table
+from bidsnet.io.formats.tables import Table, fold_name, read_table
 from bidsnet.io.phenotypes.columns import Cell, Column, session_key
 from bidsnet.io.phenotypes.participants import ID_COLUMNS, row_owners, value_key
+from bidsnet.util.text import listing, suggest
 
 logger = logging.getLogger(__name__)
 USUAL_NAMES = {
@@ -178,7 +179,7 @@ def _table_name(path: Path) -> str:
 
 
 def _holds(table: Table, column: str) -> bool:
-    return bool(column) and folded(column) in map(folded, table.header)
+    return bool(column) and fold_name(column) in map(fold_name, table.header)
 
 
 def _check_agreement(name: str, cells: Sequence[Cell], files: Sequence[_File]) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from bidsnet.errors import BidsnetError, DataError, MissingInputError
 from bidsnet.io.formats.cifti import DenseSeries
 from bidsnet.io.formats.entities import GRID_KEYS, without_entities
-from bidsnet.io.formats.files import about, first_present, require_file
-from bidsnet.io.formats.images import BoldImage, load_on_grid, scaled
+from bidsnet.io.formats.files import first_present, naming_in_errors, require_file
+from bidsnet.io.formats.images import BoldImage, apply_scaling, load_on_grid
 from bidsnet.io.formats.tables import read_table
 from bidsnet.io.readers.confounds import MOTION, Confounds
 from bidsnet.io.readers.contract import Scan
@@ -54,7 +54,7 @@ class Run:
     def check(self) -> None:
         """Raise the recipe's own reasons to exclude the run."""
         limits = self.recipe.max_translation, self.recipe.max_rotation
-        with about(self.path):
+        with naming_in_errors(self.path):
             self._cleaning.check()
             if self._confounds and any(limits):
                 check_excursion(self._confounds.columns(MOTION)[self._cleaning.kept[0] :], *limits)
@@ -71,7 +71,7 @@ class Run:
             in_mask = load_on_grid(self._mask, image.grid) != 0
             means, coverage = region_means(image.stored_volumes(), regions, in_mask)
         ends = np.cumsum([len(atlas.names) for atlas in atlases])[:-1]
-        parts = np.split(scaled(image.layout, means), ends, axis=1)
+        parts = np.split(apply_scaling(image.layout, means), ends, axis=1)
         series = [self._cleaning.apply(np.ascontiguousarray(part)) for part in parts]
         return list(zip(series, np.split(coverage, ends), strict=True))
 
@@ -80,7 +80,7 @@ class Run:
         if isinstance(self._image, DenseSeries):
             return self._image.members(atlas)
         shape, affine = self._image.grid
-        with about(self.path):
+        with naming_in_errors(self.path):
             return _region_voxels(atlas, shape, affine.tobytes())
 
     @cached_property

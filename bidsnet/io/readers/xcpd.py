@@ -12,7 +12,7 @@ from bidsnet.errors import DataError
 from bidsnet.io.formats.entities import GRID_KEYS, without_entities
 from bidsnet.io.formats.files import first_present
 from bidsnet.io.formats.series import match_regions, without_hash
-from bidsnet.io.formats.tables import folded, read_table
+from bidsnet.io.formats.tables import fold_name, read_table
 from bidsnet.io.readers.contract import Scan
 from bidsnet.io.readers.facts import Facts, censoring_facts, motion_facts
 
@@ -73,7 +73,7 @@ def label_tables(root: Path, label: str) -> list[Path]:
 
 def _displacement(path: Path) -> np.ndarray | None:
     table = read_table(path)
-    names = [folded(without_hash(name)) for name in table.header]
+    names = [fold_name(without_hash(name)) for name in table.header]
     if "framewise_displacement" not in names:
         return None
     return table.numbers([names.index("framewise_displacement")])[:, 0]

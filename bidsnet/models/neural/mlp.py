@@ -14,15 +14,15 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from bidsnet.contracts import InnerSplit, TargetType
 from bidsnet.models.base import (
+    BaseModel,
     ClassWeight,
-    Model,
     Positive,
     Splits,
     class_weights,
     inner_splits,
 )
 from bidsnet.models.neural.problems import Device, Precision, Problem, Schedule, Trained
-from bidsnet.statistics.scores import Scoring, decided, indicators
+from bidsnet.statistics.scores import Scoring, classes_of, indicators
 
 Value = TypeVar("Value")
 OneOrMore: TypeAlias = Value | tuple[Value, ...]
@@ -38,7 +38,7 @@ _SLOW_PRODUCTS = 1e11
 
 
 @dataclass(eq=False, repr=False)
-class Perceptron(Model):
+class Perceptron(BaseModel):
     """Multi-layer perceptron: the network of `gcn` without its graph."""
 
     methods_text = (
@@ -156,7 +156,7 @@ class Perceptron(Model):
         tuned = [name for name in self.searches if len(self._options(name)) > 1]
         self.best_params_ = {name: self.candidate_[name] for name in tuned} | {"epochs": epochs}
         self.notes_ = []
-        if not self.regresses and not np.ptp(decided(final.outputs[labelled])):
+        if not self.regresses and not np.ptp(classes_of(final.outputs[labelled])):
             self.notes_.append("did not converge: it gives every training subject the same class")
 
     def _finish(self, X: np.ndarray, final: Trained, shared: dict[Any, Any]) -> None:
