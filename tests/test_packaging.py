@@ -117,6 +117,6 @@ def test_precompiled_kernels_load_where_the_cpu_can_run_them(tmp_path):
     own = tmp_path / "own"
     assert hits(2, NUMBA_CACHE_DIR=str(own)) == ["4", "1"] and not any(own.rglob("*.nbc"))
     assert hits(2.5, NUMBA_CACHE_DIR=str(own)) == ["5.0", "0"] and any(own.rglob("*.nbc"))
-    older_cpu = "from bidsnet.util import compat; compat.get_host_cpu_features = dict"
+    older_cpu = "from bidsnet.util import compat; compat._NEEDED_FEATURES['x86-64-v3'] = ['new']"
     if compat.PORTABLE_CPU != "generic":
         assert hits(2, older_cpu, NUMBA_CACHE_DIR=str(own)) == ["4", "0"]

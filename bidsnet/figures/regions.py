@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from bidsnet.figures.style import COLOURS, GREY, house_style, panels
 from bidsnet.signals.atlas import Atlas
+from bidsnet.util.compat import draw_brain_outline
 
 MOST_BARS, MOST_ON_BRAIN = 12, 60
 _PLANES = {"x": [1, 2], "z": [0, 1]}
@@ -21,11 +22,9 @@ _PLANES = {"x": [1, 2], "z": [0, 1]}
 @cache
 def _outline(direction: str) -> tuple[np.ndarray, np.ndarray]:
     """nilearn's drawing as a picture, with its extent in mm. As curves it is 90 kB a panel."""
-    from nilearn.plotting.glass_brain import plot_brain_schematics
-
     canvas = FigureCanvasAgg(Figure(figsize=(2.2, 2.2), dpi=150, layout="none"))
     axes = canvas.figure.add_axes((0, 0, 1, 1))
-    extent = np.add(plot_brain_schematics(axes, direction), (-4, 4, -4, 4))
+    extent = np.add(draw_brain_outline(axes, direction), (-4, 4, -4, 4))
     axes.axis(extent)
     axes.set_axis_off()
     canvas.draw()

@@ -1,18 +1,13 @@
-"""Support-vector machines on precomputed kernels.
-
-`SVC.fit` spends a millisecond checking its input, and a small problem takes libsvm a twentieth
-of that, so a search calls scikit-learn's libsvm binding directly. Tests hold it to `SVC` and `SVR`.
-"""
+"""Support-vector machines on precomputed kernels. Tests hold them to `SVC` and `SVR`."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.svm import _libsvm
 
 from bidsnet.models.base import ClassWeight, class_weights
 from bidsnet.statistics.scores import indicators, is_continuous
+from bidsnet.util.compat import fit_libsvm
 
-_REGRESSION = 3
 _TUBE_IN_SDS = 0.1
 
 
@@ -23,12 +18,11 @@ def solve_duals(
 
     A continuous target is standardised for the fit, so that C does not depend on its unit.
     """
-    _libsvm.set_verbosity_wrap(0)
     kernel = np.ascontiguousarray(kernel)
     if is_continuous(labels):
         centre, spread = labels.mean(), labels.std() or 1.0
         targets = (labels - centre) / spread
-        duals, intercepts = _path(kernel, targets, grid, svm_type=_REGRESSION, epsilon=_TUBE_IN_SDS)
+        duals, intercepts = _path(kernel, targets, grid, epsilon=_TUBE_IN_SDS)
         return spread * duals[..., None], centre + spread * intercepts[:, None, None]
     paths = [
         _path(kernel, members.astype(float), grid, class_weight=class_weights(members, weight))
@@ -44,10 +38,8 @@ def _path(
     duals, intercepts = np.zeros((len(grid), len(targets))), np.empty(len(grid))
     lightest = np.min(options.get("class_weight", 1.0))
     for i, C in enumerate(grid):
-        support, _, _, weights, intercept, *_ = _libsvm.fit(
-            kernel, targets, kernel="precomputed", C=C, **options
-        )
-        duals[i, support], intercepts[i] = weights[0], intercept[0]
+        support, weights, intercepts[i] = fit_libsvm(kernel, targets, C, **options)
+        duals[i, support] = weights
         if np.abs(weights).max(initial=0) < C * lightest / 3:
             # No weight came near its bound, so a larger C would repeat the same steps.
             duals[i:], intercepts[i:] = duals[i], intercepts[i]

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from bidsnet.util.compat import prefer_precompiled
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-adds only: reordering sums would let NaN checks and exact ties go wrong.
@@ -28,8 +30,6 @@ def kernel(function: Function) -> Function:
             numba.config.CACHE_DIR = str(folder)
         compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
     if PRECOMPILED.exists() and not numba.config.DISABLE_JIT:
-        from bidsnet.util.compat import prefer_precompiled
-
         prefer_precompiled(compiled)
     return cast(Function, compiled)
 

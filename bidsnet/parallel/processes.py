@@ -1,6 +1,5 @@
 """A map over this machine's cores. The workers share one copy of the large arrays."""
 
-import math
 import mmap
 import os
 import shutil
@@ -19,11 +18,10 @@ from typing import Any
 
 import joblib
 import psutil
-from joblib.externals.loky import process_executor
-from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from bidsnet.parallel import tasks
 from bidsnet.parallel.packing import Packed, Unpacked, pack
+from bidsnet.util.compat import start_loky_tracker, stop_loky_leak_checks
 from bidsnet.util.garbage import collect_seldom
 from bidsnet.util.storage import writing
 
@@ -62,7 +60,7 @@ def _interrupts_held() -> Iterator[None]:
         return
     # Starting either of these lets the signal through again.
     resource_tracker.ensure_running()
-    loky_tracker.ensure_running()
+    start_loky_tracker()
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
@@ -104,9 +102,7 @@ def _folder_prefix(client: int) -> str:
 
 
 def _start(parent: int) -> None:
-    # loky takes a late import of torch for a leak and replaces the worker, or else collects
-    # garbage every second. Either costs more than many a task.
-    process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
+    stop_loky_leak_checks()
     collect_seldom()
     _end_with(parent)
 

@@ -22,6 +22,7 @@ from bidsnet.models.kernels import Kernel
 from bidsnet.models.neural.population_graph import Nodes, PopulationGraph
 from bidsnet.pipelines.registry import StepInfo, registry
 from bidsnet.transforms.adjustment import ComBat, ConfoundRegression, Encoding
+from bidsnet.util import compat
 
 MOST_BYTES = 16 * 2**30
 _INDEX = "model.json"
@@ -86,7 +87,7 @@ def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"sparse": each([rows.data, rows.indices, rows.indptr, rows.shape])}
     if isinstance(value, np.random.RandomState):
         return {"random": _encoded(value.get_state(), arrays)}
-    if type(value).__name__ == "Tree" and type(value) is _tree_type():
+    if compat.is_scikit_learn_tree(value):
         return {"tree": each(value.__reduce__()[1:])}
     return {**_type_name(type(value)), "state": _encoded(_state(value), arrays)}
 
@@ -126,7 +127,11 @@ def _decoded(value: Any, archive: zipfile.ZipFile) -> Any:
     if kind == "objects":
         return np.fromiter(parts, object, len(parts)).reshape(value["shape"])
     plain: dict[str, Any] = {"tuple": tuple, "set": set, "dict": dict}
-    plain |= {"sparse": _sparse, "tree": _tree, "random": _random_state}
+    plain |= {
+        "sparse": _sparse,
+        "tree": lambda tree: compat.rebuild_scikit_learn_tree(*tree),
+        "random": _random_state,
+    }
     return plain[kind](parts)
 
 
@@ -162,12 +167,6 @@ def _scikit_learn_types() -> dict[str, type]:
     return dict(all_estimators())
 
 
-def _tree_type() -> Any:
-    from sklearn.tree._tree import Tree
-
-    return Tree
-
-
 def _sparse(parts: list[Any]) -> sparse.csr_array:
     matrix = sparse.csr_array(tuple(parts[:3]), shape=parts[3])
     matrix.check_format()
@@ -180,28 +179,7 @@ def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
     return generator
 
 
-def _tree(parts: list[Any]) -> Any:
-    """Compiled code follows a tree's indices unchecked, so they are checked here."""
-    arguments, state = parts
-    nodes = state["nodes"]
-    is_split = nodes["left_child"] != -1
-    own, features = np.flatnonzero(is_split), nodes["feature"][is_split]
-    children = np.array([nodes[side][is_split] for side in ("left_child", "right_child")])
-    is_sound = (children > own).all() and (children < len(nodes)).all()
-    if not (is_sound and ((features >= 0) & (features < arguments[0])).all()):
-        raise ValueError("a tree's nodes point outside it")
-    if not 0 < len(nodes) == state["node_count"]:
-        raise ValueError("a tree's nodes are miscounted")
-    tree = _tree_type()(*arguments)
-    tree.__setstate__(state)
-    return tree
-
-
 def _check_trees(instance: Any) -> None:
-    tree = vars(instance).get("tree_")
-    if (
-        tree is not None
-        and type(tree) is _tree_type()
-        and tree.n_features != instance.n_features_in_
-    ):
+    tree: Any = vars(instance).get("tree_")
+    if compat.is_scikit_learn_tree(tree) and tree.n_features != instance.n_features_in_:
         raise ValueError("a tree has other features than its estimator")

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from bidsnet import __version__
 from bidsnet.errors import UsageError
 from bidsnet.pipelines import builtin, hooks
+from bidsnet.util import compat
 from bidsnet.util.text import suggest
 
 logger = logging.getLogger(__name__)
@@ -63,9 +64,7 @@ class StepInfo:
 
     @property
     def is_linear(self) -> bool:
-        from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
-
-        return self.declares("linear", issubclass(self.cls, LinearClassifierMixin | LinearModel))
+        return self.declares("linear", compat.is_linear_in_scikit_learn(self.cls))
 
     def takes_target(self, is_continuous: bool) -> bool:
         """A bare scikit-learn estimator goes by what it inherits from."""
@@ -104,8 +103,7 @@ class StepInfo:
         try:
             if adapter := _type_adapter(self.cls, name):
                 return adapter.validate_python(value)
-            if hasattr(self.cls, "_parameter_constraints"):  # one of scikit-learn's own
-                self.cls(**{name: value})._validate_params()
+            compat.check_scikit_learn_parameter(self.cls, name, value)
             return value
         except ValidationError as error:
             cause = error.errors()[0]["msg"]

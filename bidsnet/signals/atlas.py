@@ -3,13 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import resources
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from bidsnet.errors import UsageError
+from bidsnet.util.compat import power_coordinates
 
 SPHERE_RADIUS_MM = 5.0
 
@@ -116,9 +114,7 @@ def region_subset(atlas: Atlas, regions: str | Mapping[str, str] | None) -> tupl
 
 
 def power264() -> Atlas:
-    # Importing nilearn's fetcher for this file of its own would take a second and 90 MB.
-    table = resources.files("nilearn") / "datasets" / "data" / "power_2011.csv"
-    points = np.loadtxt(table.read_text().splitlines(), delimiter=",", skiprows=1)[:, 1:]
+    points = power_coordinates()
     network_of = {n: name for name, text in _POWER_NETWORKS.items() for n in number_ranges(text)}
     indices = tuple(range(1, len(points) + 1))
     networks = tuple(network_of.get(index, "uncertain") for index in indices)

@@ -1,6 +1,5 @@
 """The layers of `gcn` and `mlp`, for a batch of networks: tensors are members × nodes × columns."""
 
-import platform
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,8 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from bidsnet.numerics.linalg import MANY_ROWS
-
-_HAS_ONE_DNN = platform.machine() == "x86_64" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+from bidsnet.util.compat import one_dnn_product
 
 
 class _SymmetricProduct(torch.autograd.Function):
@@ -46,12 +44,14 @@ class _OneDnnProduct(torch.autograd.Function):
 
 
 def _one_dnn(first: Tensor, second: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(first[0], second[0].T, None, "none", [], "")[None]
+    multiply = one_dnn_product()
+    assert multiply
+    return multiply(first[0], second[0])[None]
 
 
 def _times(values: Tensor, weights: Tensor) -> Tensor:
     is_large = len(values) == 1 and min(weights.shape[1:]) >= 32 and weights.numel() >= 2**15
-    if is_large and _HAS_ONE_DNN and values.is_cpu and values.dtype == torch.float32:
+    if is_large and values.is_cpu and values.dtype == torch.float32 and one_dnn_product():
         return _OneDnnProduct.apply(values, weights)
     return values @ weights
 
