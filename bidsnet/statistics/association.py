@@ -8,10 +8,14 @@ from scipy import stats
 from bidsnet.statistics.linear import correlation, term_tests
 from bidsnet.statistics.splines import spline_basis, spline_knots
 
-_KNOTS, _FEWEST_FOR_A_CURVE, _LEVEL_FOR_A_CURVE = 4, 20, 0.01
+_KNOTS = 4
+_FEWEST_FOR_A_CURVE = 20
+_LEVEL_FOR_A_CURVE = 0.01
 
 
 class Association(NamedTuple):
+    """A test's name, the name and size of its effect, and its p. NaN marks an untestable pair."""
+
     test: str
     measure: str
     effect: float = np.nan
@@ -19,9 +23,19 @@ class Association(NamedTuple):
 
 
 def association(covariate: np.ndarray, target: np.ndarray) -> Association:
-    """Floats are numbers, and anything else is categories. Neither has missing values.
+    """Test whether a covariate goes with the target, by the test that suits their types.
 
     A number is tested by a curve where that clearly fits better than a line, as for a U.
+
+    Parameters
+    ----------
+    covariate, target : ndarray of shape (n_rows,)
+        Floats are numbers, and anything else is categories. Neither has missing values.
+
+    Returns
+    -------
+    Association
+        From a spline regression, Pearson's test, a chi-square test or an ANOVA.
     """
     is_one_column = target.dtype.kind == "f" or len(np.unique(target)) == 2
     if covariate.dtype.kind == "f" and is_one_column and len(target) >= _FEWEST_FOR_A_CURVE:
@@ -42,9 +56,8 @@ def _straight_association(first: np.ndarray, second: np.ndarray) -> Association:
     if not codes:
         if not is_testable:
             return Association("Pearson", "r")
-        return Association(
-            "Pearson", "r", correlation(first, second)[0], stats.pearsonr(first, second).pvalue
-        )
+        r, _ = correlation(first, second)
+        return Association("Pearson", "r", r, stats.pearsonr(first, second).pvalue)
     if not numbers:
         if not is_testable:
             return Association("chi-square", "Cramér's V")
@@ -53,7 +66,8 @@ def _straight_association(first: np.ndarray, second: np.ndarray) -> Association:
         return Association("chi-square", "Cramér's V", stats.contingency.association(counts), p)
     if not is_testable or codes[0].max() + 1 == len(first):
         return Association("ANOVA", "eta")
-    sizes, centred = np.bincount(codes[0]), numbers[0] - numbers[0].mean()
+    sizes = np.bincount(codes[0])
+    centred = numbers[0] - numbers[0].mean()
     share = min(np.sum(np.bincount(codes[0], centred) ** 2 / sizes) / np.sum(centred**2), 1 - 1e-16)
     degrees = len(sizes) - 1, len(first) - len(sizes)
     p = stats.f.sf(share / (1 - share) * degrees[1] / degrees[0], *degrees)

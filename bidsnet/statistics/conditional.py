@@ -24,59 +24,73 @@ _ROUNDING = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """A constant, and all that a linear model can fit with some columns."""
+    """Everything that a linear model can fit with a constant and some columns."""
 
     basis: np.ndarray
     """Rows × orthonormal columns."""
 
     @classmethod
     def of(cls, n_rows: int, blocks: Iterable[np.ndarray] = ()) -> Self:
+        """Make the span of a constant and of `blocks`, which are each rows × columns."""
         span = cls(np.full((n_rows, 1), n_rows**-0.5))
         for block in blocks:
-            span = span._with(span._news_in(block))
+            span = span._extend(span._new_directions(block))
         return span
 
     @property
     def degrees_left(self) -> int:
+        """The residual degrees of freedom: the rows, less the independent columns."""
         return self.basis.shape[0] - self.basis.shape[1]
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
-        """What it cannot fit of any axes × rows × columns."""
+        """Return what the span cannot fit of `values`, of shape (..., n_rows, n_columns)."""
         return values - self.basis @ (self.basis.T @ values)
 
     def grown_to_fit(
         self, values: np.ndarray, candidates: Iterable[np.ndarray], level: float, groups: np.ndarray
     ) -> Self:
-        """With each block of columns, in turn, whose F-test on `values` has a p under `level`.
+        """Return a wider span, with each candidate block in turn that helps to fit `values`.
 
-        Rows of one group, such as a person's sessions, count only as far as they differ.
+        Parameters
+        ----------
+        values : ndarray of shape (n_rows, n_outputs)
+            What is to be fitted.
+        candidates : iterable of ndarray of shape (n_rows, n_columns)
+            Blocks of columns, in the order in which to try them.
+        level : float
+            A block is added if its F-test on any output has a p under this.
+        groups : ndarray of shape (n_rows,)
+            Rows of one group, such as a person's sessions, count only as far as they differ.
         """
-        span, left = self, self.residuals(values)
-        n_repeats = len(values) - _independent_rows(left, groups)
+        span = self
+        left = self.residuals(values)
+        n_repeats = len(values) - _count_independent_rows(left, groups)
         for block in candidates:
-            news = span._news_in(block)
-            added, degrees = news.shape[1], span.degrees_left - n_repeats - news.shape[1]
+            directions = span._new_directions(block)
+            added = directions.shape[1]
+            degrees = span.degrees_left - n_repeats - added
             if not 0 < added <= degrees:
                 continue
-            total, gained = np.sum(left**2, axis=0), np.sum((news.T @ left) ** 2, axis=0)
+            total = np.sum(left**2, axis=0)
+            gained = np.sum((directions.T @ left) ** 2, axis=0)
             ratio = gained * degrees / np.maximum((total - gained) * added, 1e-300)
             if fdtrc(added, degrees, ratio).min() < level:
-                span = span._with(news)
+                span = span._extend(directions)
                 left = span.residuals(left)
         return span
 
-    def _news_in(self, block: np.ndarray) -> np.ndarray:
-        """Orthonormal columns for what `block` has and the span lacks."""
+    def _new_directions(self, block: np.ndarray) -> np.ndarray:
+        """Return orthonormal columns for what `block` has and the span lacks."""
         scaled = block / np.maximum(np.linalg.norm(block, axis=0), 1e-300)
         vectors, lengths, _ = np.linalg.svd(self.residuals(scaled), full_matrices=False)
         return vectors[:, lengths > _ROUNDING]
 
-    def _with(self, news: np.ndarray) -> Self:
-        return type(self)(np.hstack([self.basis, news]))
+    def _extend(self, directions: np.ndarray) -> Self:
+        return type(self)(np.hstack([self.basis, directions]))
 
 
-def _independent_rows(residuals: np.ndarray, groups: np.ndarray) -> int:
-    """The number of rows, divided by the design effect of their groups."""
+def _count_independent_rows(residuals: np.ndarray, groups: np.ndarray) -> int:
+    """Divide the number of rows by the design effect of their groups."""
     names, group_of = np.unique(groups, return_inverse=True)
     sums = np.zeros((len(names), residuals.shape[1]))
     np.add.at(sums, group_of, residuals)
@@ -85,17 +99,20 @@ def _independent_rows(residuals: np.ndarray, groups: np.ndarray) -> int:
 
 
 def linear_terms(covariate: np.ndarray) -> np.ndarray:
-    """Rows × columns: a number, centred, or an indicator of each category but the first."""
+    """Turn a covariate of shape (n_rows,) into the rows × columns of a linear model.
+
+    A number is centred. Categories give an indicator of each but the first.
+    """
     if covariate.dtype.kind == "f":
         return (covariate - covariate.mean())[:, None]
     return (covariate[:, None] == np.unique(covariate)[1:]).astype(float)
 
 
 def curved_terms(covariates: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-    """Blocks of columns for curves and interactions, the simplest first.
+    """Yield blocks of rows × columns for curves and interactions, the simplest first.
 
-    Splines of a number's rank follow curves such as a logarithm or a step. Splines of the number
-    itself follow the few values in a long tail.
+    Each covariate has shape (n_rows,). Splines of a number's rank follow curves such as a logarithm
+    or a step. Splines of the number itself follow the few values in a long tail.
     """
     numbers = [values for values in covariates if values.dtype.kind == "f"]
     numbers = [values for values in numbers if len(np.unique(values)) > 2]
@@ -113,11 +130,13 @@ def _interactions(covariates: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
     def terms(values: np.ndarray, count: int) -> np.ndarray:
         if values.dtype.kind != "f":
             return linear_terms(values)
-        return spline_basis(values - values.mean(), spline_knots(values - values.mean(), count))
+        centred = values - values.mean()
+        return spline_basis(centred, spline_knots(centred, count))
 
     common = [values for values in covariates if _commonest_share(values) < _NEARLY_CONSTANT]
     for count in (0, 3):
-        for first, second in itertools.combinations([terms(v, count) for v in common], 2):
+        blocks = [terms(values, count) for values in common]
+        for first, second in itertools.combinations(blocks, 2):
             if 0 < first.shape[1] * second.shape[1] <= _WIDEST_INTERACTION:
                 yield (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
 
@@ -129,11 +148,24 @@ def _commonest_share(values: np.ndarray) -> float:
 def residual_correlation(
     first: np.ndarray, second: np.ndarray, degrees: int, groups: np.ndarray
 ) -> tuple[float, float]:
-    """The correlation of two sets of residuals, and the variance of Fisher's z of it.
+    """Correlate two sets of residuals, and estimate how uncertain that is.
 
-    Both are rows × outputs, with `degrees` of freedom left, and the outputs are averaged. The
-    variance is the textbook's or, if larger, the one that the groups' own sums show: that allows
-    for relatives, outliers and unequal spreads. Both are NaN if nothing is left to correlate.
+    Parameters
+    ----------
+    first, second : ndarray of shape (n_rows, n_outputs)
+        The residuals.
+    degrees : int
+        The degrees of freedom that they have left.
+    groups : ndarray of shape (n_rows,)
+        Each row's group. Rows of one group need not be independent.
+
+    Returns
+    -------
+    r : float
+        The mean correlation over the outputs. Both results are NaN if nothing is left to correlate.
+    variance : float
+        The variance of Fisher's z of `r`. It is the textbook's or, if larger, the one that the
+        groups' own sums show: that allows for relatives, outliers and unequal spreads.
     """
     lengths = np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0)
     varies = np.minimum(*lengths) > _ROUNDING

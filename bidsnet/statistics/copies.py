@@ -13,14 +13,17 @@ import numpy as np
 from scipy import fft
 from scipy.spatial import KDTree
 
-_MOST_EDGES, _FEWEST_EDGES, _TRACED_REGIONS = 512, 15, 12
-_NEIGHBOURS, _RUNS_AT_ONCE = 3, 1000
+_MOST_EDGES, _FEWEST_EDGES = 512, 15
+_TRACED_REGIONS = 12
+_NEIGHBOURS = 3
+_RUNS_AT_ONCE = 1000
 _LEAST_AGREEMENT = 0.9
 _FEWEST_VOLUMES = 12
 # Fisher's z differs by at least sqrt(2 / independent volumes) between two recordings. That is 0.02
 # at 5,000 volumes, and 0.06 at 550. The wider limit is for trimmed copies without their series.
 _CLOSEST_RECORDINGS, _CLOSEST_WITHOUT_SERIES = 0.02, 0.06
-_STRANGERS, _SHARE_OF_USUAL = 100, 0.25
+_STRANGERS = 100
+_SHARE_OF_USUAL = 0.25
 _MIXTURES = 32
 
 
@@ -34,45 +37,57 @@ class Sketch(NamedTuple):
 
 
 def sketch(correlation: np.ndarray, series: np.ndarray | None) -> Sketch:
-    """Of one run's Pearson matrix and, where there are any, its z-scored series."""
+    """Take the small sample of one run by which its copies are recognised.
+
+    Parameters
+    ----------
+    correlation : ndarray of shape (n_regions, n_regions)
+        The run's Pearson matrix.
+    series : ndarray of shape (n_volumes, n_regions), or None
+        Its z-scored series, where there are any.
+    """
     rows, columns = np.triu_indices(len(correlation), 1)
-    pairs = _spread_over(len(rows), _MOST_EDGES)
+    pairs = _evenly_spaced_positions(len(rows), _MOST_EDGES)
     edges = np.arctanh(correlation[rows[pairs], columns[pairs]].clip(-0.95, 0.95))
-    regions = _spread_over(len(correlation), _TRACED_REGIONS)
+    regions = _evenly_spaced_positions(len(correlation), _TRACED_REGIONS)
     traces = np.empty((0, len(regions))) if series is None else np.nan_to_num(series[:, regions])
     return Sketch(edges.astype(np.float16), traces.astype(np.float16))
 
 
 def find_copies(sketches: Sequence[Sketch], owners: Sequence[object]) -> list[tuple[int, int]]:
-    """The pairs of runs that are one recording, and that have different owners."""
+    """Find the pairs of runs that are one recording, and that have different owners.
+
+    There is a sketch and an owner for each run. A pair is two positions, the lower first.
+    """
     edges = np.array([run.edges for run in sketches], np.float32)
     owner_of = np.unique(np.array(owners), return_inverse=True)[1]
-    neighbours = _nearest(edges, owner_of)
+    neighbours = _find_neighbours(edges, owner_of)
     pairs = sorted({(min(a, b), max(a, b)) for a, row in enumerate(neighbours) for b in row})
     pairs = [(int(a), int(b)) for a, b in pairs if owner_of[a] != owner_of[b]]
     drawn = np.random.default_rng(0).integers(len(edges), size=(_STRANGERS, 2))
     strangers = [(a, b) for a, b in drawn if owner_of[a] != owner_of[b]]
 
-    def closest(unlikeness: Callable[[int, int], float], most: float) -> set[tuple[int, int]]:
-        limit = _limit(starmap(unlikeness, strangers), most)
+    def pairs_within(unlikeness: Callable[[int, int], float], most: float) -> set[tuple[int, int]]:
+        limit = _copy_limit(starmap(unlikeness, strangers), most)
         return {pair for pair in pairs if unlikeness(*pair) <= limit}
 
     def distance(a: int, b: int) -> float:
         return _distance(edges[a], edges[b])
 
     traces = [run.traces for run in sketches]
-    found = closest(distance, _CLOSEST_RECORDINGS)
-    found |= closest(lambda a, b: 1 - _agreement(traces[a], traces[b]), 1 - _LEAST_AGREEMENT)
+    copies = pairs_within(distance, _CLOSEST_RECORDINGS)
+    copies |= pairs_within(lambda a, b: 1 - _agreement(traces[a], traces[b]), 1 - _LEAST_AGREEMENT)
     if not all(map(len, traces)):
-        near = closest(distance, _CLOSEST_WITHOUT_SERIES)
-        found |= {(a, b) for a, b in near if not (len(traces[a]) and len(traces[b]))}
-    return sorted(found)
+        near = pairs_within(distance, _CLOSEST_WITHOUT_SERIES)
+        copies |= {(a, b) for a, b in near if not (len(traces[a]) and len(traces[b]))}
+    return sorted(copies)
 
 
 def outlines(sketches: Sequence[Sketch]) -> np.ndarray:
-    """Runs × a few random mixtures of their correlations, which keep the distances between runs.
+    """Reduce each run to a few random mixtures of its correlations, as runs × mixtures.
 
-    Saved models hold these, so the mixtures must never change. `RandomState` promises that.
+    The mixtures keep the distances between runs. There are none for a very small atlas. Saved
+    models hold them, so they must never change. `RandomState` promises that.
     """
     edges = np.nan_to_num(np.array([run.edges for run in sketches], np.float32))
     if edges.shape[1] < _FEWEST_EDGES:
@@ -82,40 +97,55 @@ def outlines(sketches: Sequence[Sketch]) -> np.ndarray:
 
 
 def is_among(runs: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Whether each run is a copy of a known one. Both are `outlines`."""
+    """Tell whether each run is a copy of a known one.
+
+    Parameters
+    ----------
+    runs : ndarray of shape (n_runs, n_mixtures)
+        The `outlines` of the runs in question.
+    known : ndarray of shape (n_known, n_mixtures)
+        The `outlines` of the known runs.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_runs,)
+    """
     if not known.size:
         return np.zeros(len(runs), bool)
     drawn = np.random.default_rng(0).integers(len(known), size=(2, _STRANGERS))
     usual = np.linalg.norm(known[drawn[0]] - known[drawn[1]], axis=1)
-    limit = _limit(usual[drawn[0] != drawn[1]], _CLOSEST_WITHOUT_SERIES)
+    limit = _copy_limit(usual[drawn[0] != drawn[1]], _CLOSEST_WITHOUT_SERIES)
     return KDTree(known).query(runs, distance_upper_bound=limit + 1e-6)[0] <= limit
 
 
-def _limit(of_strangers: Iterable[float], most: float) -> float:
-    """People who watched one film are all alike, so a copy has to stand out among them."""
+def _copy_limit(of_strangers: Iterable[float], most: float) -> float:
+    """Return how unlike two runs may be, and still be copies.
+
+    People who watched one film are all alike, so a copy has to stand out among strangers.
+    """
     usual = [value for value in of_strangers if np.isfinite(value)]
     return min(most, _SHARE_OF_USUAL * float(np.median(usual or [0.0])))
 
 
-def _spread_over(count: int, most: int) -> np.ndarray:
+def _evenly_spaced_positions(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def _nearest(edges: np.ndarray, owner_of: np.ndarray) -> np.ndarray:
-    """For each run, those of other owners that depart from the cohort's mean in the same way."""
+def _find_neighbours(edges: np.ndarray, owner_of: np.ndarray) -> np.ndarray:
+    """For each run, find those of other owners that depart from the mean in the same way."""
     is_present = ~np.isnan(edges)
     means = np.nansum(edges, axis=0) / np.maximum(is_present.sum(axis=0), 1)
     departures = np.where(is_present, edges - means, 0).astype(np.float32)
     departures /= np.maximum(np.linalg.norm(departures, axis=1, keepdims=True), 1e-12)
-    found = np.empty((len(edges), _NEIGHBOURS), int)
+    neighbours = np.empty((len(edges), _NEIGHBOURS), int)
     for start in range(0, len(edges), _RUNS_AT_ONCE):
         block = slice(start, start + _RUNS_AT_ONCE)
         likeness = departures[block] @ departures.T
         likeness[owner_of[block, None] == owner_of] = -np.inf
         for rank in range(_NEIGHBOURS):
-            found[block, rank] = likeness.argmax(axis=1)
-            likeness[np.arange(len(likeness)), found[block, rank]] = -np.inf
-    return found
+            neighbours[block, rank] = likeness.argmax(axis=1)
+            likeness[np.arange(len(likeness)), neighbours[block, rank]] = -np.inf
+    return neighbours
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
@@ -138,7 +168,8 @@ def _agreement(first: np.ndarray, second: np.ndarray) -> float:
     shifts = np.arange(1 - len(y), len(x))
     overlaps = np.minimum(len(x), len(y) + shifts) - np.maximum(shifts, 0)
     is_long = overlaps >= max(shortest / 2, _FEWEST_VOLUMES)
-    shift = shifts[np.argmax(np.where(is_long, fft.irfft(spectrum, size)[shifts] / overlaps, -9))]
+    mean_products = fft.irfft(spectrum, size)[shifts] / overlaps
+    shift = shifts[np.argmax(np.where(is_long, mean_products, -9))]
     x, y = x[max(shift, 0) :], y[max(-shift, 0) :]
     x, y = (part[: min(len(x), len(y))] for part in (x, y))
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)

@@ -14,7 +14,7 @@ _ALMOST_ONE = 1 - 1e-12
 
 
 def wilson(share: float, count: float, alpha: float) -> Interval:
-    """Wilson's score interval."""
+    """Return Wilson's score interval of a binomial share."""
     pull = ndtri(alpha / 2) ** 2 / count
     centre = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
@@ -22,7 +22,7 @@ def wilson(share: float, count: float, alpha: float) -> Interval:
 
 
 def clopper_pearson(share: float, count: float, alpha: float) -> Interval:
-    """The exact interval of a binomial share. `count` need not be whole."""
+    """Return the exact interval of a binomial share. `count` need not be whole."""
     hits, misses = share * count, (1 - share) * count
     low = betaincinv(hits, misses + 1, alpha / 2) if hits > 1e-9 else 0.0
     high = betaincinv(hits + 1, misses, 1 - alpha / 2) if misses > 1e-9 else 1.0
@@ -30,7 +30,7 @@ def clopper_pearson(share: float, count: float, alpha: float) -> Interval:
 
 
 def fisher(r: float, count: float, alpha: float) -> Interval:
-    """Fisher's interval of a correlation whose variance at zero is 1 / `count`."""
+    """Return Fisher's interval of a correlation whose variance at zero is 1 / `count`."""
     if count <= 2:
         return -1.0, 1.0
     centre = np.arctanh(np.clip(r, -_ALMOST_ONE, _ALMOST_ONE))
@@ -39,6 +39,6 @@ def fisher(r: float, count: float, alpha: float) -> Interval:
 
 
 def log_normal(value: float, count: float, alpha: float) -> Interval:
-    """For a positive value whose logarithm has the variance 1 / `count`."""
+    """Return the interval of a positive value whose logarithm has the variance 1 / `count`."""
     factor = np.exp(min(-ndtri(alpha / 2) / np.sqrt(count), 50))
     return value / factor, value * factor

@@ -12,11 +12,23 @@ from bidsnet.numerics.jit import kernel
 
 
 def ks_test(X: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The statistic and two-sided p-value of each column of subjects × features."""
+    """Test whether each feature is distributed alike in two classes.
+
+    Parameters
+    ----------
+    X : ndarray of shape (n_subjects, n_features)
+        The features.
+    is_positive : ndarray of bool, of shape (n_subjects,)
+        Whether each subject is in the positive class.
+
+    Returns
+    -------
+    statistics, pvalues : ndarray of shape (n_features,)
+        The largest gap between the two distribution functions, and its two-sided p.
+    """
     columns = np.ascontiguousarray(X.T, dtype=np.float64)
-    return _test_columns(
-        columns, np.argsort(columns, axis=1).view(np.uint64), is_positive.astype(np.int64)
-    )
+    orders = np.argsort(columns, axis=1).view(np.uint64)
+    return _test_columns(columns, orders, is_positive.astype(np.int64))
 
 
 @kernel

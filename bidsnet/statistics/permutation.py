@@ -6,7 +6,20 @@ _FLIPS_AT_ONCE = 1000
 
 
 def sign_flip_test(differences: np.ndarray, permutations: int, seed: int) -> np.ndarray:
-    """The two-sided p that each column of paired differences has mean zero."""
+    """Test whether each column of paired differences has mean zero, by flipping signs at random.
+
+    Parameters
+    ----------
+    differences : ndarray of shape (n_pairs, n_tests)
+    permutations : int
+        How many sets of signs to draw.
+    seed : int
+
+    Returns
+    -------
+    ndarray of shape (n_tests,)
+        The two-sided p-values.
+    """
     generator = np.random.default_rng(seed)
     observed = np.abs(differences.sum(axis=0)) * (1 - 1e-12)
     as_extreme = np.zeros(differences.shape[1])

@@ -5,9 +5,21 @@ from scipy.spatial.distance import pdist, squareform
 
 
 def relief_weights(X: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
-    """How much more each feature differs from the nearest misses than from the nearest hits.
+    """Measure how much more each feature differs from the nearest misses than from the hits.
 
-    Differences are absolute, as a share of the feature's range, and their sum is the distance.
+    A hit is a subject of the same class, and a miss is one of another. Differences are absolute, as
+    a share of the feature's range, and their sum is the distance.
+
+    Parameters
+    ----------
+    X : ndarray of shape (n_subjects, n_features)
+    labels : ndarray of shape (n_subjects,)
+    neighbours : int
+        How many of the nearest hits, and of the nearest misses, each subject is compared with.
+
+    Returns
+    -------
+    ndarray of shape (n_features,)
     """
     ranges = np.ptp(X, axis=0)
     scaled = X / np.where(ranges > 0, ranges, np.inf)

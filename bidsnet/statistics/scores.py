@@ -15,43 +15,79 @@ Scoring = Literal["roc_auc", "accuracy"]
 
 
 def is_continuous(labels: np.ndarray) -> bool:
+    """Tell whether the labels are the values of a continuous target, and not classes."""
     return labels.dtype.kind == "f"
 
 
 def indicators(labels: np.ndarray, n_outputs: int) -> np.ndarray:
-    """Rows × outputs: whether each row is in the class of each output."""
+    """Mark whether each row is in the class of each output.
+
+    `labels` has shape (..., n_rows), and the result (..., n_rows, n_outputs).
+    """
     return labels[..., None] == (np.arange(n_outputs) if n_outputs > 1 else 1)
 
 
 def classes_of(decisions: np.ndarray) -> np.ndarray:
-    """The class of each row."""
+    """Turn decisions of shape (..., n_rows, n_outputs) into classes of shape (..., n_rows)."""
     if decisions.shape[-1] == 1:
         return (decisions[..., 0] > 0).astype(int)
     return decisions.argmax(axis=-1)
 
 
 def scores_of(model: Any, X: Any) -> np.ndarray:
-    """Any estimator's decisions: by `decision_function`, else `predict_proba`, else `predict`."""
+    """Return any fitted estimator's decisions on `X`, as rows × outputs.
+
+    They come from `decision_function`, else `predict_proba`, else `predict`.
+    """
     if hasattr(model, "decision_function"):
         return np.asarray(model.decision_function(X), float).reshape(len(X), -1)
     if hasattr(model, "predict_proba"):
         return as_outputs(np.asarray(model.predict_proba(X), float))
-    predicted, n_classes = np.ravel(model.predict(X)), len(getattr(model, "classes_", ()))
+    predicted = np.ravel(model.predict(X))
+    n_classes = len(getattr(model, "classes_", ()))
     return (indicators(predicted, n_classes) if n_classes > 2 else predicted[:, None]).astype(float)
 
 
 def as_outputs(probabilities: np.ndarray) -> np.ndarray:
+    """Turn rows × classes into rows × outputs: of two classes, only the positive one stays."""
     return probabilities[:, 1:] if probabilities.shape[1] == 2 else probabilities
 
 
 def class_midpoints(decisions: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """For each output, halfway between its class's mean decision and that of the other rows."""
-    means = [mean_of_defined(np.where(m, decisions, np.nan), -2) for m in (members, ~members)]
-    return np.nan_to_num((means[0] + means[1]) / 2)
+    """Find each output's threshold, halfway between the mean decisions in and out of its class.
+
+    Parameters
+    ----------
+    decisions : ndarray of shape (..., n_rows, n_outputs)
+    members : ndarray of bool, of shape (..., n_rows, n_outputs)
+        The `indicators` of the true classes.
+
+    Returns
+    -------
+    ndarray of shape (..., n_outputs)
+        Zero where either side has no rows.
+    """
+    inside = mean_of_defined(np.where(members, decisions, np.nan), axis=-2)
+    outside = mean_of_defined(np.where(~members, decisions, np.nan), axis=-2)
+    return np.nan_to_num((inside + outside) / 2)
 
 
 def auc(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
-    """The area under the ROC curve along the last axis; NaN without both classes."""
+    """Compute the area under the ROC curve along the last axis.
+
+    Parameters
+    ----------
+    truth : ndarray of shape (..., n_rows)
+        1 or true for the positive class, and 0 or false for the other.
+    scores : ndarray of shape (..., n_rows)
+        Higher for the positive class.
+    weights : float, or ndarray of shape (..., n_rows)
+
+    Returns
+    -------
+    ndarray of shape (...)
+        NaN without both classes.
+    """
     arrays = np.broadcast_arrays(truth, scores, weights, np.argsort(scores, axis=-1))
     shape = arrays[0].shape
     rows = (
@@ -64,7 +100,18 @@ def auc(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | float = 1.0
 def macro_auc(
     truth: np.ndarray, decisions: np.ndarray, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """The mean over the classes that are present, each against the rest."""
+    """Average the AUC of each class against the rest, over the classes that are present.
+
+    Parameters
+    ----------
+    truth : ndarray of shape (..., n_rows)
+    decisions : ndarray of shape (..., n_rows, n_outputs)
+    weights : ndarray of shape (..., n_rows), optional
+
+    Returns
+    -------
+    ndarray of shape (...)
+    """
     members = indicators(truth, decisions.shape[-1]).swapaxes(-1, -2)
     by_output = 1.0 if weights is None else weights[..., None, :]
     return mean_of_defined(auc(members, decisions.swapaxes(-1, -2), by_output), axis=-1)
@@ -73,18 +120,36 @@ def macro_auc(
 def tuning_score(
     scoring: Scoring, truth: np.ndarray, decisions: np.ndarray, predicted: np.ndarray | None = None
 ) -> np.ndarray:
-    """Higher is better. A continuous target goes by squared error, whatever `scoring` is."""
+    """Compute the score by which candidates are ranked. Higher is better.
+
+    Parameters
+    ----------
+    scoring : {"roc_auc", "accuracy"}
+        For classes. A continuous target always goes by its negated mean squared error.
+    truth : ndarray of shape (..., n_rows)
+    decisions : ndarray of shape (..., n_rows, n_outputs)
+    predicted : ndarray of shape (..., n_rows), optional
+        The classes for the accuracy. By default, they are `classes_of(decisions)`.
+
+    Returns
+    -------
+    ndarray of shape (...)
+    """
     if is_continuous(truth):
         return -np.mean((decisions[..., 0] - truth) ** 2, axis=-1)
     if scoring == "roc_auc":
         return macro_auc(truth, decisions)
-    return ((classes_of(decisions) if predicted is None else predicted) == truth).mean(axis=-1)
+    classes = classes_of(decisions) if predicted is None else predicted
+    return (classes == truth).mean(axis=-1)
 
 
 def mean_of_defined(
     values: np.ndarray, axis: int = 0, weights: np.ndarray | float = 1.0
 ) -> np.ndarray:
-    """The weighted mean without NaN; NaN where there is nothing else."""
+    """Take the weighted mean along `axis`, without NaN. It is NaN where there is nothing else.
+
+    `weights` broadcasts against `values`.
+    """
     is_defined = ~np.isnan(values)
     total = np.sum(values if np.isscalar(weights) else values * weights, axis, where=is_defined)
     count = np.sum(is_defined if np.isscalar(weights) else is_defined * weights, axis)
@@ -93,22 +158,32 @@ def mean_of_defined(
 
 
 def mean_over_splits(scores: np.ndarray) -> np.ndarray:
-    """The mean along the first axis, without the splits that had one class and so no score."""
+    """Average scores of shape (n_splits, ...) over the splits.
+
+    A split that had one class has no score, and is left out. The mean is 0 if none has a score.
+    """
     return np.nan_to_num(mean_of_defined(scores))
 
 
 def first_best(scores: np.ndarray, axis: int | None = None) -> Any:
-    """The (flat) position of the first highest score; rounding does not break a tie."""
+    """Find the position of the first highest score. Rounding does not break a tie.
+
+    The position is along `axis` or, without one, in the flattened array.
+    """
     best = scores.max(axis=axis, keepdims=True)
     return np.argmax(scores >= best - 1e-12 * np.abs(best), axis=axis)
 
 
 def near_best(scores: np.ndarray) -> np.ndarray:
-    """Of splits × candidates × any axes: the candidates within a standard error of the best."""
+    """Mark the candidates whose mean score is within a standard error of the best.
+
+    `scores` has shape (n_splits, n_candidates, ...), and the result (n_candidates, ...).
+    """
     means = mean_over_splits(scores)
-    own = np.take_along_axis(scores, np.expand_dims(first_best(means, axis=0), (0, 1)), axis=1)
+    winner = np.expand_dims(first_best(means, axis=0), (0, 1))
+    winner_scores = np.take_along_axis(scores, winner, axis=1)
     best = means.max(axis=0)
-    error = np.sqrt(mean_over_splits((own - best) ** 2) / max(len(scores) - 1, 1))
+    error = np.sqrt(mean_over_splits((winner_scores - best) ** 2) / max(len(scores) - 1, 1))
     return means >= best - error - 1e-12
 
 

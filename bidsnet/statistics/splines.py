@@ -8,9 +8,10 @@ _TAIL = 0.025
 
 
 def spline_knots(values: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` knots at the quantiles of `values`, which may hold NaN.
+    """Place up to `count` knots at the quantiles of `values`.
 
-    There are none for under three distinct values, where a line is all that can be fitted.
+    `values` has shape (n_rows,), and may hold NaN. The result has shape (n_knots,). There are no
+    knots for under three distinct values, where a line is all that can be fitted.
     """
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
@@ -24,10 +25,21 @@ def spline_knots(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def spline_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Rows × knots: quadratic B-splines that go on as straight lines past the outer knots.
+    """Evaluate quadratic B-splines that go on as straight lines past the outer knots.
 
-    With a constant they span every straight line, so a linear effect is fitted exactly. Without
-    knots, the one column is `values` itself. NaN stays NaN.
+    With a constant they span every straight line, so a linear effect is fitted exactly.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_rows,)
+        NaN stays NaN.
+    knots : ndarray of shape (n_knots,)
+        From `spline_knots`.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_knots)
+        Without knots, the one column is `values` itself.
     """
     if not len(knots):
         return values[:, None]
