@@ -34,18 +34,48 @@ MOST_PREDICTORS = 8000
 def solve_paths(
     correlation: np.ndarray, levels: np.ndarray, l2: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Regress each region on the others, at ascending `levels` in (0, 1].
+    """Regress each region on the others, at each level of the penalty.
 
-    Returns the weights in CSR form (row starts, members, values), with one row for each
-    centroid and level in turn. A region whose row of `correlation` is zero takes no part.
+    Parameters
+    ----------
+    correlation : ndarray of shape (n_regions, n_regions)
+        A region whose row is zero takes no part.
+    levels : ndarray of shape (n_levels,)
+        Ascending shares of λmax, in (0, 1].
+    l2 : float
+        The ridge penalty, as a share of λmax. Zero gives the lasso.
+
+    Returns
+    -------
+    starts : ndarray of shape (n_regions * n_levels + 1,)
+        Where each row of the weights starts, in CSR form. There is one row for each centroid and
+        level in turn.
+    members, values : ndarray of shape (n_weights,)
+        The region and the value of each weight that is not zero.
     """
     return _solve_paths(padded_rows(correlation), levels, float(l2))
 
 
 def solve_lasso(gram: np.ndarray, products: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """min ½ wᵀ·gram·w − rᵀw + penalty·‖w‖₁ for each row r of `products`, at ascending penalties.
+    """Solve the lasso for several targets, from the products of their predictors.
 
-    Returns penalties × rows × predictors.
+    For each row r of `products`, and each penalty:
+
+        min ½ wᵀ·gram·w − rᵀw + penalty·‖w‖₁
+
+    Parameters
+    ----------
+    gram : ndarray of shape (n_predictors, n_predictors)
+        The predictors' products with each other.
+    products : ndarray of shape (n_targets, n_predictors)
+        Their products with each target.
+    penalties : ndarray of shape (n_penalties,)
+        In ascending order.
+
+    Returns
+    -------
+    ndarray of shape (n_penalties, n_targets, n_predictors)
+        The weights.
     """
     bordered = padded_rows(np.pad(gram, (0, 1)))
     return _solve_lasso(bordered, np.ascontiguousarray(products), penalties.astype(np.float64))
@@ -109,6 +139,10 @@ def _follow_path(
     values: np.ndarray,
     sizes: np.ndarray,
 ) -> None:
+    """Follow one centroid's path down from λmax, and write out its weights at each level.
+
+    They go into the first `sizes[level]` places of `members[level]` and `values[level]`.
+    """
     n, width = gram.shape
     offset = gram[centroid].copy()
     offset[centroid] = 0.0

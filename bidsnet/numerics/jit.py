@@ -35,7 +35,7 @@ def kernel(function: Function) -> Function:
 
 
 def _private_temporary_folder() -> Path | None:
-    """A folder that only this user can write to, since numba executes what it finds there."""
+    """Make a folder that only this user can write to, since numba executes what it finds there."""
     if not hasattr(os, "getuid"):  # on Windows, the temporary folder is the user's own
         return Path(tempfile.gettempdir()) / "bidsnet-kernels"
     try:

@@ -7,21 +7,33 @@ import numpy as np
 MANY_ROWS = 3000
 """Past this, the steps of `auto` and `gcn` form no matrix of rows × rows."""
 FLOATS = [np.float64, np.float32]
-"""For scikit-learn's validation: the features of a large cohort stay in single precision."""
+"""The dtypes for scikit-learn's validation. A large cohort's features stay in single precision."""
 
 
 def principal_scores(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rotate the rows of X onto its principal axes, by way of the smaller Gram matrix.
 
-    Returns the rotated rows and each axis's sum of squares, in descending order, without the
-    axes that hold only rounding. The axes themselves are `X.T @ scores / squares`.
+    Axes that hold only rounding are left out. The axes themselves are `X.T @ scores / squares`.
+
+    Parameters
+    ----------
+    X : ndarray of shape (n_rows, n_columns)
+        It is not centred here.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_rows, n_axes)
+        The rotated rows.
+    squares : ndarray of shape (n_axes,)
+        Each axis's sum of squares, in descending order.
     """
     is_wide = X.shape[1] > X.shape[0]
     squares, vectors = np.linalg.eigh(X @ X.T if is_wide else X.T @ X)
     rounding = 1e-13 if X.dtype == np.float64 else 1e-6
     kept = np.flatnonzero(squares > rounding * squares.max(initial=0.0))[::-1]
     squares, vectors = squares[kept], vectors[:, kept]
-    return (vectors * np.sqrt(squares) if is_wide else X @ vectors), squares
+    scores = vectors * np.sqrt(squares) if is_wide else X @ vectors
+    return scores, squares
 
 
 def conjugate_gradients(
@@ -29,9 +41,19 @@ def conjugate_gradients(
 ) -> np.ndarray:
     """Solve (A + shift·I) x = target for each column, to 1e-4 or for 300 steps.
 
-    `apply` multiplies columns by the positive semi-definite A.
+    Parameters
+    ----------
+    apply : callable
+        Multiplies an array of `n_rows` × any number of columns by the positive semi-definite A.
+    shifts : ndarray of shape (n_columns,)
+    targets : ndarray of shape (n_rows, n_columns)
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_columns)
     """
-    solution, residual, direction = np.zeros(targets.shape), targets.copy(), targets.copy()
+    solution = np.zeros(targets.shape)
+    residual, direction = targets.copy(), targets.copy()
     size = np.sum(residual**2, axis=0)
     goal = 1e-8 * size
     for _ in range(300):
@@ -43,13 +65,17 @@ def conjugate_gradients(
         step = size[live] / np.sum(along * image, axis=0)
         solution[:, live] += step * along
         residual[:, live] -= step * image
-        earlier, size[live] = size[live], np.sum(residual[:, live] ** 2, axis=0)
+        earlier = size[live]
+        size[live] = np.sum(residual[:, live] ** 2, axis=0)
         direction[:, live] = residual[:, live] + size[live] / earlier * along
     return solution
 
 
 def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """Rows of A × rows of B."""
+    """Compute the squared Euclidean distance from each row of A to each row of B.
+
+    The shapes are (n_a, n_features) and (n_b, n_features), and the result's is (n_a, n_b).
+    """
     distances = A @ B.T
     distances *= -2
     distances += np.einsum("ij,ij->i", A, A)[:, None]
@@ -60,15 +86,16 @@ def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
 
 
 def typical_squared_distance(distances: np.ndarray) -> float:
-    """The median over the pairs of rows that differ; 1 if none do."""
+    """Return the median of `squared_distances` over the pairs of rows that differ, or 1 if none."""
     apart = distances[distances > 1e-12 * distances.max()]
     return float(np.median(apart)) if apart.size else 1.0
 
 
 def padded_rows(matrix: np.ndarray) -> np.ndarray:
-    """A copy whose rows are filled with zeros to whole vector registers, for compiled loops.
+    """Copy a matrix for compiled loops, with zeros that fill its rows to whole vector registers.
 
-    A scalar remainder would cost as much as the rest of a row.
+    The number of columns goes up to a multiple of 16. A scalar remainder would cost as much as the
+    rest of a row.
     """
     padded = np.zeros((len(matrix), -(-matrix.shape[1] // 16) * 16))
     padded[:, : matrix.shape[1]] = matrix
