@@ -10,6 +10,7 @@ from bidsnet.figures.style import COLOURS, GREY, grouped_bars, house_style, pane
 
 @house_style()
 def degrees_figure(table: pd.DataFrame) -> Figure:
+    """Draw each group's distribution of hyper-edge sizes, with a panel for each method."""
     methods = table.groupby("method", sort=False)
     figure, grid = panels(len(methods), 3, 3.2, 2.6, sharex=True, sharey=True)
     for axes, (method, rows) in zip(grid, methods, strict=True):
@@ -24,6 +25,11 @@ def degrees_figure(table: pd.DataFrame) -> Figure:
 
 @house_style()
 def agreement_figure(points: pd.DataFrame, fits: pd.DataFrame) -> Figure:
+    """Plot each method's regional clustering against the reference method's.
+
+    `points` has a `z` for each group, measure, region and method. `fits` has the fitted lines, and
+    each of those that pool all measures gets a panel.
+    """
     pooled = fits[fits["measure"] == "all"]
     wide = points.pivot(index=["group", "measure", "region"], columns="method", values="z")
     figure, grid = panels(len(pooled), 4, 2.5, 2.9, sharex=True, sharey=True)
@@ -40,6 +46,10 @@ def agreement_figure(points: pd.DataFrame, fits: pd.DataFrame) -> Figure:
 
 @house_style()
 def mean_hcc_figure(table: pd.DataFrame) -> Figure:
+    """Draw each method's mean clustering by group, with a panel for each measure.
+
+    Each row of the table compares two methods, whose columns end in `_a` and `_b`.
+    """
     sides = [
         table.rename(columns={f"{name}_{side}": name for name in ("method", "mean", "sd")})
         for side in "ab"
@@ -56,6 +66,7 @@ def mean_hcc_figure(table: pd.DataFrame) -> Figure:
 
 @house_style()
 def relief_figure(table: pd.DataFrame) -> Figure:
+    """Draw the Relief weights of each method, with a panel for each comparison."""
     comparisons = table.groupby("comparison", sort=False)
     figure, grid = panels(len(comparisons), 3, 3.4, 2.8, sharey=True)
     for axes, (comparison, rows) in zip(grid, comparisons, strict=True):

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bidsnet.figures.regions import add_legend, glass_brain
+from bidsnet.figures.regions import add_legend, draw_feature, glass_brain
 from bidsnet.figures.style import (
     COLOURS,
     DIVERGING,
@@ -20,73 +20,74 @@ from bidsnet.figures.style import (
 )
 from bidsnet.signals.atlas import Atlas
 
-_MOST_BARS, _MOST_EDGES, _MOST_ROWS = 15, 40, 12
+_MOST_BARS = 15
+_MOST_EDGES = 40
+_MOST_ROWS = 12
 
 
 @house_style()
 def occlusion_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, metric: str) -> Figure:
-    """For each pipeline, its networks' table and its regions'."""
-    figure, rows = _rows([own[0] for own in tables], 3.1)
+    """Draw how much of `metric` is lost without each network, and without each region.
+
+    `tables` has a pair for each pipeline: its table of networks, and its table of regions.
+    """
+    figure, rows = _make_strips([networks for networks, _ in tables], 3.1)
     loss = f"{METRIC_NAMES[metric]} lost"
     for row, (networks, regions) in zip(rows, tables, strict=False):
         has_networks = bool(networks["regions"].max() > 1)
-        widths = [1.0] + [0.7] * has_networks + [1.2, 1] * bool(atlas.coordinates)
+        widths = [1.0, 0.7] if has_networks else [1.0]
+        if atlas.coordinates:
+            widths += [1.2, 1]
         bars, *others = row.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
         top = networks[:_MOST_BARS]
         labels = [
-            shorten(n) + (" *" if p < 0.05 and has_networks else "")
-            for n, p in zip(top["network"], top["p"], strict=True)
+            shorten(name) + (" *" if p < 0.05 and has_networks else "")
+            for name, p in zip(top["network"], top["p"], strict=True)
         ]
-        _bars(bars, labels, top["drop"], loss)
+        _draw_bars(bars, labels, top["drop"], loss)
         if has_networks:
-            _bars(others.pop(0), [""] * len(top), top["drop_per_region"], f"{loss} per region")
+            _draw_bars(others.pop(0), [""] * len(top), top["drop_per_region"], f"{loss} per region")
         lost = regions.set_index("region")["drop"][:_MOST_EDGES].clip(lower=0)
         for axes, direction in zip(others, "xz", strict=False):
             place = glass_brain(axes, atlas, direction)
             x, y = np.transpose([place[name] for name in lost.index])
             axes.scatter(x, y, 90 * lost / (lost.max() or 1), COLOURS[1], alpha=0.7, linewidths=0)
         if others:
-            others[0].set_title(
-                f"Top single regions; the largest loses {lost.max():.2g}", fontsize=8
-            )
+            title = f"Top single regions; the largest loses {lost.max():.2g}"
+            others[0].set_title(title, fontsize=8)
     return figure
 
 
 @house_style()
 def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, higher: str) -> Figure:
-    """For each pipeline, output and view: its features, regions and network pairs."""
+    """Draw the strongest features, regions and pairs of networks in each model's pattern.
+
+    `tables` has three tables for each pipeline, output and view: its features, its regions and its
+    pairs of networks. `higher` ends the legend's labels, after "lower" and "higher".
+    """
     has_networks = bool(atlas.networks)
-    figure, rows = _rows(
-        [own[0] for own in tables], 2.8 + 3.2 * has_networks * bool(atlas.coordinates)
-    )
+    brains = ["x", "z"] if atlas.coordinates else []
+    charts = ["regions", "networks"] if has_networks else ["regions"]
+    has_two_tiers = bool(brains) and has_networks
+    height = 6.0 if has_two_tiers else 2.8
+    figure, rows = _make_strips([features for features, _, _ in tables], height)
     for row, (features, regions, networks) in zip(rows, tables, strict=False):
-        strip = ["regions", *["networks"] * has_networks]
-        brains = ["x", "z"] if atlas.coordinates else []
-        grid = [strip] if not brains else [brains + strip]
-        if brains and has_networks:
+        if has_two_tiers:
             upper, lower = row.subfigures(2, 1, height_ratios=[2.6, 3.2])
-            axes = upper.subplot_mosaic([brains]) | lower.subplot_mosaic([strip])
+            axes = upper.subplot_mosaic([brains]) | lower.subplot_mosaic([charts])
         else:
-            axes = row.subplot_mosaic(grid)
+            axes = row.subplot_mosaic([brains + charts])
         top = regions[:_MOST_BARS]
-        _bars(
-            axes["regions"],
-            list(map(shorten, top["region"])),
-            top["strength"],
-            "Pattern strength (root mean square)",
-            GREY,
-        )
+        labels = [shorten(name) for name in top["region"]]
+        strength = "Pattern strength (root mean square)"
+        _draw_bars(axes["regions"], labels, top["strength"], strength, GREY)
+        strongest = features[:_MOST_EDGES]
         for direction in brains:
             place = glass_brain(axes[direction], atlas, direction)
-            for edge in features[:_MOST_EDGES].itertuples():
-                ends = [place[name] for name in (edge.region, edge.other_region) if name in place]
-                colour = COLOURS[int(edge.pattern > 0)]
-                axes[direction].plot(
-                    *np.transpose(ends), "o-", color=colour, ms=6 / len(ends), lw=1, alpha=0.8
-                )
-            axes[direction].set_title(
-                f"The {min(_MOST_EDGES, len(features))} strongest features", fontsize=8
-            )
+            for feature in strongest.itertuples():
+                colour = COLOURS[1] if feature.pattern > 0 else COLOURS[0]
+                draw_feature(axes[direction], place, (feature.region, feature.other_region), colour)
+            axes[direction].set_title(f"The {len(strongest)} strongest features", fontsize=8)
         if has_networks:
             names = list(dict.fromkeys(atlas.networks or ()))
             half = networks.pivot(index="other_network", columns="network", values="pattern")
@@ -100,20 +101,21 @@ def patterns_figure(tables: Sequence[Sequence[pd.DataFrame]], atlas: Atlas, high
     return figure
 
 
-def _rows(tables: Sequence[pd.DataFrame], height: float) -> tuple[Figure, list[Figure]]:
-    """A titled strip for each of the first tables."""
+def _make_strips(tables: Sequence[pd.DataFrame], height: float) -> tuple[Figure, list[Figure]]:
+    """Make a figure with a titled strip for each of the first tables."""
     shown = tables[:_MOST_ROWS]
     figure = Figure(figsize=(9.5, height * len(shown) + 0.3))
     rows = list(figure.subfigures(len(shown), 1, squeeze=False)[:, 0])
     has_views = any(table["view"].iloc[0][0] != "1" for table in tables if "view" in table)
+    title_columns = ["pipeline", "class", "view"] if has_views else ["pipeline", "class"]
     for row, table in zip(rows, shown, strict=True):
-        keys = [key for key in ("pipeline", "class", "view" * has_views) if key in table]
+        keys = [key for key in title_columns if key in table]
         title = "; ".join(table[keys].iloc[0])
         row.suptitle(textwrap.fill(title, 100), x=0.01, ha="left", fontsize=10, weight="bold")
     return figure, rows
 
 
-def _bars(
+def _draw_bars(
     axes: Axes, names: Sequence[str], values: pd.Series, label: str, colour: str = COLOURS[0]
 ) -> None:
     axes.barh(range(len(names)), values, color=colour)

@@ -23,7 +23,17 @@ _SHADES = 63
 
 
 def raster(values: np.ndarray, low: float, high: float, colours: Colours) -> str:
-    """The image as a data URI. NaN gets a colour of its own."""
+    """Draw a matrix as a PNG image, and return that as a data URI.
+
+    Parameters
+    ----------
+    values : ndarray of shape (height, width)
+        NaN gets a colour of its own.
+    low, high : float
+        The values at the two ends of the scale. Those beyond are clipped.
+    colours : tuple of str
+        Evenly spaced colours from `low` to `high`, each as `#rrggbb`.
+    """
     from PIL import Image
 
     shades = (np.clip(values, low, high) - low) * ((_SHADES - 1) / (high - low)) + 0.5
@@ -35,7 +45,11 @@ def raster(values: np.ndarray, low: float, high: float, colours: Colours) -> str
 
 
 def strongest_levels(network: Hypergraph) -> np.ndarray:
-    """Centroids × members: the highest level at which the member is in the hyper-edge, or 0."""
+    """Find the highest level at which each region is in each centroid's hyper-edge.
+
+    The result is centroids × members, of shape (n_regions, n_regions). It is 0 for a region that is
+    never a member, and NaN for a missing one.
+    """
     centroid, level = np.divmod(network.edge_of_member, len(network.levels))
     levels = np.zeros((len(network.regions),) * 2)
     np.maximum.at(levels, (centroid, network.members), network.levels[level])
@@ -44,7 +58,22 @@ def strongest_levels(network: Hypergraph) -> np.ndarray:
 
 
 def by_network(networks: Sequence[str] | None, count: int) -> tuple[np.ndarray, dict[str, int]]:
-    """An order of the regions that keeps each network together, and the networks' sizes."""
+    """Order the regions so that each network's stay together.
+
+    Parameters
+    ----------
+    networks : sequence of str, or None
+        Each region's network. Without them, the regions keep their order.
+    count : int
+        The number of regions.
+
+    Returns
+    -------
+    order : ndarray of shape (count,)
+        The regions' positions, in the new order.
+    sizes : dict of str to int
+        Each network's number of regions, in that order.
+    """
     names = [name or "other" for name in networks or ()]
     rank = {name: i for i, name in enumerate(dict.fromkeys(names))}
     order = np.argsort([rank[name] for name in names], kind="stable") if names else np.arange(count)

@@ -15,13 +15,17 @@ from bidsnet.figures.style import COLOURS, GREY, house_style, panels
 from bidsnet.signals.atlas import Atlas
 from bidsnet.util.compat import draw_brain_outline
 
-MOST_BARS, MOST_ON_BRAIN = 12, 60
+MOST_BARS = 12
+MOST_ON_BRAIN = 60
 _PLANES = {"x": [1, 2], "z": [0, 1]}
 
 
 @cache
-def _outline(direction: str) -> tuple[np.ndarray, np.ndarray]:
-    """nilearn's drawing as a picture, with its extent in mm. As curves it is 90 kB a panel."""
+def _render_outline(direction: str) -> tuple[np.ndarray, np.ndarray]:
+    """Render nilearn's drawing as a picture, and return it with its extent in mm.
+
+    As curves, it would be 90 kB a panel.
+    """
     canvas = FigureCanvasAgg(Figure(figsize=(2.2, 2.2), dpi=150, layout="none"))
     axes = canvas.figure.add_axes((0, 0, 1, 1))
     extent = np.add(draw_brain_outline(axes, direction), (-4, 4, -4, 4))
@@ -33,8 +37,22 @@ def _outline(direction: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def glass_brain(axes: Axes, atlas: Atlas, direction: str) -> dict[str, np.ndarray]:
-    """Draw the outline seen along an axis, and return where each region falls on it."""
-    picture, (left, right, bottom, top) = _outline(direction)
+    """Draw the brain's outline, and return where each region falls on it.
+
+    Parameters
+    ----------
+    axes : Axes
+    atlas : Atlas
+        It has to have coordinates.
+    direction : {"x", "z"}
+        The axis to look along: "x" from the side, and "z" from above.
+
+    Returns
+    -------
+    dict of str to ndarray of shape (2,)
+        Each region's place on the axes, by its name.
+    """
+    picture, (left, right, bottom, top) = _render_outline(direction)
     axes.imshow(picture, extent=(left, right, bottom, top), interpolation="none")
     axes.set_axis_off()
     axes.text(left, top, "L" if direction == "z" else "back", va="top", color=GREY)
@@ -42,14 +60,28 @@ def glass_brain(axes: Axes, atlas: Atlas, direction: str) -> dict[str, np.ndarra
     return dict(zip(atlas.names, np.array(atlas.coordinates)[:, _PLANES[direction]], strict=True))
 
 
+def draw_feature(
+    axes: Axes, place: dict[str, np.ndarray], regions: Sequence[str], colour: str
+) -> None:
+    """Draw a feature on a `glass_brain`: a dot for one region, or a line between two.
+
+    A name that is not in `place` is skipped.
+    """
+    ends = [place[name] for name in regions if name in place]
+    axes.plot(*np.transpose(ends), "o-", color=colour, ms=6 / len(ends), lw=1, alpha=0.8)
+
+
 @house_style()
 def differences_figure(
     tables: Sequence[pd.DataFrame], atlas: Atlas, classes: Sequence[str]
 ) -> Figure:
-    """Each table holds one method's features, the strongest first."""
+    """Draw the features that differ most between two classes, as bars and on the brain.
+
+    Each table holds one method's features, the strongest first.
+    """
     directions = list(_PLANES) if atlas.coordinates else []
     figure = Figure(figsize=(6 + 2 * len(directions), 2.5 * len(tables) + 0.4))
-    widths = [1.1, 1.2, 1][: 1 + len(directions)]
+    widths = [1.1, 1.2, 1] if directions else [1.1]
     grid = figure.subplots(len(tables), len(widths), squeeze=False, width_ratios=widths)
     for table, (bars, *brains) in zip(tables, grid, strict=True):
         is_significant = table["significant"].any()
@@ -60,15 +92,13 @@ def differences_figure(
         pairs = zip(top["feature"], top["p_fdr"], strict=True)
         bars.set_yticks(range(len(top)), [f"{name}  ({p:.2g})" for name, p in pairs], fontsize=7)
         bars.set(ylim=(MOST_BARS - 0.4, -0.6), xlabel="−log10 p (corrected p in brackets)")
-        found = f"{len(table)} significant" if is_significant else "not significant"
-        bars.set_title(f"{table['method'].iloc[0]}: {found}", loc="left")
+        verdict = f"{len(table)} significant" if is_significant else "not significant"
+        method = table["method"].iloc[0]
+        bars.set_title(f"{method}: {verdict}", loc="left")
         for axes, direction in zip(brains, directions, strict=True):
             place = glass_brain(axes, atlas, direction)
             for row, colour in zip(table[:MOST_ON_BRAIN].itertuples(), colours, strict=False):
-                ends = [place[name] for name in (row.region, row.other_region) if name in place]
-                axes.plot(
-                    *np.transpose(ends), "o-", color=colour, ms=6 / len(ends), lw=1, alpha=0.8
-                )
+                draw_feature(axes, place, (row.region, row.other_region), colour)
     labels = [f"higher in {name}" for name in classes]
     add_legend(figure, [*labels, "not significant"], [*COLOURS[:2], GREY])
     return figure
@@ -78,15 +108,15 @@ def differences_figure(
 def hyperedges_figure(
     table: pd.DataFrame, atlas: Atlas, classes: Sequence[str], most: int
 ) -> Figure:
-    """One method's average hyper-edges, a panel for each centroid."""
+    """Draw one method's average hyper-edges in two classes, for the first `most` centroids."""
     centroids = list(table.groupby("centroid", sort=False))[:most]
     labels = [*(f"only in {name}" for name in classes), "in both classes"]
-    figure, grid = panels(len(centroids), *((5, 2.0, 2.5) if atlas.coordinates else (2, 5.0, 1.6)))
+    across, width, height = (5, 2.0, 2.5) if atlas.coordinates else (2, 5.0, 1.6)
+    figure, grid = panels(len(centroids), across, width, height)
     for axes, (centroid, rows) in zip(grid, centroids, strict=True):
-        held = [set(rows["member"][rows["group"] == name]) - {centroid} for name in classes]
-        kinds = [
-            sorted(names) for names in (held[0] - held[1], held[1] - held[0], held[0] & held[1])
-        ]
+        members = [set(rows["member"][rows["group"] == name]) - {centroid} for name in classes]
+        first, second = members[:2]
+        kinds = [sorted(first - second), sorted(second - first), sorted(first & second)]
         if not atlas.coordinates:
             axes.set_title(textwrap.fill(centroid, 60), fontsize=8, loc="left", weight="bold")
             axes.set_axis_off()
@@ -110,5 +140,6 @@ def hyperedges_figure(
 
 
 def add_legend(figure: Figure, labels: Sequence[str], colours: Sequence[str]) -> None:
+    """Put a legend under the figure, with a coloured dot for each label."""
     dots = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in colours]
     figure.legend(dots, labels, loc="outside lower center", ncols=min(len(labels), 5))

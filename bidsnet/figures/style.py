@@ -46,21 +46,25 @@ _STYLE = {
 
 @contextmanager
 def house_style() -> Iterator[None]:
+    """Apply bidsnet's matplotlib settings within a block, or as a function's decorator."""
     with mpl.rc_context(_STYLE):
         yield
 
 
 def to_svg(figure: Figure) -> bytes:
-    """Letters are outlines, unless the font lacks some: then the reader's fonts draw the text."""
+    """Render a figure as SVG.
+
+    Letters are outlines, unless the font lacks some: then the reader's fonts draw the text.
+    """
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", _NO_GLYPH)
-        svg = _saved(figure, {})
+        svg = _save_svg(figure, {})
         if any(re.match(_NO_GLYPH, str(warning.message)) for warning in caught):
-            svg = _saved(figure, {"svg.fonttype": "none"})
+            svg = _save_svg(figure, {"svg.fonttype": "none"})
     return svg
 
 
-def _saved(figure: Figure, options: dict[str, str]) -> bytes:
+def _save_svg(figure: Figure, options: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
     with house_style(), mpl.rc_context(options):
         figure.savefig(buffer, format="svg", metadata={"Date": None}, bbox_inches="tight")
@@ -68,26 +72,39 @@ def _saved(figure: Figure, options: dict[str, str]) -> bytes:
 
 
 def colour(number: int) -> str:
+    """Return the palette's colour of this number. After the last, it starts again."""
     return COLOURS[number % len(COLOURS)]
 
 
 def shorten(text: str, most: int = 34) -> str:
-    """Both ends stay, since a region's side is at one of them."""
+    """Cut the middle out of a text of over `most` characters.
+
+    Both ends stay, since a region's side is at one of them.
+    """
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def labels_of(table: pd.DataFrame, side: str = "") -> list[str]:
-    """Each row's pipeline, with its task and atlas where several are compared."""
+    """Label each row by its pipeline, with its task and atlas where several are compared.
+
+    `side` is the suffix of those columns' names, in a table that compares two pipelines.
+    """
     names = table[f"pipeline{side}"].replace(_BASELINE_LABELS)
     conditions = table[[key + side for key in ("task", "atlas") if key + side in table]].to_numpy()
-    told = (", ".join(value for value in row if isinstance(value, str)) for row in conditions)
-    return [f"{name} ({own})" if own else name for name, own in zip(names, told, strict=True)]
+    labels = []
+    for name, row in zip(names, conditions, strict=True):
+        condition = ", ".join(value for value in row if isinstance(value, str))
+        labels.append(f"{name} ({condition})" if condition else name)
+    return labels
 
 
 def panels(
     count: int, most_across: int, width: float, height: float, **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` axes of about this size in inches, in rows."""
+    """Make a figure with `count` axes, in rows of at most `most_across`.
+
+    `width` and `height` are about the size of each, in inches. `options` go to `Figure.subplots`.
+    """
     across = min(count, most_across)
     down = -(-count // across)
     figure = Figure(figsize=(width * across, height * down))
@@ -100,7 +117,21 @@ def panels(
 def grouped_bars(
     axes: Axes, rows: pd.DataFrame, along: str, by: str, height: str, error: str | None = None
 ) -> None:
-    """A cluster for each value of the column `along`, with a bar for each value of `by`."""
+    """Draw clusters of bars, with a bar for each row of a table.
+
+    Parameters
+    ----------
+    axes : Axes
+    rows : DataFrame
+    along : str
+        The column whose values make the clusters.
+    by : str
+        The column whose values make the bars within a cluster, each in its colour.
+    height : str
+        The column of the bars' heights.
+    error : str, optional
+        The column of the error bars' half-lengths.
+    """
     clusters = pd.Index(rows[along].unique())
     series = rows.groupby(by, sort=False)
     width = 0.8 / len(series)
@@ -109,13 +140,18 @@ def grouped_bars(
         errors = part[error] if error else None
         axes.bar(x, part[height], width, yerr=errors, label=name, color=COLOURS[i], ecolor="0.25")
     is_crowded = len(clusters) > 4
-    axes.set_xticks(range(len(clusters)), clusters, rotation=90 * is_crowded)
+    axes.set_xticks(range(len(clusters)), clusters, rotation=90 if is_crowded else 0)
     axes.tick_params("x", labelsize=7 if is_crowded else 9, length=0)
 
 
 def heatmap(axes: Axes, values: pd.DataFrame, label: str, **options: Any) -> Axes:
-    """Returns the axes of its colour bar."""
+    """Draw a table as a heat map, and return the axes of its colour bar.
+
+    The table's index and columns give the ticks, and `label` names the colour bar. `options` go to
+    `Axes.imshow`.
+    """
     image = axes.imshow(values.to_numpy(float), aspect="auto", interpolation="none", **options)
-    axes.set_xticks(range(values.shape[1]), values.columns, rotation=90 * (values.shape[1] > 6))
+    rotation = 90 if values.shape[1] > 6 else 0
+    axes.set_xticks(range(values.shape[1]), values.columns, rotation=rotation)
     axes.set_yticks(range(len(values)), values.index)
     return axes.figure.colorbar(image, ax=axes, label=label).ax
