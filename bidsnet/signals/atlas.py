@@ -52,27 +52,60 @@ _AAL_VERMIS = "1_2", "3", "4_5", "6", "7", "8", "9", "10"
 
 @dataclass(frozen=True)
 class Atlas:
-    """Named regions. To extract them it needs a label image or, failing that, coordinates."""
+    """A set of named brain regions.
+
+    To extract the regions from images, it needs a label image or, failing that, coordinates, around
+    which spheres of 5 mm are drawn. Series that are already extracted need neither.
+
+    Attributes
+    ----------
+    label : str
+        The atlas's name, such as "AAL116".
+    names : tuple of str, of length n_regions
+        The regions' names, in the order of the columns of a series.
+    indices : tuple of int, of length n_regions
+        Each region's value in the label image, or its number.
+    coordinates : tuple of (x, y, z), of length n_regions, or None
+        Each region's centre, in mm.
+    networks : tuple of str, of length n_regions, or None
+        Each region's network or anatomical group. It is empty for a region that has none.
+    image : Path or None
+        The label image.
+    image_fingerprint : str or None
+        What identifies the content of that image. Atlases are compared by this, and not by the
+        path.
+    space : str or None
+        The template that the atlas is drawn on, or the start of that name, such as "MNI".
+    preferred_space : str or None
+        Among several spaces that fit, the one that fits best.
+
+    Examples
+    --------
+    >>> import bidsnet
+    >>> atlas = bidsnet.Atlas(
+    ...     "toy", ("V1", "V2", "M1"), (1, 2, 3), networks=("visual", "visual", "motor")
+    ... )
+    >>> atlas.only((0, 2)).names
+    ('V1', 'M1')
+    """
 
     label: str
     names: tuple[str, ...]
     indices: tuple[int, ...]
-    """Each region's value in the label image, or its number."""
     coordinates: tuple[tuple[float, ...], ...] | None = None
     networks: tuple[str, ...] | None = None
     image: Path | None = field(default=None, compare=False)
     image_fingerprint: str | None = None
     space: str | None = None
-    """The template that it is drawn on, or the start of that name."""
     preferred_space: str | None = None
-    """Among several spaces that fit, the one that fits best."""
 
     @property
     def is_on_surface(self) -> bool:
+        """Whether the label image is a CIFTI file, and not a volume."""
         return self.image is not None and self.image.name.endswith(".dlabel.nii")
 
     def only(self, positions: tuple[int, ...] | None) -> Self:
-        """The atlas with just these regions, or with all."""
+        """Return the atlas with just the regions at `positions`, counted from 0. None keeps all."""
         if positions is None:
             return self
         kept: dict[str, Any] = {
@@ -84,22 +117,25 @@ class Atlas:
 
 
 def number_ranges(text: str) -> list[int]:
-    """The numbers in a text such as `1-3, 7`."""
-    bounds = [part.split("-") for part in text.replace(",", " ").split()]
-    ordered = [sorted(map(int, ends)) for ends in bounds]
-    return [n for ends in ordered for n in range(ends[0], ends[-1] + 1)]
+    """List the numbers in a text such as `1-3, 7`."""
+    numbers: list[int] = []
+    for part in text.replace(",", " ").split():
+        ends = [int(end) for end in part.split("-")]
+        numbers += range(min(ends), max(ends) + 1)
+    return numbers
 
 
 def region_subset(atlas: Atlas, regions: str | Mapping[str, str] | None) -> tuple[int, ...] | None:
-    """The positions that `--regions` names, counted from 0; None for all.
+    """Return the positions that `--regions` names, counted from 0, or None for all.
 
-    A mapping gives them by atlas. Its key `aal116` fits any atlas of 116 regions that has
-    `aal` in its label.
+    A mapping gives them by atlas. Its key `aal116` fits any atlas of 116 regions that has `aal` in
+    its label.
     """
     count = len(atlas.names)
     if isinstance(regions, Mapping):
         families = {key.casefold().removesuffix(str(count)): text for key, text in regions.items()}
-        regions = next((families[f] for f in families if f in atlas.label.casefold()), None)
+        label = atlas.label.casefold()
+        regions = next((text for family, text in families.items() if family in label), None)
     if regions is None or regions == "all":
         return None
     numbers = []
@@ -114,6 +150,7 @@ def region_subset(atlas: Atlas, regions: str | Mapping[str, str] | None) -> tupl
 
 
 def power264() -> Atlas:
+    """Make the atlas of Power et al. (2011): 264 coordinates, and their networks."""
     points = power_coordinates()
     network_of = {n: name for name, text in _POWER_NETWORKS.items() for n in number_ranges(text)}
     indices = tuple(range(1, len(points) + 1))
@@ -125,19 +162,23 @@ def power264() -> Atlas:
 
 
 def aal(count: int) -> Atlas:
-    """The names, codes and anatomical groups of the first `count` of AAL's 116 regions."""
-    rows = [
-        (f"{name}_{side}", int(code) + step, group)
-        for group, text in _AAL_PAIRS.items()
-        for name, code in re.findall(r"(\S+) (\d+)", text)
-        for step, side in enumerate("LR", 1)
-    ]
+    """Make an atlas of the first `count` of AAL's 116 regions, without an image.
+
+    It has their names, their codes, and their anatomical groups as networks.
+    """
+    rows = []
+    for group, text in _AAL_PAIRS.items():
+        for name, code in re.findall(r"(\S+) (\d+)", text):
+            rows += [(f"{name}_L", int(code) + 1, group), (f"{name}_R", int(code) + 2, group)]
     rows += [(f"Vermis_{name}", 9100 + 10 * i, "cerebellum") for i, name in enumerate(_AAL_VERMIS)]
     names, codes, groups = zip(*rows[:count], strict=True)
     return Atlas(f"AAL{count}", names, codes, networks=groups, space="MNI")
 
 
 def yeo_networks(names: Sequence[str]) -> tuple[str, ...] | None:
-    """The networks in Schaefer's names, such as 7Networks_LH_Vis_1; empty for other regions."""
-    found = [re.search(r"\dNetworks_[LR]H_([A-Za-z]+)", name) for name in names]
-    return tuple(match[1] if match else "" for match in found) if any(found) else None
+    """Read the network from each of Schaefer's names, such as 7Networks_LH_Vis_1.
+
+    Other regions get an empty name. The result is None if no region has a network.
+    """
+    matches = [re.search(r"\dNetworks_[LR]H_([A-Za-z]+)", name) for name in names]
+    return tuple(match[1] if match else "" for match in matches) if any(matches) else None

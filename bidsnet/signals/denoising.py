@@ -29,34 +29,44 @@ class Cleaning:
         share = 1.0
         if self.recipe.filters:
             share = ((self._low_pass or self._nyquist) - self.recipe.high_pass) / self._nyquist
-        fitted = self._varying.shape[1] + 1 + self.recipe.detrend
+        fitted = self._varying_confounds.shape[1] + 1 + self.recipe.detrend
         return max(0, int(len(self.kept) * share + 1e-9 - fitted))
 
     def check(self) -> None:
+        """Refuse a run that is too short for the filter."""
         if self.recipe.filters and (span := np.ptp(self.kept) + 1) <= _FILTER_PADDING:
             raise UnusableScanError(
                 f"Its usable part spans {span} volumes; a filter needs over {_FILTER_PADDING}."
             )
 
     def apply(self, series: np.ndarray) -> np.ndarray:
-        """The kept volumes, cleaned. Missing regions become NaN.
+        """Censor, filter and regress one run's series.
 
-        The confounds pass through the filter with the series, so that regressing them out puts
-        back no frequency that the filter took, and the filter no confound.
+        The confounds pass through the filter with the series, so that regressing them out puts back
+        no frequency that the filter took, and the filter no confound.
+
+        Parameters
+        ----------
+        series : ndarray of shape (n_volumes, n_regions)
+
+        Returns
+        -------
+        ndarray of shape (n_kept, n_regions)
+            The kept volumes, cleaned. Missing regions are NaN.
         """
         is_present = ~missing_regions(series[self.kept])
         count = np.count_nonzero(is_present)
         cleaned = np.full((len(self.kept), series.shape[1]), np.nan)
         if not count:
             return cleaned
-        both = np.hstack([series[self.kept][:, is_present], self._varying])
+        both = np.hstack([series[self.kept][:, is_present], self._varying_confounds])
         if self.recipe.filters or self.recipe.detrend:
-            both = self._filtered(both)
-        cleaned[:, is_present] = _regressed(both[:, :count], both[:, count:])
+            both = self._filter(both)
+        cleaned[:, is_present] = _regress_out(both[:, :count], both[:, count:])
         return cleaned
 
     @property
-    def _varying(self) -> np.ndarray:
+    def _varying_confounds(self) -> np.ndarray:
         values = self.confounds[self.kept]
         return values[:, ~missing_regions(values)] if len(values) else values
 
@@ -66,11 +76,14 @@ class Cleaning:
 
     @property
     def _low_pass(self) -> float:
-        """A cut-off that the sampling does not reach leaves nothing to remove."""
+        """The cut-off, or 0: one that the sampling does not reach leaves nothing to remove."""
         return self.recipe.low_pass if self.recipe.low_pass < self._nyquist else 0
 
-    def _filtered(self, values: np.ndarray) -> np.ndarray:
-        """Gaps are bridged from the kept volumes alone. The ends are cut, never extrapolated."""
+    def _filter(self, values: np.ndarray) -> np.ndarray:
+        """Detrend and filter the kept volumes.
+
+        Gaps are bridged from the kept volumes alone. The ends are cut, never extrapolated.
+        """
         from nilearn.signal import clean
         from scipy.interpolate import CubicSpline
 
@@ -88,8 +101,8 @@ class Cleaning:
         )[times]
 
 
-def _regressed(series: np.ndarray, confounds: np.ndarray) -> np.ndarray:
-    """The residuals, with their mean kept as nilearn keeps it."""
+def _regress_out(series: np.ndarray, confounds: np.ndarray) -> np.ndarray:
+    """Return the residuals, with their mean kept as nilearn keeps it."""
     from scipy.linalg import orth
 
     if not confounds.shape[1]:
@@ -99,6 +112,9 @@ def _regressed(series: np.ndarray, confounds: np.ndarray) -> np.ndarray:
 
 
 def without_short_segments(is_kept: np.ndarray, shortest: float) -> np.ndarray:
-    """Also censor each stretch of fewer than `shortest` volumes."""
+    """Also censor each stretch of fewer than `shortest` volumes.
+
+    `is_kept` and the result are booleans of shape (n_volumes,).
+    """
     segment = np.cumsum(~is_kept)
     return is_kept & (np.bincount(segment, is_kept)[segment] >= shortest)

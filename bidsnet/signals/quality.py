@@ -22,19 +22,25 @@ _MEASURES = {
 
 @dataclass(frozen=True)
 class Limits:
+    """The limits that a run's quality has to meet."""
+
     max_mean_fd: float | None = None
     min_volumes: int = 16
     min_dof: int = 15
     min_coverage: float = MIN_COVERAGE
-    """It excludes regions, and not runs."""
+    """The share of a region that has to be covered. This limit excludes regions, and not runs."""
 
     @property
     def motion_cause(self) -> str:
+        """The cause of exclusion for a run that is over `max_mean_fd`."""
         return f"a mean framewise displacement over {self.max_mean_fd:g} mm"
 
     @property
     def unknown_causes(self) -> dict[str, tuple[str, str]]:
-        """For each measure whose limit is stricter than the default: its flag, and the cause."""
+        """The flag and the cause of exclusion for a run that lacks a measure, by measure.
+
+        Only measures whose limit is stricter than the default are listed.
+        """
         stricter = {
             "mean_fd": self.max_mean_fd is not None,
             "volumes_kept": self.min_volumes > Limits.min_volumes,
@@ -48,18 +54,21 @@ class Limits:
         }
 
     def check(self, quality: Mapping[str, float]) -> None:
-        """A run that cannot be held to a limit which the user has set does not pass it."""
-        volumes, dof = quality.get("volumes_kept", np.inf), quality.get("dof", np.inf)
+        """Raise `UnusableScanError` if a run's measures break a limit.
+
+        A run that cannot be held to a limit which the user has set does not pass it.
+        """
+        volumes = quality.get("volumes_kept", np.inf)
+        dof = quality.get("dof", np.inf)
         mean_fd = quality.get("mean_fd", 0)
         needed = max(self.min_volumes, MIN_VOLUMES)
         if volumes < needed:
-            raise UnusableScanError(
-                f"It has {volumes} volumes to use, and {needed} are needed (--min-volumes)."
-                if volumes
-                else "It has no volumes to use; any that it had are censored.",
-                f"fewer than {needed} usable volumes",
-            )
-        if dof < (needed := max(self.min_dof, MIN_VOLUMES - 1)):
+            message = f"It has {volumes} volumes to use, and {needed} are needed (--min-volumes)."
+            if not volumes:
+                message = "It has no volumes to use; any that it had are censored."
+            raise UnusableScanError(message, f"fewer than {needed} usable volumes")
+        needed = max(self.min_dof, MIN_VOLUMES - 1)
+        if dof < needed:
             raise UnusableScanError(
                 f"Denoising leaves {dof} degrees of freedom in its {volumes} usable volumes, and "
                 f"{needed} are needed (--min-dof). Fewer regressors or a wider band leave more.",
@@ -76,7 +85,7 @@ class Limits:
                 raise UnusableScanError(f"It has {cause} to apply {flag} to.", cause)
 
     def doubts(self, quality: Mapping[str, float]) -> Iterator[str]:
-        """What is worth a warning about a run that passes."""
+        """Yield what is worth a warning about a run that passes."""
         if self.max_mean_fd is None and quality.get("mean_fd", 0) > _HIGH_MEAN_FD:
             yield f"mean FD is over {_HIGH_MEAN_FD} mm (see --max-mean-fd)"
         if quality.get("volumes_kept", np.inf) < _FEW_VOLUMES:
@@ -84,13 +93,27 @@ class Limits:
 
 
 def framewise_displacement(motion: np.ndarray) -> np.ndarray:
-    """Power's, from volumes × three translations in mm and three rotations in radians."""
+    """Compute Power's framewise displacement.
+
+    Parameters
+    ----------
+    motion : ndarray of shape (n_volumes, 6)
+        Three translations in mm, then three rotations in radians.
+
+    Returns
+    -------
+    ndarray of shape (n_volumes,)
+        In mm. The first is NaN.
+    """
     steps = np.abs(np.diff(motion, axis=0, prepend=np.nan))
     return steps[:, :3].sum(axis=1) + _HEAD_RADIUS_MM * steps[:, 3:].sum(axis=1)
 
 
 def check_excursion(motion: np.ndarray, millimetres: float, degrees: float) -> None:
-    """Limit how far the head gets from its first position, along or about any axis."""
+    """Refuse a run whose head gets too far from its first position, along or about any axis.
+
+    `motion` is as for `framewise_displacement`. A limit of zero is no limit.
+    """
     farthest = np.abs(motion - motion[0]).max(axis=0)
     for verb, reached, limit, unit in (
         ("moves", farthest[:3].max(), millimetres, " mm"),
@@ -105,4 +128,6 @@ def check_excursion(motion: np.ndarray, millimetres: float, degrees: float) -> N
 
 
 def excursion_cause(limit: float, unit: str) -> str:
-    return f"a head {'rotation' if unit == '°' else 'translation'} over {limit:g}{unit}"
+    """Word the cause of exclusion for a run that `check_excursion` refuses."""
+    movement = "rotation" if unit == "°" else "translation"
+    return f"a head {movement} over {limit:g}{unit}"

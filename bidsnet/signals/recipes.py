@@ -33,8 +33,11 @@ _SWITCHES = "cosines", "gsr", "detrend"
 
 @dataclass(frozen=True)
 class Recipe:
-    """Zero switches a term off. Counts are of regressors: signals, then derivatives, then the
-    squares of both."""
+    """How a run is denoised. Each field is a term of `--denoise`, and zero switches it off.
+
+    `motion`, `wm_csf` and `gsr` count regressors: the signals, then their derivatives, then the
+    squares of both.
+    """
 
     cosines: float = 0
     motion: float = 0
@@ -54,7 +57,7 @@ class Recipe:
 
     @property
     def name(self) -> str:
-        """One spelling for each recipe, from which `parse_recipe` gives it back."""
+        """The one spelling of this recipe, from which `parse_recipe` gives it back."""
         for name in (*PRESETS, *(f"{preset}+gsr" for preset in PRESETS)):
             if parse_recipe(name) == self:
                 return name
@@ -62,66 +65,71 @@ class Recipe:
 
     @property
     def terms(self) -> str:
-        return "+".join(_spelt(key, value) for key, value in vars(self).items() if value)
+        """The recipe spelt out term by term, without a preset."""
+        return "+".join(_spell_term(key, value) for key, value in vars(self).items() if value)
 
     @property
     def filters(self) -> bool:
+        """Whether the recipe has a high-pass or a low-pass filter."""
         return bool(self.high_pass or self.low_pass)
 
     @property
     def needs_confounds(self) -> bool:
+        """Whether any of its terms needs a table of confounds."""
         without_table = "detrend", "high_pass", "low_pass", "drop", "min_segment"
         return any(value for key, value in vars(self).items() if key not in without_table)
 
 
 @cache
 def parse_recipe(text: str) -> Recipe:
-    """A later term overrides an earlier one."""
+    """Read the text of `--denoise`. A later term overrides an earlier one."""
     presets = {name.casefold(): terms for name, terms in PRESETS.items()}
     words = [word.strip() for word in text.split("+")]
     if sum(word.casefold() in presets for word in words) > 1:
         raise UsageError(f"--denoise {text} names two presets. Give one, and add terms to it.")
     terms = "+".join(presets.get(word.casefold(), word) for word in words)
-    recipe = Recipe(**dict(_term(text, term) for term in terms.split("+") if term))
+    recipe = Recipe(**dict(_parse_term(text, term) for term in terms.split("+") if term))
     if 0 < recipe.low_pass <= recipe.high_pass:
         raise UsageError(f"--denoise {text} lets nothing through. Put high_pass below low_pass.")
     return recipe
 
 
 def recipe_name(text: str) -> str | None:
-    """None if the text is no recipe."""
+    """Return the one spelling of the recipe that `text` names, or None if it names none."""
     try:
         return parse_recipe(text).name
     except UsageError:
         return None
 
 
-def _term(text: str, term: str) -> tuple[str, Any]:
-    key, _, given = (part.strip() for part in term.partition("="))
+def _parse_term(text: str, term: str) -> tuple[str, Any]:
+    key, _, argument = (part.strip() for part in term.partition("="))
     key = key.casefold().replace("-", "_")
     known = [field.name for field in fields(Recipe)]
     if key not in known:
         raise UsageError(f"--denoise {text}: {term} is unknown. {suggest(key, [*PRESETS, *known])}")
-    if key == "columns" and given:
-        return key, tuple(sorted({name.strip() for name in given.split(",")}))
-    if key == "compcor" and given == "all":
+    if key == "columns" and argument:
+        return key, tuple(sorted({name.strip() for name in argument.split(",")}))
+    if key == "compcor" and argument == "all":
         return key, math.inf
     try:
-        value = float(given) if given or key not in _SWITCHES else 1.0
+        value = float(argument) if argument or key not in _SWITCHES else 1.0
     except ValueError:
         value = math.nan
     is_count = key in ("compcor", "drop", "min_segment")
     if key in _COUNTS and value not in _COUNTS[key]:
         raise UsageError(f"--denoise {text}: {key} takes one of {listing(_COUNTS[key])}.")
     if not 0 <= value < 1e6 or (is_count and value % 1):
-        needed = "NAME,NAME" if key == "columns" else "COUNT" if is_count else "NUMBER"
+        number = "COUNT" if is_count else "NUMBER"
+        needed = "NAME,NAME" if key == "columns" else number
         raise UsageError(f"--denoise {text}: write {key}={needed}.")
     return key, value
 
 
-def _spelt(key: str, value: Any) -> str:
+def _spell_term(key: str, value: Any) -> str:
     if key == "columns":
-        return f"{key}={','.join(value)}"
+        return f"{key}=" + ",".join(value)
     if key in _SWITCHES and value == 1:
         return key
-    return f"{key}={'all' if value == math.inf else repr(value).removesuffix('.0')}"
+    number = "all" if value == math.inf else repr(value).removesuffix(".0")
+    return f"{key}={number}"
