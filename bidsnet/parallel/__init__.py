@@ -44,15 +44,16 @@ class Workers:
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], label: str
     ) -> list[Result]:
-        """`function` of each item, in order. It must not change what items have in common."""
+        """Return `function` of each item, in order. `label` names the work in the progress bar.
+
+        The function must not change what the items have in common.
+        """
         if not items:
             return []
-        with closing(self._results(function, items)) as results:
+        with closing(self._run(function, items)) as results:
             return list(self.progress(results, len(items), label) if self.progress else results)
 
-    def _results(
-        self, function: Callable[[Item], Result], items: Sequence[Item]
-    ) -> Generator[Result]:
+    def _run(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result]:
         if cluster := self._cluster:
             yield from cluster.results(function, items)
         elif self.count > 1 and len(items) > 1:

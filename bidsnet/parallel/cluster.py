@@ -32,7 +32,10 @@ _CONNECTED: dict[str, "Cluster"] = {}
 
 
 def connect(address: str) -> "Cluster":
-    """One connection serves every map of this process, for as long as the scheduler lives."""
+    """Return the cluster at a scheduler's address.
+
+    One connection serves every map of this process, for as long as the scheduler lives.
+    """
     if address in _CONNECTED and not _CONNECTED[address].is_connected:
         _CONNECTED.pop(address).close()
     if address not in _CONNECTED:
@@ -41,6 +44,8 @@ def connect(address: str) -> "Cluster":
 
 
 class Cluster:
+    """A connection to a Dask scheduler, and through it to the workers."""
+
     def __init__(self, address: str) -> None:
         self._address = address
         self._arrays: Future | None = None
@@ -63,9 +68,10 @@ class Cluster:
         atexit.register(self.close)
 
     def close(self) -> None:
-        """Quietly, since Dask logs a traceback for closing while it tries to reconnect."""
+        """Close the connection quietly. Dask logs a traceback if it is trying to reconnect."""
         dask_logger = logging.getLogger("distributed.client")
-        was_disabled, dask_logger.disabled = dask_logger.disabled, True
+        was_disabled = dask_logger.disabled
+        dask_logger.disabled = True
         try:
             self._client.close()
         finally:
@@ -73,22 +79,25 @@ class Cluster:
 
     @property
     def is_connected(self) -> bool:
+        """Whether the connection to the scheduler is still up."""
         return self._client.status == "running"
 
     @property
     def size(self) -> int:
+        """How many workers the cluster has now."""
         return len(self._threads())
 
     def check(self) -> None:
         """Refuse a cluster that would fail later, or give other results than this machine."""
-        own = installed()
+        local = installed()
         try:
-            found = {"scheduler": self._client.run_on_scheduler(software.installed)}
+            answers = {"scheduler": self._client.run_on_scheduler(software.installed)}
             workers = self._client.run(software.installed, on_error="return")
+            answers |= {f"worker {address}": answer for address, answer in workers.items()}
         except ImportError as error:
-            found, workers = {"scheduler": error}, {}
+            answers = {"scheduler": error}
         notes = {}
-        for name, other in (found | {f"worker {a}": s for a, s in workers.items()}).items():
+        for name, other in answers.items():
             if isinstance(other, OSError):  # it has just left, and Dask does without it
                 continue
             if isinstance(other, Exception):
@@ -97,9 +106,9 @@ class Cluster:
                 )
             if name == "scheduler":  # it has to import a task, but does not run it
                 continue
-            if text := software.differences(own.required, other.required):
+            if text := software.differences(local.required, other.required):
                 raise UsageError(f"The Dask {name} has {text}. {remote.SAME_SOFTWARE}")
-            if text := software.differences(own.libraries, other.libraries):
+            if text := software.differences(local.libraries, other.libraries):
                 notes[text] = name
         for text, name in notes.items():
             logger.warning("The Dask %s has %s, so its results may differ slightly.", name, text)
@@ -110,9 +119,10 @@ class Cluster:
             )
 
     def results(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """Run `function` on each item in the workers, and yield the results in order."""
         futures: list[Future] = []
         try:
-            with self._explaining_losses():
+            with self._explain_losses():
                 self._submit(function, items, futures)
                 done = 0
                 while done < len(futures):
@@ -131,7 +141,12 @@ class Cluster:
     def _submit(
         self, function: Callable[[Any], Any], items: Sequence[Any], futures: list[Future]
     ) -> None:
-        packed, name = pack(function, items), secrets.token_hex(8)
+        """Submit a task for each item.
+
+        Each is added to `futures` at once, so that the caller can release it after an error.
+        """
+        packed = pack(function, items)
+        name = secrets.token_hex(8)
         folders = [path for path in packed.paths if path.is_dir()]
         required = installed().required
         common = remote.Common(packed.common, required, str(Path.cwd()), folders)
@@ -148,7 +163,10 @@ class Cluster:
                 futures.append(self._client.submit(remote.run, *shared, item, **options))
 
     def _send_arrays(self, arrays: Sequence[memoryview]) -> Future | tuple[()]:
-        """They stay on the cluster until others come, since the next map often has the same."""
+        """Send the large arrays, unless the cluster has them.
+
+        They stay on the cluster until others come, since the next map often has the same.
+        """
         if not arrays:
             return ()
         content = hashlib.sha256(b"".join(hashlib.sha256(array).digest() for array in arrays))
@@ -158,7 +176,10 @@ class Cluster:
         return self._arrays
 
     def _send(self, value: Any, key: str) -> Future:
-        """As a task, which the scheduler can repeat. Scattered data would die with its workers."""
+        """Send a value as a task, which the scheduler can repeat.
+
+        Scattered data would die with its workers.
+        """
         return self._client.submit(remote.keep, value, key=key)
 
     def _wait_for(self, future: Future) -> None:
@@ -172,13 +193,14 @@ class Cluster:
                     logger.warning("Waiting for a Dask worker to join %s.", self._address)
 
     def _threads(self) -> dict[str, int]:
+        """The number of threads of each worker, by its address."""
         try:
             return self._client.nthreads()
         except OSError as error:
             raise self._lost() from error
 
     @contextmanager
-    def _explaining_losses(self) -> Iterator[None]:
+    def _explain_losses(self) -> Iterator[None]:
         try:
             yield
         except KilledWorker as error:

@@ -20,32 +20,39 @@ _WORTH_SAYING = 4000 * MEGABYTE
 
 @dataclass(frozen=True)
 class Need:
+    """The memory that a run needs."""
+
     shared: float
     """Bytes that are held once, whatever the number of workers."""
     each: float
     """Bytes of each task that is running."""
     remedy: str
+    """A sentence that tells the user how to need less."""
 
     def total(self, workers: int) -> float:
-        processes = 1 + (workers > 1) * workers
+        """Return the bytes that the run needs with this many workers, their processes included."""
+        processes = 1 + workers if workers > 1 else 1
         return PROCESS_BYTES * processes + self.shared + workers * self.each
 
 
 def need_of_scans(n_regions: int) -> Need:
-    """A streamed image, and a hyper-network with its table."""
+    """Estimate the memory of one scan's task: a streamed image, a hyper-network and its table."""
     return Need(0, 100 * MEGABYTE + 250 * n_regions**2, "Use an atlas with fewer regions.")
 
 
 def within_memory(workers: Workers, need: Need, limit_mb: int | None) -> Workers:
-    """Fewer workers if need be; a refusal if even one does not fit. A cluster's are its own."""
+    """Return as many of the workers as fit in memory. Refuse the run if even one does not.
+
+    A cluster's workers have their own memory, so their number is left alone.
+    """
     if workers.scheduler and not limit_mb:
         return workers
-    limit = limit_mb * MEGABYTE if limit_mb else _machine_bytes()
-    source = (
-        f"--mem-mb is {limit_mb}"
-        if limit_mb
-        else f"this machine or job has {limit / MEGABYTE:.0f} MB"
-    )
+    if limit_mb:
+        limit = limit_mb * MEGABYTE
+        source = f"--mem-mb is {limit_mb}"
+    else:
+        limit = _machine_bytes()
+        source = f"this machine or job has {limit / MEGABYTE:.0f} MB"
     most = 1 if workers.scheduler else workers.count
     count = next((n for n in range(most, 0, -1) if need.total(n) <= limit), 0)
     if not count:
@@ -64,9 +71,10 @@ def _machine_bytes() -> int:
 
 
 def control_group_limits(top: Path) -> Iterator[int]:
-    """The limits that Linux holds this process to, as SLURM and containers set them.
+    """Yield the limits, in bytes, that Linux holds this process to.
 
-    A job's limit is often on a group above the process's own. `top` is the file system's root.
+    SLURM and containers set them. A job's limit is often on a group above the process's own. `top`
+    is the file system's root.
     """
     lines = []
     with suppress(OSError):

@@ -17,17 +17,21 @@ _NOT_WORTH_SHARING = frozenset({type(None), bool, int, float, str})
 
 @dataclass(frozen=True)
 class Packed:
+    """A map's function and items, pickled for the workers."""
+
     common: bytes
     """The function, and every object that is reached from two items, or from it and an item."""
     arrays: list[memoryview]
     """The memory of the large arrays in `common`, which is not copied."""
     items: list[bytes]
+    """Each item, with references to the objects in `common`."""
     paths: list[Path]
-    """Those in `common`, such as the input and output folders."""
+    """The paths in `common`, such as the input and output folders."""
 
 
 def pack(function: Callable[[Any], Any], items: Sequence[Any]) -> Packed:
-    shared = {_identity(function): function} | _reached_twice([function, *items])
+    """Pickle a function and its items, with whatever they have in common pickled once."""
+    shared = {_identity(function): function} | _find_shared([function, *items])
     positions = {identity: position for position, identity in enumerate(shared)}
     arrays: list[memoryview] = []
     paths: list[Path] = []
@@ -55,13 +59,13 @@ class Unpacked:
         self._shared = pickle.loads(common, buffers=buffers)
 
     def apply(self, item: bytes) -> Any:
-        """The function's result for one of the pickled items."""
+        """Return the function's result for one of the pickled items."""
         function = self._shared[0]
         return function(_Unpickler(item, self._shared).load())
 
 
-def _reached_twice(roots: Sequence[Any]) -> dict[Hashable, Any]:
-    """The outermost objects that pickling meets under more than one root."""
+def _find_shared(roots: Sequence[Any]) -> dict[Hashable, Any]:
+    """Find the outermost objects that pickling meets under more than one root."""
     # Holding each object keeps a later one from taking its address.
     first_met: dict[Hashable, tuple[int, Any]] = {}
     shared: dict[Hashable, Any] = {}
@@ -81,7 +85,10 @@ def _reached_twice(roots: Sequence[Any]) -> dict[Hashable, Any]:
 
 
 def _identity(value: Any) -> Hashable:
-    """Equal views of one large array are one object, though each item may have made its own."""
+    """Return a key that is equal only for one and the same object.
+
+    Equal views of one large array are one object, though each item may have made its own.
+    """
     if type(value) is np.ndarray and value.nbytes >= _LARGE_BYTES:
         return value.ctypes.data, value.shape, value.strides, value.dtype
     return id(value)
@@ -92,6 +99,11 @@ def _dumps(
     reference_to: Callable[[Any], int | None],
     stays_inside: Callable[[pickle.PickleBuffer], bool] | None = None,
 ) -> bytes:
+    """Pickle a value.
+
+    An object for which `reference_to` gives a number is written as that number. A buffer for which
+    `stays_inside` is false is left out.
+    """
     file = io.BytesIO()
     _Pickler(file, reference_to, stays_inside).dump(value)
     return file.getvalue()
@@ -103,6 +115,7 @@ class _Pickler(cloudpickle.Pickler):
         super().__init__(file, protocol=5, buffer_callback=keep)
 
     def persistent_id(self, value: Any) -> int | None:
+        """Return the number to write in place of `value`, or None to pickle it."""
         return self._reference_to(value)
 
 
@@ -112,4 +125,5 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(io.BytesIO(pickled))
 
     def persistent_load(self, position: int) -> Any:
+        """Return the shared object that a number stands for."""
         return self._shared[position]

@@ -29,21 +29,24 @@ _ALIGNMENT = 64
 
 
 def results(function: Callable[[Any], Any], items: Sequence[Any], count: int) -> Iterator[Any]:
+    """Run `function` on each item in `count` processes, and yield the results in order."""
     packed = pack(function, items)
     with (
         tempfile.TemporaryDirectory(
             prefix=_folder_prefix(os.getpid()), ignore_cleanup_errors=True
         ) as folder,
         joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=_start, initargs=(os.getpid(),)
+            "loky", inner_max_num_threads=1, initializer=_start_worker, initargs=(os.getpid(),)
         ),
     ):
         common = _CommonFile.write(Path(folder, "common"), packed)
         here = str(Path.cwd())
         parallel = joblib.Parallel(count, return_as="generator", max_nbytes=None)
         try:
-            with _interrupts_held():
-                running = parallel(joblib.delayed(_run)(common, here, x) for x in packed.items)
+            with _hold_interrupts():
+                running = parallel(
+                    joblib.delayed(_run)(common, here, item) for item in packed.items
+                )
             yield from running
         except BrokenProcessPool as error:
             raise tasks.WorkerError(
@@ -53,8 +56,11 @@ def results(function: Callable[[Any], Any], items: Sequence[Any], count: int) ->
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Workers that start here never see Ctrl-C, which this process answers by ending them."""
+def _hold_interrupts() -> Iterator[None]:
+    """Hold back Ctrl-C within the block.
+
+    Workers that start here never see it. This process answers it by ending them.
+    """
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
@@ -70,11 +76,14 @@ def _interrupts_held() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _CommonFile:
+    """A file with what the tasks share: the pickle, then each large array, at byte `spans`."""
+
     path: Path
     spans: tuple[tuple[int, int], ...]
 
     @classmethod
     def write(cls, path: Path, packed: Packed) -> "_CommonFile":
+        """Write the common part of a map, with each piece aligned for the workers to map."""
         spans = []
         with writing(path), path.open("wb") as file:
             for part in (memoryview(packed.common), *packed.arrays):
@@ -85,7 +94,7 @@ class _CommonFile:
 
 
 @lru_cache(maxsize=1)
-def _unpacked(common: _CommonFile) -> Unpacked:
+def _load_common(common: _CommonFile) -> Unpacked:
     with common.path.open("rb") as file:
         content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     pickled, *arrays = (content[start:stop] for start, stop in common.spans)
@@ -94,14 +103,14 @@ def _unpacked(common: _CommonFile) -> Unpacked:
 
 def _run(common: _CommonFile, folder: str, item: bytes) -> Any:
     with tasks.running_in(folder):
-        return _unpacked(common).apply(item)
+        return _load_common(common).apply(item)
 
 
 def _folder_prefix(client: int) -> str:
     return f"bidsnet-map-{client}-"
 
 
-def _start(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     stop_loky_leak_checks()
     collect_seldom()
     _end_with(parent)

@@ -31,16 +31,20 @@ class Common:
         return Common, (self.pickled, self.required, self.working_folder, self.folders)
 
     def unpacked(self, arrays: Sequence[np.ndarray]) -> Unpacked:
+        """Return the common part, ready to run. The first call checks this worker and unpacks."""
         if self._unpacked is None:
             self._check()
-            self._unpacked = Unpacked(self.pickled, [_aligned(array) for array in arrays])
+            self._unpacked = Unpacked(self.pickled, [_align(array) for array in arrays])
         return self._unpacked
 
     def _check(self) -> None:
-        """Here too, since a worker may join after the client has checked the others."""
+        """Refuse a worker that has other software, or cannot see the folders.
+
+        The client checks the software too, but a worker may join after that.
+        """
         worker = f"The Dask worker on {socket.gethostname()}"
-        if found := software.differences(self.required, software.installed().required):
-            raise UsageError(f"{worker} has {found}. {SAME_SOFTWARE}")
+        if differences := software.differences(self.required, software.installed().required):
+            raise UsageError(f"{worker} has {differences}. {SAME_SOFTWARE}")
         for folder in self.folders:
             if not folder.is_dir():
                 raise UsageError(
@@ -50,17 +54,24 @@ class Common:
 
 
 def keep(value: Any) -> Any:
+    """Return the value. As a task, this keeps it on the cluster for other tasks to use."""
     return value
 
 
 def run(common: Common, arrays: Sequence[np.ndarray], item: bytes) -> bytes:
-    """The result is pickled here, so that it arrives as a local worker's would."""
+    """Run the task of one pickled item.
+
+    The result is pickled here, so that it arrives as a local worker's would.
+    """
     with tasks.running_in(common.working_folder):
         unpacked = common.unpacked(arrays)
         with tasks.one_thread():
             return cloudpickle.dumps(unpacked.apply(item))
 
 
-def _aligned(array: np.ndarray) -> np.ndarray:
-    """Dask leaves an array wherever it lay in a message, and unaligned ones take other code."""
+def _align(array: np.ndarray) -> np.ndarray:
+    """Copy an array if it is not aligned in memory.
+
+    Dask leaves an array wherever it lay in a message, and unaligned ones take other code.
+    """
     return array.copy() if array.ctypes.data % 16 else array

@@ -14,16 +14,20 @@ Versions = dict[str, str]
 
 @dataclass(frozen=True)
 class Software:
+    """The versions that one process has, by name."""
+
     required: Versions
     """Python, bidsnet and the plugins, whose code a task names or carries."""
     libraries: Versions
-    """Those that decide the last digits of a result."""
+    """The libraries that decide the last digits of a result."""
 
 
 @cache
 def installed() -> Software:
+    """Return the versions that this process has."""
     python = ".".join(platform.python_version_tuple()[:2])
-    plugins = {e.dist.name: e.dist.version for e in entry_points(group="bidsnet") if e.dist}
+    packages = [entry.dist for entry in entry_points(group="bidsnet") if entry.dist]
+    plugins = {package.name: package.version for package in packages}
     return Software(
         {"Python": python, "bidsnet": __version__} | plugins,
         {name: version(name) for name in _NUMERICAL_LIBRARIES},
@@ -31,7 +35,7 @@ def installed() -> Software:
 
 
 def differences(client: Versions, worker: Versions) -> str:
-    """What the worker has in place of the client's versions; empty if nothing differs."""
+    """Say what the worker has in place of the client's versions. It is empty if nothing differs."""
     return " and ".join(
         f"{name} {worker[name]} instead of {wanted}" if name in worker else f"no {name}"
         for name, wanted in client.items()

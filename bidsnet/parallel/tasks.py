@@ -27,6 +27,7 @@ def is_running() -> bool:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
+    """Hold BLAS and OpenMP to one thread within the block."""
     import scipy.linalg  # noqa: F401  # only a BLAS that is loaded can be limited
 
     with _thread_pools(len(sys.modules)).limit(limits=1):
@@ -35,7 +36,10 @@ def one_thread() -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding them takes as long as a short task, and only an import can bring another."""
+    """Find the libraries' thread pools, anew only when the number of modules has changed.
+
+    Finding them takes as long as a short task, and only an import can bring another.
+    """
     return ThreadpoolController()
 
 
@@ -47,7 +51,8 @@ def running_in(folder: str) -> Iterator[None]:
     threads of one worker take turns.
     """
     with _ONE_AT_A_TIME, ExitStack() as stack:
-        stack.callback(_IS_RUNNING.reset, _IS_RUNNING.set(True))
+        token = _IS_RUNNING.set(True)
+        stack.callback(_IS_RUNNING.reset, token)
         with suppress(OSError):  # absolute paths do without it
             if os.path.realpath(".") != folder:
                 stack.enter_context(chdir(folder))
