@@ -25,7 +25,23 @@ _MAX_STEPS = 2000
 def solve_group_paths(
     correlation: np.ndarray, groups: np.ndarray, levels: np.ndarray
 ) -> SparseRows:
-    """`groups` has an integer for each region. A region whose row is zero takes no part."""
+    """Regress each region on the others by the group lasso, at each level of the penalty.
+
+    Parameters
+    ----------
+    correlation : ndarray of shape (n_regions, n_regions)
+        A region whose row is zero takes no part.
+    groups : ndarray of int, of shape (n_regions,)
+        Each region's group.
+    levels : ndarray of shape (n_levels,)
+        Ascending shares of λmax.
+
+    Returns
+    -------
+    SparseRows
+        The weights in CSR form (row starts, members, values), with one row for each centroid and
+        level in turn.
+    """
     order = np.argsort(groups, kind="stable")
     bounds = np.append(np.unique(groups[order], return_index=True)[1], len(groups))
     gram = padded_rows(correlation[np.ix_(order, order)])
@@ -37,6 +53,10 @@ def solve_group_paths(
 def _solve_paths(
     gram: np.ndarray, bounds: np.ndarray, place: np.ndarray, levels: np.ndarray
 ) -> SparseRows:
+    """Solve for every centroid, with the regions of `gram` sorted by group.
+
+    Group g is `bounds[g]:bounds[g + 1]`, and `place` is where the sorting put each region.
+    """
     n, n_levels = len(gram), len(levels)
     path, hessian = np.empty((n_levels, n)), np.empty((n, n))
     starts = np.zeros(n * n_levels + 1, np.int64)
@@ -65,6 +85,7 @@ def _follow_path(
     path: np.ndarray,
     hessian: np.ndarray,
 ) -> None:
+    """Fill `path`, which is levels × regions, with the weights of one centroid."""
     n = len(gram)
     weights, scratch = np.zeros(n), np.empty((2, n))
     active, active_bounds = np.empty(n, np.uint32), np.empty(n + 1, np.uint32)
@@ -138,6 +159,7 @@ def _norm(vector: np.ndarray, start: int, stop: int) -> float:
 def _move(
     gram: np.ndarray, j: int, change: float, weights: np.ndarray, residual: np.ndarray
 ) -> None:
+    """Add `change` to weight j, and keep the residual up to date."""
     weights[j] += change
     for i in range(len(residual)):
         residual[i] -= change * gram[j, i]
@@ -172,11 +194,11 @@ def _sweep(
         # `pull` is the group's residual without its own weights. Try the best point along it.
         objective = penalty * length
         for j in range(start, stop):
-            own = 0.0
+            fitted = 0.0
             for i in range(start, stop):
-                own += gram[j, i] * weights[i]
-            pull[j] = 0.0 if j == centroid else residual[j] + own
-            objective += weights[j] * (own / 2 - pull[j])
+                fitted += gram[j, i] * weights[i]
+            pull[j] = 0.0 if j == centroid else residual[j] + fitted
+            objective += weights[j] * (fitted / 2 - pull[j])
         strength = _norm(pull, start, stop)
         scale = 0.0
         if only_leave:
@@ -260,7 +282,10 @@ def _newton_step(
 
 @kernel
 def _solve_in_place(lower: np.ndarray, vector: np.ndarray, size: int) -> None:
-    """Cholesky, written out: for a few dozen unknowns, a LAPACK call costs more than the work."""
+    """Overwrite `vector` with the solution of the symmetric system whose triangle is `lower`.
+
+    This is Cholesky, written out: for a few dozen unknowns, a LAPACK call costs more than the work.
+    """
     for a in range(size):
         for b in range(a + 1):
             total = lower[a, b]

@@ -9,12 +9,41 @@ _TIE = 1e-12
 
 
 def random_medoids(distances: np.ndarray, k: int, seed: int) -> np.ndarray:
-    """The paper's way: seeded as k-means++ is, refined by alternation, the best of ten starts."""
+    """Cluster the points in the paper's way, from ten random starts, and keep the best.
+
+    Each start is seeded as k-means++ is, and refined by alternation.
+
+    Parameters
+    ----------
+    distances : ndarray of shape (n_points, n_points)
+    k : int
+        The number of clusters.
+    seed : int
+
+    Returns
+    -------
+    ndarray of shape (n_points,)
+        The position of each point's medoid.
+    """
     return _best_of_starts(distances, np.random.default_rng(seed).random((STARTS, k)))
 
 
 def stable_medoids(distances: np.ndarray, k: int) -> np.ndarray:
-    """Partitioning around medoids: a greedy start, then swaps. Nothing in it is random."""
+    """Cluster the points by partitioning around medoids: a greedy start, then swaps.
+
+    Nothing in it is random.
+
+    Parameters
+    ----------
+    distances : ndarray of shape (n_points, n_points)
+    k : int
+        The number of clusters.
+
+    Returns
+    -------
+    ndarray of shape (n_points,)
+        The position of each point's medoid.
+    """
     # Ties go to the more central point, so that the points' order does not matter either.
     order = np.argsort(distances.sum(axis=1), kind="stable")
     medoid_of = np.empty(len(order), np.int64)
@@ -41,6 +70,7 @@ def _assign(
 
 @kernel
 def _best_of_starts(distances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Cluster once for each row of `uniforms`, whose k random numbers pick the first medoids."""
     n, k = len(distances), uniforms.shape[1]
     medoids, cluster, second = np.empty(k, np.int64), np.zeros(n, np.int64), np.empty(n)
     best, lowest = np.empty(n, np.int64), np.inf
