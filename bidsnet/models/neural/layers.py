@@ -16,40 +16,52 @@ from bidsnet.util.compat import one_dnn_product
 
 
 class _SymmetricProduct(torch.autograd.Function):
-    """Spares the transposition that torch would do for each gradient."""
+    """The product of a symmetric sparse matrix and some values.
+
+    It spares the transposition that torch would do for each gradient.
+    """
 
     @staticmethod
     def forward(context: Any, matrix: Tensor, values: Tensor) -> Tensor:
+        """Multiply the values by the matrix."""
         context.matrix = matrix
         return matrix @ values
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        """Return the gradient of the values. The matrix has none."""
         return None, context.matrix @ gradient.contiguous()
 
 
 class _OneDnnProduct(torch.autograd.Function):
-    """torch's own float32 product is MKL's, which runs at half speed on AMD's processors."""
+    """A float32 product by oneDNN, for a batch of one member.
+
+    torch's own product is MKL's, which runs at half speed on AMD's processors.
+    """
 
     @staticmethod
     def forward(context: Any, values: Tensor, weights: Tensor) -> Tensor:
+        """Multiply the values by the weights."""
         context.save_for_backward(values, weights)
-        return _one_dnn(values, weights)
+        return _multiply_by_one_dnn(values, weights)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        """Return the gradients of the values, if that is needed, and of the weights."""
         values, weights = context.saved_tensors
-        of_values = _one_dnn(gradient, weights.mT) if context.needs_input_grad[0] else None
-        return of_values, _one_dnn(values.mT, gradient)
+        values_gradient = None
+        if context.needs_input_grad[0]:
+            values_gradient = _multiply_by_one_dnn(gradient, weights.mT)
+        return values_gradient, _multiply_by_one_dnn(values.mT, gradient)
 
 
-def _one_dnn(first: Tensor, second: Tensor) -> Tensor:
+def _multiply_by_one_dnn(first: Tensor, second: Tensor) -> Tensor:
     multiply = one_dnn_product()
     assert multiply
     return multiply(first[0], second[0])[None]
 
 
-def _times(values: Tensor, weights: Tensor) -> Tensor:
+def _multiply(values: Tensor, weights: Tensor) -> Tensor:
     is_large = len(values) == 1 and min(weights.shape[1:]) >= 32 and weights.numel() >= 2**15
     if is_large and values.is_cpu and values.dtype == torch.float32 and one_dnn_product():
         return _OneDnnProduct.apply(values, weights)
@@ -65,7 +77,10 @@ class Graphs:
 
     @classmethod
     def of(cls, operators: Sequence[sparse.csr_array | None], order: int, like: Tensor) -> "Graphs":
-        """`like` has the members' padded shape, their precision and their device."""
+        """Join the members' operators, of nodes × nodes each, in the form that multiplies faster.
+
+        `like` has the members' padded shape, their precision and their device.
+        """
         blocks = [operator.copy() for operator in operators if operator is not None]
         if not blocks:
             return cls(None, 1)
@@ -73,31 +88,38 @@ class Graphs:
         for block in blocks:
             block.resize(size, size)
         is_sparse = blocks[0].nnz < size**2 / 5
-        if not is_sparse or (size <= MANY_ROWS and (like.is_cuda or like.dtype == torch.bfloat16)):
-            return cls(torch.stack([torch.tensor(b.toarray()).to(like) for b in blocks]), order)
+        prefers_dense = size <= MANY_ROWS and (like.is_cuda or like.dtype == torch.bfloat16)
+        if not is_sparse or prefers_dense:
+            dense = [torch.tensor(block.toarray()).to(like) for block in blocks]
+            return cls(torch.stack(dense), order)
         joined = sparse.block_diag(blocks, "csr")
-        indices = (torch.tensor(a, dtype=torch.int32) for a in (joined.indptr, joined.indices))
+        starts = torch.tensor(joined.indptr, dtype=torch.int32)
+        columns = torch.tensor(joined.indices, dtype=torch.int32)
+        precision = torch.promote_types(like.dtype, torch.float32)
         with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
-            matrix = torch.sparse_csr_tensor(*indices, torch.tensor(joined.data), joined.shape)
-            return cls(
-                matrix.to(like.device, torch.promote_types(like.dtype, torch.float32)), order
-            )
+            values = torch.tensor(joined.data)
+            matrix = torch.sparse_csr_tensor(starts, columns, values, joined.shape)
+            return cls(matrix.to(like.device, precision), order)
 
     def spread(self, values: Tensor) -> Tensor:
-        """One propagation or, past order 1, the Chebyshev terms T_0 to T_order side by side."""
+        """Propagate values over the graphs.
+
+        Past order 1, the result is the Chebyshev terms T_0 to T_order, side by side.
+        """
         if self.order == 1:
-            return self._product(values)
-        terms = [values, self._product(values)]
+            return self._propagate(values)
+        terms = [values, self._propagate(values)]
         while len(terms) <= self.order:
-            terms.append(2 * self._product(terms[-1]) - terms[-2])
+            terms.append(2 * self._propagate(terms[-1]) - terms[-2])
         return torch.cat(terms, dim=-1)
 
     def convolve(self, values: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+        """Apply one layer, without its activation: spread, multiply by weights, add the bias."""
         if self.order == 1 and weights.shape[-1] < weights.shape[-2]:  # on the narrower side
-            return self.spread(_times(values, weights)) + bias
-        return _times(self.spread(values), weights) + bias
+            return self.spread(_multiply(values, weights)) + bias
+        return _multiply(self.spread(values), weights) + bias
 
-    def _product(self, values: Tensor) -> Tensor:
+    def _propagate(self, values: Tensor) -> Tensor:
         if self.matrix is None:
             return values
         if self.matrix.dim() == 3:
@@ -112,14 +134,32 @@ def forward(
     graphs: Graphs,
     drop: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The outputs and the last hidden layer. The first propagation is given: it never changes."""
+    """Run a batch of networks on their inputs.
+
+    Parameters
+    ----------
+    parameters : sequence of Tensor
+        Each layer's weights and bias, then the skip path's weights if there is one.
+    spread_inputs : Tensor of shape (n_members, n_nodes, n_columns)
+        The features after `graphs.spread`. That first propagation never changes, so the caller does
+        it once.
+    graphs : Graphs
+    drop : callable, optional
+        Applies dropout to a hidden layer.
+
+    Returns
+    -------
+    outputs : Tensor of shape (n_members, n_nodes, n_outputs)
+    hidden : Tensor of shape (n_members, n_nodes, width)
+        The last hidden layer.
+    """
     parameters = [parameter.to(spread_inputs.dtype) for parameter in parameters]
-    values = _times(spread_inputs, parameters[0]) + parameters[1]
+    values = _multiply(spread_inputs, parameters[0]) + parameters[1]
     hidden = spread_inputs
     for weights, bias in zip(parameters[2::2], parameters[3::2], strict=False):
         hidden = values.relu()
         values = graphs.convolve(drop(hidden) if drop else hidden, weights, bias)
-    if len(parameters) % 2:
+    if len(parameters) % 2:  # the last is the skip path's weights
         values = torch.baddbmm(values, spread_inputs, parameters[-1])
     return values, hidden
 
@@ -130,7 +170,11 @@ def apply_network(
     operator: sparse.csr_array | None,
     order: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`forward` of one network, on the CPU, in the precision of `features`."""
+    """Run `forward` for one network, on the CPU, in the precision of `features`.
+
+    `features` is nodes × features, and `operator` nodes × nodes. The results are the outputs and
+    the last hidden layer, with a row for each node.
+    """
     with one_thread(), torch.no_grad():
         inputs = torch.tensor(features)[None]
         graphs = Graphs.of([operator], order, inputs)
@@ -141,7 +185,7 @@ def apply_network(
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """So that a seed always gives the same model."""
+    """Hold torch to one thread within the block, so that a seed always gives the same model."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -12,7 +12,21 @@ Precision = Literal["float32", "bfloat16"]
 
 @dataclass(frozen=True)
 class Schedule:
-    """All that networks have to share to be trained as one batch."""
+    """The settings that networks have to share to be trained as one batch.
+
+    Attributes
+    ----------
+    widths : tuple of int
+        The size of each hidden layer.
+    order : int
+        1 for one propagation in each layer; above that, the order of the Chebyshev filter.
+    skip : bool
+        Whether a linear path leads straight from the inputs to the outputs.
+    decay : float
+        What the learning rate is multiplied by, every `training.DECAY_EPOCHS` epochs.
+    patience : int
+        Training stops after this many epochs without a lower validation loss.
+    """
 
     widths: tuple[int, ...]
     order: int
@@ -32,11 +46,12 @@ class Problem:
 
     schedule: Schedule
     features: np.ndarray
+    """Nodes × features."""
     l2: float
     targets: np.ndarray
     """Nodes × outputs."""
     weights: np.ndarray
-    """Of each node in the training loss, and in the validation loss: nodes × 2."""
+    """Nodes × 2: each node's weight in the training loss, and in the validation loss."""
     epochs: int
     seed: int
     operator: sparse.csr_array | None = None
@@ -52,6 +67,7 @@ class Trained:
     parameters: list[np.ndarray]
     """Each layer's weights and bias, then the skip path's weights."""
     outputs: np.ndarray
+    """Nodes × outputs."""
     epoch: int
     history: np.ndarray
     """Epochs × (training, validation) × (mean loss, accuracy)."""

@@ -27,6 +27,7 @@ _BATCH_VALUES = {"cpu": 2**18, "cuda": 2**26}
 
 
 def resolve_device(device: Device) -> str:
+    """Turn the value of `--device` into "cpu" or "cuda". Refuse "cuda" without a GPU."""
     if device == "cuda" and not torch.cuda.is_available():
         raise UsageError(
             f"--device cuda: torch {torch.__version__} finds no GPU here. Use --device cpu, or "
@@ -36,6 +37,7 @@ def resolve_device(device: Device) -> str:
 
 
 def train(problems: Sequence[Problem]) -> list[Trained]:
+    """Train a network for each problem, and return them in order. Those alike share batches."""
     alike = defaultdict(list)
     for problem in problems:
         # Chebyshev terms lie side by side, so padded columns would shift them.
@@ -54,68 +56,90 @@ def train(problems: Sequence[Problem]) -> list[Trained]:
 
 
 def smoothness(outputs: Tensor, laplacian: Tensor | Graphs) -> Tensor:
-    """tr(ŶᵀLŶ) of each member: how much the outputs of similar subjects differ."""
+    """Compute tr(ŶᵀLŶ) of each member: how much the outputs of similar subjects differ.
+
+    `outputs` is members × nodes × outputs. A dense `laplacian` is nodes × nodes, or one such matrix
+    for each member.
+    """
     if isinstance(laplacian, Graphs):
         return (laplacian.spread(outputs) * outputs).sum(dim=(-1, -2))
     return (outputs.mT @ laplacian * outputs.mT).sum(dim=(-1, -2))
 
 
 class Batch:
+    """Networks with one schedule, which are padded to one size and trained together."""
+
     def __init__(self, problems: Sequence[Problem], device: str) -> None:
-        self.problems, self.device = problems, device
+        self.problems = problems
+        self.device = device
         self.schedule = schedule = problems[0].schedule
-        features = self._stacked([problem.features for problem in problems])
+        features = self._stack([problem.features for problem in problems])
         operators = [problem.operator for problem in problems]
         self.graphs = Graphs.of(operators, schedule.order, features)
         self.inputs = self.graphs.spread(features).to(getattr(torch, schedule.precision))
         if self.inputs.dtype != features.dtype:
             self.graphs = Graphs.of(operators, schedule.order, self.inputs)
-        self.targets = self._stacked([problem.targets for problem in problems])
-        self.weights = self._stacked([problem.weights for problem in problems]).mT.contiguous()
-        self.smoothing = self._each("smoothing")[:, 0, 0]
-        self.laplacian = self._laplacians()
+        self.targets = self._stack([problem.targets for problem in problems])
+        self.weights = self._stack([problem.weights for problem in problems]).mT.contiguous()
+        self.smoothing = self._stack_setting("smoothing")[:, 0, 0]
+        self.laplacian = self._join_laplacians()
 
         self.generators = [np.random.default_rng(problem.seed) for problem in problems]
-        starts = [self._initial(*pair) for pair in zip(problems, self.generators, strict=True)]
+        starts = [self._initialise(*pair) for pair in zip(problems, self.generators, strict=True)]
         self.shapes = [[array.shape for array in arrays] for arrays in starts]
-        self.parameters = [self._stacked(a).requires_grad_() for a in zip(*starts, strict=True)]
-        self.l2 = self._each("l2")
+        self.parameters = [
+            self._stack(arrays).requires_grad_() for arrays in zip(*starts, strict=True)
+        ]
+        self.l2 = self._stack_setting("l2")
         self.optimiser = torch.optim.Adam(self.parameters, schedule.learning_rate, fused=True)
 
     def train(self) -> list[Trained]:
+        """Train until every member has run out of epochs or of patience."""
         limits = np.array([problem.epochs for problem in self.problems])
         validates = np.array([problem.weights[:, 1].any() for problem in self.problems])
-        lowest, best = np.full(len(limits), np.inf), np.zeros(len(limits), int)
-        last = limits.copy()
+        lowest_error = np.full(len(limits), np.inf)
+        best_epoch = np.zeros(len(limits), int)
+        last_epoch = limits.copy()
         kept: list[Tensor] = []
         history = []
         for epoch in range(limits.max() + 1):
-            loss, outputs, figures = self.evaluate()
-            history.append(figures.cpu().numpy())
-            error = history[-1][:, 1, 0]
-            is_best = np.where(validates, (error < lowest) & (epoch <= last), epoch == limits)
+            loss, outputs, scores = self.evaluate()
+            history.append(scores.cpu().numpy())
+            error = history[-1][:, 1, 0]  # each member's validation loss
+            has_improved = (error < lowest_error) & (epoch <= last_epoch)
+            is_best = np.where(validates, has_improved, epoch == limits)
             if epoch > 0 and is_best.any():
-                lowest[is_best], best[is_best] = error[is_best], epoch
-                last[is_best] = np.minimum(limits, epoch + self.schedule.patience)[is_best]
+                lowest_error[is_best] = error[is_best]
+                best_epoch[is_best] = epoch
+                last_epoch[is_best] = np.minimum(limits, epoch + self.schedule.patience)[is_best]
             if epoch == 0 or is_best.any():
-                kept = self._keeping(kept, [outputs, *self.parameters], is_best)
-            if epoch >= last.max():
+                kept = self._keep_best(kept, [outputs, *self.parameters], is_best)
+            if epoch >= last_epoch.max():
                 break
             self.step(loss, epoch)
         outputs, *parameters = (tensor.cpu().numpy() for tensor in kept)
-        return [
-            Trained(
-                [self._unpadded(p[i], s) for p, s in zip(parameters, self.shapes[i], strict=True)],
-                outputs[i, : len(problem.features)].astype(np.float64),
-                int(best[i]),
-                np.array(history)[: last[i] + 1, i],
-            )
-            for i, problem in enumerate(self.problems)
-        ]
+        trained = []
+        for i, problem in enumerate(self.problems):
+            padded = zip(parameters, self.shapes[i], strict=True)
+            arrays = [stack[i, :rows, :columns].copy() for stack, (rows, columns) in padded]
+            node_outputs = outputs[i, : len(problem.features)].astype(np.float64)
+            curves = np.array(history)[: last_epoch[i] + 1, i]
+            trained.append(Trained(arrays, node_outputs, int(best_epoch[i]), curves))
+        return trained
 
     def evaluate(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The loss to minimise, less its L2 terms; and, without dropout, outputs and history."""
-        drop = self._dropped if self.schedule.dropout else None
+        """Run the networks once, and score them.
+
+        Returns
+        -------
+        loss : Tensor
+            The loss to minimise, less its L2 terms.
+        outputs : Tensor of shape (n_members, n_nodes, n_outputs)
+            The outputs without dropout.
+        scores : Tensor of shape (n_members, 2, 2)
+            This epoch's row of each member's `Trained.history`, also without dropout.
+        """
+        drop = self._drop_out if self.schedule.dropout else None
         outputs = forward(self.parameters, self.inputs, self.graphs, drop)[0].float()
         errors = self._errors(outputs)
         loss = (self.weights[:, 0] * errors).sum()
@@ -125,10 +149,11 @@ class Batch:
             if drop:
                 outputs = forward(self.parameters, self.inputs, self.graphs)[0].float()
                 errors = self._errors(outputs)
-            figures = self.weights @ torch.stack([errors, self._is_right(outputs)], dim=-1)
-            return loss, outputs.detach(), figures / self.weights.sum(dim=-1, keepdim=True)
+            scores = self.weights @ torch.stack([errors, self._is_right(outputs)], dim=-1)
+            return loss, outputs.detach(), scores / self.weights.sum(dim=-1, keepdim=True)
 
     def step(self, loss: Tensor, epoch: int) -> None:
+        """Take one step of Adam, with the gradient of the L2 terms added to that of `loss`."""
         rate = self.schedule.learning_rate * self.schedule.decay ** (epoch // DECAY_EPOCHS)
         self.optimiser.param_groups[0]["lr"] = rate
         self.optimiser.zero_grad()
@@ -154,16 +179,16 @@ class Batch:
             return self.targets.gather(-1, outputs.argmax(dim=-1, keepdim=True))[..., 0]
         return ((outputs > 0) == (self.targets > 0))[..., 0].float()
 
-    def _dropped(self, hidden: Tensor) -> Tensor:
+    def _drop_out(self, hidden: Tensor) -> Tensor:
         share = 1 - self.schedule.dropout
         masks = [
             generator.random((len(problem.features), hidden.shape[-1]), np.float32) < share
             for problem, generator in zip(self.problems, self.generators, strict=True)
         ]
-        return hidden * (self._stacked(masks) / share).to(hidden.dtype)
+        return hidden * (self._stack(masks) / share).to(hidden.dtype)
 
-    def _initial(self, problem: Problem, generator: np.random.Generator) -> list[np.ndarray]:
-        """Glorot's weights. With a skip path the network starts as that path alone, at zero."""
+    def _initialise(self, problem: Problem, generator: np.random.Generator) -> list[np.ndarray]:
+        """Draw Glorot's weights. With a skip path, a network starts as that path alone, at zero."""
         terms = self.graphs.order + 1 if self.graphs.order > 1 else 1
         sizes = [problem.features.shape[1], *self.schedule.widths, problem.targets.shape[1]]
         arrays = []
@@ -176,36 +201,38 @@ class Batch:
             arrays.append(np.zeros((terms * sizes[0], sizes[-1])))
         return arrays
 
-    def _laplacians(self) -> Tensor | Graphs | None:
+    def _join_laplacians(self) -> Tensor | Graphs | None:
         matrices = [problem.laplacian for problem in self.problems]
         if matrices[0] is None or not self.smoothing.any():
             return None
         if any(sparse.issparse(matrix) for matrix in matrices):
             return Graphs.of(list(map(sparse.csr_array, matrices)), 1, self.targets)
         if all(matrix is matrices[0] for matrix in matrices):
-            return self._stacked(matrices[:1])[0]
-        return self._stacked(matrices)
+            return self._stack(matrices[:1])[0]
+        return self._stack(matrices)
 
-    def _each(self, name: str) -> Tensor:
-        return self._stacked([np.full((1, 1), getattr(p, name)) for p in self.problems])
+    def _stack_setting(self, name: str) -> Tensor:
+        return self._stack([np.full((1, 1), getattr(problem, name)) for problem in self.problems])
 
-    def _stacked(self, arrays: Sequence) -> Tensor:
-        stack = np.zeros((len(arrays), *np.max([a.shape for a in arrays], axis=0)), np.float32)
+    def _stack(self, arrays: Sequence) -> Tensor:
+        """Pad the members' matrices with zeros to one shape, and stack them on the device."""
+        largest = np.max([array.shape for array in arrays], axis=0)
+        stack = np.zeros((len(arrays), *largest), np.float32)
         for member, array in zip(stack, arrays, strict=True):
             member[: array.shape[0], : array.shape[1]] = array
         return torch.from_numpy(stack).to(self.device)
 
-    @staticmethod
-    def _unpadded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        return array[: shape[0], : shape[1]].copy()
-
     @torch.no_grad()
-    def _keeping(
-        self, kept: list[Tensor], current: list[Tensor], which: np.ndarray
+    def _keep_best(
+        self, kept: list[Tensor], current: list[Tensor], is_best: np.ndarray
     ) -> list[Tensor]:
+        """Copy the current tensors over the kept ones, for the members that are at their best."""
         if not kept:
             return [tensor.detach().clone() for tensor in current]
-        is_chosen = torch.from_numpy(which).to(self.device)[:, None, None]
+        is_chosen = torch.from_numpy(is_best).to(self.device)[:, None, None]
         for old, new in zip(kept, current, strict=True):
-            old.copy_(new) if which.all() else torch.where(is_chosen, new, old, out=old)
+            if is_best.all():
+                old.copy_(new)
+            else:
+                torch.where(is_chosen, new, old, out=old)
         return kept
