@@ -20,7 +20,10 @@ _CHECKSUM_BYTES = 8
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Name `path` in an error. That of a full disk names no file, and so not which disk."""
+    """Name `path` in any `OSError` that the block raises.
+
+    The error of a full disk names no file, and so does not say which disk is full.
+    """
     try:
         yield
     except OSError as error:
@@ -48,23 +51,28 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def json_bytes(value: Any) -> bytes:
+    """Encode a value as indented JSON. What JSON cannot hold is written as its `repr`."""
     options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
     return orjson.dumps(value, default=repr, option=options)
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write a value as indented JSON, so that `path` is whole or absent."""
     write_atomically(path, json_bytes(value))
 
 
 def read_written_json(path: Path) -> Any:
-    """A JSON file that bidsnet wrote; None if it is absent or damaged, and so to be made again."""
+    """Read a JSON file that bidsnet wrote.
+
+    The result is None if the file is absent or damaged, and so has to be made again.
+    """
     with suppress(OSError, ValueError):
         return orjson.loads(path.read_bytes())
     return None
 
 
 def fingerprint(path: Path) -> str:
-    """A digest of a file's content or, for a large image, its size and time."""
+    """Identify a file by a digest of its content or, for a large image, by its size and time."""
     status = path.stat()
     if status.st_size > _LARGEST_HASHED_FILE:
         return f"{status.st_size}-{status.st_mtime_ns}"
@@ -73,7 +81,7 @@ def fingerprint(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Cache:
-    """Results by key, as plain arrays and JSON. Loading one never runs code.
+    """A folder of results by key, as plain arrays and JSON. Loading one never runs code.
 
     Each file ends in a checksum. One that fails it counts as absent, and so is made again.
     """
@@ -81,35 +89,39 @@ class Cache:
     folder: Path
 
     def load_array(self, key: str) -> np.ndarray | None:
+        """Return the array that is stored under `key`, or None."""
         content = self._read(key, "npy")
         with suppress(ValueError, EOFError):
             return None if content is None else np.load(io.BytesIO(content), allow_pickle=False)
         return None
 
     def has_array(self, key: str) -> bool:
+        """Tell whether an undamaged array is stored under `key`."""
         return self._read(key, "npy") is not None
 
     def save_array(self, key: str, array: np.ndarray) -> None:
+        """Store an array under `key`."""
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
         self._write(key, "npy", buffer.getvalue())
 
     def load(self, key: str) -> Any:
+        """Return the JSON value that is stored under `key`, or None."""
         content = self._read(key, "json")
         return None if content is None else orjson.loads(content[:-_CHECKSUM_BYTES])
 
     def save(self, key: str, value: Any) -> None:
+        """Store a value under `key`, as JSON."""
         self._write(key, "json", json_bytes(value))
 
     def _read(self, key: str, extension: str) -> bytes | None:
-        """With its checksum, which NumPy ignores."""
+        """Read a file, if it is whole. The content ends in the checksum, which NumPy ignores."""
         try:
             content = self._path(key, extension).read_bytes()
         except FileNotFoundError:
             return None
-        is_whole = content[-_CHECKSUM_BYTES:] == _checksum(
-            key, memoryview(content)[:-_CHECKSUM_BYTES]
-        )
+        body = memoryview(content)[:-_CHECKSUM_BYTES]
+        is_whole = content[-_CHECKSUM_BYTES:] == _checksum(key, body)
         return content if is_whole else None
 
     def _write(self, key: str, extension: str, content: bytes) -> None:
