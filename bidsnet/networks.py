@@ -18,19 +18,49 @@ _ROUNDING_OF_STORED_MATRICES = 0.01
 
 
 def missing_regions(series: np.ndarray) -> np.ndarray:
-    """Which columns of volumes × regions are n/a, or constant up to rounding."""
+    """Mark the columns of volumes × regions that are n/a, or constant up to rounding."""
     high, low = series.max(axis=0), series.min(axis=0)
     return ~(high - low > 1e-12 * np.abs(high))
 
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """One scan's region signals, or those of several runs joined. Missing regions are NaN."""
+    """One scan's region signals, or those of several runs joined: what a builder receives.
+
+    Make one with `from_series` or `from_matrices`. A missing region keeps its place, and is NaN in
+    `runs`, `series` and `correlation`.
+
+    Attributes
+    ----------
+    regions : tuple of str
+        The regions' names.
+    missing : ndarray of bool, of shape (n_regions,)
+        Whether each region lacks a signal in this scan.
+    runs : tuple of ndarray of shape (n_volumes, n_regions)
+        Each run, z-scored. It is empty where only a matrix was stored.
+    stored_correlation : ndarray of shape (n_regions, n_regions), or None
+        That stored matrix. Read `correlation`, which works in both cases.
+    series : ndarray of shape (n_volumes_of_all_runs, n_regions)
+        The runs, end to end. It needs at least one run.
+    correlation : ndarray of shape (n_regions, n_regions)
+        The Pearson matrix.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bidsnet
+    >>> run = np.random.default_rng(0).normal(size=(100, 3))
+    >>> run[:, 2] = 0  # a constant region is missing
+    >>> signals = bidsnet.Signals.from_series([run], ["a", "b", "c"])
+    >>> signals.series.shape, signals.correlation.shape
+    ((100, 3), (3, 3))
+    >>> signals.missing.tolist()
+    [False, False, True]
+    """
 
     regions: tuple[str, ...]
     missing: np.ndarray
     runs: tuple[np.ndarray, ...] = ()
-    """Volumes × regions, each run z-scored. Empty where only a matrix was stored."""
     stored_correlation: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -44,7 +74,26 @@ class Signals:
 
     @classmethod
     def from_series(cls, runs: Sequence[np.ndarray], regions: Sequence[str]) -> Self:
-        """Z-score each run. A region that any run lacks is missing."""
+        """Make the signals from time series, by z-scoring each run.
+
+        Parameters
+        ----------
+        runs : sequence of ndarray of shape (n_volumes, n_regions)
+            Floats. The runs may differ in length. A region that is constant or all NaN in any run
+            is missing.
+        regions : sequence of str
+            The name of each column.
+
+        Returns
+        -------
+        Signals
+
+        Raises
+        ------
+        BidsnetError
+            If a run has under 3 volumes or a gap within a region, if fewer than two regions have a
+            signal, or if there are over 2,000 regions.
+        """
         missing = np.zeros(len(regions), bool)
         for run in runs:
             check_series(run, regions)
@@ -59,10 +108,32 @@ class Signals:
 
     @classmethod
     def from_matrices(cls, matrices: Sequence[np.ndarray], regions: Sequence[str]) -> Self:
-        """Average stored Pearson matrices as Fisher z, and undo what rounding did to them."""
+        """Make the signals from stored Pearson matrices, by averaging them as Fisher z.
+
+        What rounding did to the matrices is undone, so the result is positive semi-definite.
+
+        Parameters
+        ----------
+        matrices : sequence of ndarray of shape (n_regions, n_regions)
+            One for each run. A region is missing if, in any of them, all its correlations with the
+            others are zero or NaN.
+        regions : sequence of str
+            The name of each row and column.
+
+        Returns
+        -------
+        Signals
+            It has a `correlation`, and no `runs`.
+
+        Raises
+        ------
+        BidsnetError
+            If a matrix does not hold plain Pearson correlations, if fewer than two regions have a
+            signal, or if there are over 2,000 regions.
+        """
         missing = np.any([_missing_in_matrix(matrix) for matrix in matrices], axis=0)
         present = np.ix_(~missing, ~missing)
-        blocks = [_checked_correlation(matrix[present]) for matrix in matrices]
+        blocks = [_repair_correlation(matrix[present]) for matrix in matrices]
         block = blocks[0]
         if len(blocks) > 1:
             fisher = np.arctanh(np.clip(blocks, -1 + 1e-12, 1 - 1e-12))
@@ -108,7 +179,8 @@ def _missing_in_matrix(matrix: np.ndarray) -> np.ndarray:
     return ~related.any(axis=0)
 
 
-def _checked_correlation(matrix: np.ndarray) -> np.ndarray:
+def _repair_correlation(matrix: np.ndarray) -> np.ndarray:
+    """Undo the rounding of a stored Pearson matrix, and refuse any other kind of matrix."""
     if not matrix.size:
         return matrix
     matrix = matrix.copy()
@@ -124,9 +196,10 @@ def _checked_correlation(matrix: np.ndarray) -> np.ndarray:
         if lowest > -_ROUNDING_OF_STORED_MATRICES:
             return repaired
         faults = {f"has an eigenvalue of {lowest:.3g}, which rounding cannot explain": True}
+    problems = listing(fault for fault, applies in faults.items() if applies)
     raise DataError(
-        f"The matrix {listing(fault for fault, found in faults.items() if found)}. Give plain "
-        "Pearson correlations: not Fisher z, covariances or thresholded values."
+        f"The matrix {problems}. Give plain Pearson correlations: not Fisher z, covariances or "
+        "thresholded values."
     )
 
 
@@ -143,7 +216,27 @@ def _nearest_correlation(matrix: np.ndarray) -> tuple[np.ndarray, float]:
 
 @dataclass(frozen=True, eq=False)
 class MatrixNetwork:
-    """Pairwise relations, regions × regions. Missing regions' rows and columns are NaN."""
+    """A network of pairwise relations between regions: one of the two things a builder returns.
+
+    Attributes
+    ----------
+    regions : tuple of str
+        The regions' names.
+    missing : ndarray of bool, of shape (n_regions,)
+        Whether each region lacks a signal in this scan.
+    matrix : ndarray of shape (n_regions, n_regions)
+        The relation of each pair. The rows and columns of missing regions are NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bidsnet
+    >>> run = np.random.default_rng(0).normal(size=(100, 3))
+    >>> signals = bidsnet.Signals.from_series([run], ["a", "b", "c"])
+    >>> network = bidsnet.MatrixNetwork(signals.regions, signals.missing, signals.correlation**2)
+    >>> network.matrix.shape
+    (3, 3)
+    """
 
     regions: tuple[str, ...]
     missing: np.ndarray
@@ -152,10 +245,44 @@ class MatrixNetwork:
 
 @dataclass(frozen=True, eq=False)
 class Hypergraph:
-    """One hyper-edge for each centroid and level: the centroid, and its weighted members.
+    """A network whose edges join several regions: one of the two things a builder returns.
 
-    Hyper-edge `e = centroid * len(levels) + level` has the members
+    There is one hyper-edge for each centroid region and level. It holds the centroid and its
+    weighted members. Hyper-edge `e = centroid * len(levels) + level` has the members
     `members[starts[e]:starts[e + 1]]`, in ascending order. A missing region is in none.
+
+    Attributes
+    ----------
+    regions : tuple of str
+        The regions' names.
+    missing : ndarray of bool, of shape (n_regions,)
+        Whether each region lacks a signal in this scan.
+    levels : ndarray of shape (n_levels,)
+        The levels, such as those of a penalty, in ascending order.
+    starts : ndarray of int, of shape (n_regions * n_levels + 1,)
+        Where each hyper-edge starts in `members` and `values`.
+    members : ndarray of int, of shape (n_entries,)
+        The positions of the members of each hyper-edge in turn, without its centroid.
+    values : ndarray of shape (n_entries,)
+        The weight of each entry of `members`.
+    edge_of_member : ndarray of int, of shape (n_entries,)
+        The hyper-edge of each entry of `members`.
+    weights : scipy.sparse.coo_array of shape (n_regions, n_levels, n_regions)
+        The weights, by centroid, level and member.
+    incidence : scipy.sparse.csc_array of shape (n_regions, n_regions * n_levels)
+        1 where a region is the centroid or a member of a hyper-edge.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bidsnet
+    >>> run = np.random.default_rng(0).normal(size=(100, 3))
+    >>> signals = bidsnet.Signals.from_series([run], ["a", "b", "c"])
+    >>> weights = np.zeros((3, 1, 3))
+    >>> weights[0, 0, 2] = 0.4  # c is a member of the hyper-edge of a
+    >>> network = bidsnet.Hypergraph.from_weights(signals, [0.5], weights)
+    >>> network.incidence.toarray().tolist()
+    [[1, 0, 0], [0, 1, 0], [1, 0, 1]]
     """
 
     regions: tuple[str, ...]
@@ -167,7 +294,22 @@ class Hypergraph:
 
     @classmethod
     def from_weights(cls, signals: Signals, levels: Sequence[float], weights: np.ndarray) -> Self:
-        """Make one from a dense [centroid, level, member] array, with levels ascending."""
+        """Make a hypergraph from dense weights. Each weight that is not zero makes a member.
+
+        Parameters
+        ----------
+        signals : Signals
+            The scan, which gives the regions and says which are missing.
+        levels : sequence of float
+            The levels, in ascending order.
+        weights : ndarray of shape (n_regions, n_levels, n_regions)
+            By centroid, level and member. It has to be zero for a centroid itself, and for missing
+            regions.
+
+        Returns
+        -------
+        Hypergraph
+        """
         rows = sparse.csr_array(weights.reshape(-1, len(signals.regions)))
         arrays = np.asarray(levels, float), rows.indptr, rows.indices, rows.data
         return cls(signals.regions, signals.missing, *arrays)
