@@ -30,33 +30,41 @@ _COUNTER = re.compile(r"(?:v|x|var|col|column|t|tr|time|vol|volume)?[ _]?(\d+)",
 
 @dataclass(frozen=True, eq=False)
 class Array:
+    """The numbers in one file, with whatever the file says about their two axes."""
+
     path: Path
     values: np.ndarray
     rows: tuple[str, ...] | None = None
     columns: tuple[str, ...] | None = None
-    """Labels that say more than a position."""
+    """The labels of the rows and of the columns, if they say more than a position."""
     volume_axis: int | None = None
-    """Where the file itself says which axis is time."""
+    """The axis that is time, if the file itself says so."""
     may_count: tuple[bool, bool] = False, False
     """For each axis, whether its labels could be the numbers of volumes as well as of regions."""
 
     def transposed(self) -> Self:
+        """Swap the rows and the columns, with their labels."""
         return replace(self, values=self.values.T, rows=self.columns, columns=self.rows)
 
     def series(self, atlas: Atlas) -> np.ndarray:
-        """Volumes × the atlas's regions."""
-        return np.ascontiguousarray(self.values[:, self._order(self.columns, atlas)])
+        """Return the values as volumes × regions, in the atlas's order."""
+        return np.ascontiguousarray(self.values[:, self._region_positions(self.columns, atlas)])
 
     def matrix(self, atlas: Atlas) -> np.ndarray:
+        """Return the values as regions × regions, in the atlas's order."""
         if len(set(self.values.shape)) > 1:
             raise DataError(f"{self.path} is not square, as a matrix is. It may be cut short.")
-        rows, columns = self.rows or self.columns, self.columns or self.rows
-        return self.values[np.ix_(self._order(rows, atlas), self._order(columns, atlas))]
+        rows = self._region_positions(self.rows or self.columns, atlas)
+        columns = self._region_positions(self.columns or self.rows, atlas)
+        return self.values[np.ix_(rows, columns)]
 
-    def _order(self, labels: Sequence[str] | None, atlas: Atlas) -> list[int]:
-        """By name, or by value in the atlas's image. Only without labels does position count."""
+    def _region_positions(self, labels: Sequence[str] | None, atlas: Atlas) -> list[int]:
+        """Find each region by its name, or by its value in the atlas's image.
+
+        Only without labels does position count.
+        """
         if labels is None:
-            if (by_value := self._by_value(atlas)) is not None:
+            if (by_value := self._positions_by_value(atlas)) is not None:
                 return by_value
             if self.values.shape[1] != len(atlas.names):
                 raise DataError(
@@ -65,14 +73,18 @@ class Array:
                     "file needs all regions, with NaN for one that is missing."
                 )
             return list(range(len(atlas.names)))
-        for coded in (atlas, aal(len(atlas.names))) if set(labels) != set(atlas.names) else ():
-            name_of = dict(zip(map(str, coded.indices), coded.names, strict=True))
-            if set(labels) == name_of.keys() and set(coded.names) == set(atlas.names):
-                return match_regions(self.path, [name_of[label] for label in labels], atlas.names)
+        if set(labels) != set(atlas.names):  # they may be the values of this atlas, or of AAL
+            for coded in (atlas, aal(len(atlas.names))):
+                name_of = dict(zip(map(str, coded.indices), coded.names, strict=True))
+                if set(labels) == name_of.keys() and set(coded.names) == set(atlas.names):
+                    return match_regions(self.path, [name_of[code] for code in labels], atlas.names)
         return match_regions(self.path, labels, atlas.names)
 
-    def _by_value(self, atlas: Atlas) -> list[int] | None:
-        """HALFpipe has a column for every value up to the highest, empty where there is none."""
+    def _positions_by_value(self, atlas: Atlas) -> list[int] | None:
+        """Find each region's column in HALFpipe's layout; None if the file has another.
+
+        HALFpipe has a column for every value up to the highest, empty where no region has it.
+        """
         positions = [index - 1 for index in atlas.indices]
         if min(positions) < 0 or not len(positions) < self.values.shape[1] == max(positions) + 1:
             return None
@@ -80,29 +92,34 @@ class Array:
 
 
 def read_array(path: Path, variable: str | None = None) -> Array:
-    """A vector counts as one row. `variable` picks among those of a MATLAB file."""
-    array = _read(path, variable)
-    return _without_counters(_without_counters(array, 0).transposed(), 1).transposed()
+    """Read a file's array, less any rows and columns that only count volumes.
+
+    A vector counts as one row. `variable` picks among the variables of a MATLAB file.
+    """
+    array = _drop_counters(_read_by_suffix(path, variable), 0)
+    return _drop_counters(array.transposed(), 1).transposed()
 
 
-def _without_counters(array: Array, axis: int) -> Array:
-    """Without the columns that count along its rows, which are the file's `axis`."""
+def _drop_counters(array: Array, axis: int) -> Array:
+    """Drop the columns that count the rows. `axis` is the axis of those rows in the file."""
     is_counter = counters(array.values)
     if not 0 < is_counter.sum() <= min(_MOST_COUNTERS, len(is_counter) - 2):
         return array
-    columns = array.columns and _telling([*itertools.compress(array.columns, ~is_counter)])
+    columns = array.columns
+    if columns:
+        columns = _informative_labels(list(itertools.compress(columns, ~is_counter)))
     return replace(array, values=array.values[:, ~is_counter], columns=columns, volume_axis=axis)
 
 
-def _read(path: Path, variable: str | None) -> Array:
+def _read_by_suffix(path: Path, variable: str | None) -> Array:
     if require_file(path).stat().st_size > _MOST_BYTES:
         raise DataError(f"{path} is over {_MOST_BYTES >> 20} MB. Give one scan's regions a file.")
     if path.suffix.casefold() not in (".npy", ".mat"):
-        return _from_text(path)
+        return _read_text_array(path)
     try:
         if path.suffix.casefold() == ".mat":
-            return _from_matlab(path, variable)
-        return Array(path, _numbers(path, np.lib.format.open_memmap(path, "r")))
+            return _read_matlab(path, variable)
+        return Array(path, _as_floats(path, np.lib.format.open_memmap(path, "r")))
     except BidsnetError:
         raise
     except Exception as error:  # these parsers raise nearly any type for a damaged file
@@ -111,21 +128,21 @@ def _read(path: Path, variable: str | None) -> Array:
         ) from None
 
 
-def _from_matlab(path: Path, variable: str | None) -> Array:
+def _read_matlab(path: Path, variable: str | None) -> Array:
     from scipy.io import loadmat, matlab, whosmat
 
     if matlab.matfile_version(path)[0] == 2:  # -v7.3, which is HDF5 with the axes reversed
-        import h5py
+        from h5py import Dataset, File
 
-        with h5py.File(path, "r") as file:
-            shapes = {k: v.shape for k, v in file.items() if isinstance(v, h5py.Dataset)}
-            name = _variable(path, shapes, variable)
-            return Array(path, _numbers(path, file[name]).T, volume_axis=_volume_axis(name))
-    others = "char", "cell", "struct", "object"
-    shapes = {name: shape for name, shape, kind in whosmat(path) if kind not in others}
-    name = _variable(path, shapes, variable)
+        with File(path, "r") as file:
+            shapes = {key: item.shape for key, item in file.items() if isinstance(item, Dataset)}
+            name = _choose_variable(path, shapes, variable)
+            return Array(path, _as_floats(path, file[name]).T, volume_axis=_volume_axis(name))
+    not_numeric = "char", "cell", "struct", "object"
+    shapes = {name: shape for name, shape, kind in whosmat(path) if kind not in not_numeric}
+    name = _choose_variable(path, shapes, variable)
     _check_shape(path, shapes[name])
-    values = _numbers(path, loadmat(path, variable_names=[name])[name])
+    values = _as_floats(path, loadmat(path, variable_names=[name])[name])
     return Array(path, values, volume_axis=_volume_axis(name))
 
 
@@ -133,20 +150,18 @@ def _volume_axis(variable: str) -> int | None:
     return 0 if variable == _DPABI_VARIABLE else None
 
 
-def _variable(path: Path, shapes: dict[str, tuple[int, ...]], wanted: str | None) -> str:
+def _choose_variable(path: Path, shapes: dict[str, tuple[int, ...]], wanted: str | None) -> str:
     arrays = [name for name, shape in shapes.items() if np.prod(shape) > 1]
-    found = [
-        name
-        for name in arrays
-        if name in ([wanted] if wanted else (_DPABI_VARIABLE, _CONN_VARIABLE))
-    ]
-    found = found if found or wanted else arrays
-    if len(found) != 1:
+    preferred = [wanted] if wanted else [_DPABI_VARIABLE, _CONN_VARIABLE]
+    candidates = [name for name in arrays if name in preferred]
+    if not candidates and not wanted:
+        candidates = arrays
+    if len(candidates) != 1:
         raise DataError(
             f"{path} has these arrays of numbers: {listing(arrays) or 'none'}. Name the one to "
             "read with --variable; it cannot lie within a struct or a cell."
         )
-    return found[0]
+    return candidates[0]
 
 
 def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
@@ -157,36 +172,38 @@ def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
         )
 
 
-def _numbers(path: Path, stored: Any) -> np.ndarray:
+def _as_floats(path: Path, stored: Any) -> np.ndarray:
     _check_shape(path, stored.shape)
     if stored.dtype.kind not in "iuf":
         raise DataError(f"{path} holds values of the type {stored.dtype}. Give real numbers.")
     return np.atleast_2d(np.array(stored, np.float64).squeeze())
 
 
-def _from_text(path: Path) -> Array:
+def _read_text_array(path: Path) -> Array:
     numbered = [(line, [cell.strip() for cell in row]) for line, row in read_rows(path)]
     if path.suffix.casefold() == ".1d":  # AFNI has no empty values, only stray separators
         numbered = [(line, list(filter(None, row))) for line, row in numbered]
     comments = [row for _, row in numbered if _is_comment(row)]
-    headers = [[name for cell in row if (name := cell.lstrip("#% "))] for row in comments]
-    body = _without_titles([(line, row) for line, row in numbered if not _is_comment(row)])
-    if not body or len(body[-1][1]) not in map(len, headers):  # else an empty column is named
-        body = _without_margins(body)
+    comment_headers = [[name for cell in row if (name := cell.lstrip("#% "))] for row in comments]
+    body = _drop_titles([(line, row) for line, row in numbered if not _is_comment(row)])
+    # An empty column stays if a header in a comment names it.
+    if not body or len(body[-1][1]) not in map(len, comment_headers):
+        body = _drop_margins(body)
     if not body:
         raise DataError(f"{path} holds no numbers. Restore it, or remove it.")
-    lines, rows = [line for line, _ in body], [row for _, row in body]
+    rows = [row for _, row in body]
     width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
 
-    header = None
+    header: list[str] = []
     if len(rows) > 1 and _are_labels(rows[0], rows):
-        header, rows, lines = rows[0], rows[1:], lines[1:]
-        header = [""] * (len(header) == width - 1) + header  # R leaves out the corner
-    header = header or next((names for names in headers[::-1] if len(names) == width), None)
-    for line, row in [
-        *([(lines[0] - 1, header)] if header else []),
-        *zip(lines, rows, strict=True),
-    ]:
+        header = rows.pop(0)
+        body = body[1:]
+        if len(header) == width - 1:  # R leaves out the corner
+            header = ["", *header]
+    header = header or next((row for row in comment_headers[::-1] if len(row) == width), [])
+    lines = [line for line, _ in body]
+    numbered_header = [(lines[0] - 1, header)] if header else []
+    for line, row in numbered_header + body:
         if len(row) != width:
             raise DataError(
                 f"{path}, line {line} has {len(row)} values, but most have {width}. Mend or "
@@ -194,19 +211,18 @@ def _from_text(path: Path) -> Array:
             )
 
     table = Table(path, header or [str(i + 1) for i in range(width)], rows, lines)
-    if header and [fold_name(name) for name in header[:2]] == ["file", "sub-brick"]:  # 3dROIstats
-        return Array(path, table.numbers(range(2, width)), None, _telling(header[2:]), 0)
-    first = [row[0] for row in rows]
-    start = int(width > 1 and len(rows) > 1 and _are_labels(first, rows))
+    if [fold_name(name) for name in header[:2]] == ["file", "sub-brick"]:  # 3dROIstats
+        return Array(path, table.numbers(range(2, width)), None, _informative_labels(header[2:]), 0)
+    first_column = [row[0] for row in rows]
+    has_row_labels = width > 1 and len(rows) > 1 and _are_labels(first_column, rows)
+    if has_row_labels:
+        header = header[1:]
     # A row of numbers may have gaps because they are an atlas's values; an index, by censoring.
-    may_count = _may_count(first, True), bool(header and _may_count(header[start:], False))
-    return Array(
-        path,
-        table.numbers(range(1, width) if start else None),
-        _telling(first) if start else None,
-        (header and _telling(header[start:])) or None,
-        may_count=may_count,
-    )
+    may_count = _may_count(first_column, allows_gaps=True), _may_count(header, allows_gaps=False)
+    values = table.numbers(range(1, width) if has_row_labels else None)
+    row_labels = _informative_labels(first_column) if has_row_labels else None
+    column_labels = _informative_labels(header) if header else None
+    return Array(path, values, row_labels, column_labels, may_count=may_count)
 
 
 def _is_comment(row: list[str]) -> bool:
@@ -214,21 +230,27 @@ def _is_comment(row: list[str]) -> bool:
     return is_commented(first) or first.startswith("% ")
 
 
-def _without_titles(body: Rows) -> Rows:
-    usual = np.median([sum(map(bool, row)) for _, row in body[-25:]]) if body else 0
-    while body and 2 * sum(map(bool, body[0][1])) < usual and _has_words(body[0][1]):
+def _drop_titles(body: Rows) -> Rows:
+    """Drop the opening rows that hold words, and fill under half as many cells as is usual."""
+    usually_filled = np.median([sum(map(bool, row)) for _, row in body[-25:]]) if body else 0
+    while body and 2 * sum(map(bool, body[0][1])) < usually_filled and _has_words(body[0][1]):
         body = body[1:]
     return body
 
 
-def _without_margins(body: Rows) -> Rows:
-    """Without empty columns to the left and the right."""
-    start = min((next(i for i, cell in enumerate(row) if cell) for _, row in body), default=0)
-    end = max((len(r) - next(i for i, c in enumerate(r[::-1]) if c) for _, r in body), default=0)
+def _drop_margins(body: Rows) -> Rows:
+    """Drop the empty columns to the left and the right."""
+    start = min((_count_leading_blanks(row) for _, row in body), default=0)
+    end = max((len(row) - _count_leading_blanks(row[::-1]) for _, row in body), default=0)
     return [(line, row[start:end]) for line, row in body]
 
 
-def _number(cell: str) -> float | None:
+def _count_leading_blanks(row: list[str]) -> int:
+    return next(i for i, cell in enumerate(row) if cell)
+
+
+def _parse_number(cell: str) -> float | None:
+    """Return a cell's number, NaN for a missing value, or None for a word."""
     try:
         return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
@@ -237,25 +259,29 @@ def _number(cell: str) -> float | None:
 
 def _has_words(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    return 2 * sum(_number(cell) is None for cell in filled) > len(filled)
+    return 2 * sum(_parse_number(cell) is None for cell in filled) > len(filled)
 
 
 def _are_labels(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
-    """Words, a count of volumes or seconds, or distinct whole codes beside fractions."""
+    """Whether the cells of a first row or column are labels, and not data.
+
+    Labels are words, a count of volumes or seconds, or distinct whole codes beside fractions.
+    """
     if _has_words(cells):
         return True
-    values = np.array(list(map(_number, cells)), float)
+    values = np.array(list(map(_parse_number, cells)), float)
     values = values[1:] if np.isnan(values[0]) else values  # the corner
     if len(values) < 3 or not np.isfinite(values).all():
         return False
     if _is_count(values) or (len(values) > 4 and rises_evenly(values)):
         return True
     is_coded = not np.any(values % 1) and values.min() >= 0 and len(set(values)) == len(values)
-    return is_coded and any((_number(cell) or 0) % 1 > 0 for row in rows[1:] for cell in row[1:])
+    inner_cells = (cell for row in rows[1:] for cell in row[1:])
+    return is_coded and any((_parse_number(cell) or 0) % 1 > 0 for cell in inner_cells)
 
 
 def _is_count(values: np.ndarray) -> bool:
-    """Whether they rise in equal steps from 0, or from the first step."""
+    """Whether the values rise in equal steps from 0, or from the first step."""
     return values[0] in (0, values[1] - values[0]) and rises_evenly(values)
 
 
@@ -263,18 +289,21 @@ def _may_count(cells: Sequence[str], allows_gaps: bool) -> bool:
     """Whether labels could number volumes from any start, as pandas does once some are dropped."""
     matches = [_COUNTER.fullmatch(cell) for cell in cells]
     texts = [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
-    values = np.array(list(map(_number, texts)), float)
+    values = np.array(list(map(_parse_number, texts)), float)
     if len(values) < 3 or not np.isfinite(values).all():
         return False
     return rises_evenly(values) or (allows_gaps and bool(counters(values[:, None])[0]))
 
 
-def _telling(cells: Sequence[str]) -> tuple[str, ...] | None:
-    """The labels, unless they only count. AFNI writes a region's value as #2001 or Mean_2001."""
+def _informative_labels(cells: Sequence[str]) -> tuple[str, ...] | None:
+    """Return the labels in one spelling, or None if they only count.
+
+    AFNI writes a region's value as #2001 or Mean_2001.
+    """
     labels = [re.sub(r"^#?(?:NZ)?(?:Mean_)?(?=\d+$)", "", cell, flags=re.I) for cell in cells]
     counts = [int(match[1]) for label in labels if (match := _COUNTER.fullmatch(label))]
     is_counted = len(counts) == len(labels)
-    numbers = np.array(counts if is_counted else list(map(_number, labels)), float)
+    numbers = np.array(counts if is_counted else list(map(_parse_number, labels)), float)
     if len(numbers) < 2 or not np.isfinite(numbers).all():
         return tuple(labels)
     if _is_count(numbers):

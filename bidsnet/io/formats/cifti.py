@@ -14,46 +14,55 @@ from bidsnet.signals.atlas import Atlas
 from bidsnet.signals.extraction import label_voxels
 
 _VALUES_IN_A_BLOCK = 2**21
+_CIFTI_EXTENSION = 32
 
 
 class DenseSeries:
+    """A CIFTI run (`.dtseries.nii`), whose values are read a block at a time."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.layout, _, self._grayordinates = _load(path, "SeriesAxis")
+        self.layout, _, self._grayordinates = _open_cifti(path, "SeriesAxis")
         self.n_volumes, self.n_grayordinates = self.layout.shape[4:]
 
     def stored_blocks(self) -> Iterator[np.ndarray]:
-        """Grayordinates × volumes: the file holds one grayordinate's whole series after another."""
+        """Yield the unscaled values in blocks of grayordinates × volumes.
+
+        The file holds one grayordinate's whole series after another.
+        """
         length = self.n_volumes * max(1, _VALUES_IN_A_BLOCK // self.n_volumes)
         for piece in stored_pieces(self.path, self.layout, length):
             yield piece.reshape(-1, self.n_volumes)
 
     def members(self, atlas: Atlas) -> list[np.ndarray]:
-        """Each region's positions in this run, with -1 for a grayordinate that the run lacks."""
-        labels, _, theirs = read_labels(atlas.image, atlas.image_fingerprint)
-        ours = self._grayordinates
-        for surface in sorted(ours.nvertices.keys() & theirs.nvertices.keys()):
-            if ours.nvertices[surface] != theirs.nvertices[surface]:
+        """Find each region's positions in this run, with -1 for a grayordinate that it lacks."""
+        labels, _, atlas_axis = read_labels(atlas.image, atlas.image_fingerprint)
+        run_axis = self._grayordinates
+        for surface in sorted(run_axis.nvertices.keys() & atlas_axis.nvertices.keys()):
+            if run_axis.nvertices[surface] != atlas_axis.nvertices[surface]:
                 raise DataError(
-                    f"{self.path} has {ours.nvertices[surface]} vertices on a surface where the "
-                    f"atlas {atlas.label} has {theirs.nvertices[surface]}. Use an atlas of the "
-                    "run's density."
+                    f"{self.path} has {run_axis.nvertices[surface]} vertices on a surface "
+                    f"where the atlas {atlas.label} has {atlas_axis.nvertices[surface]}. "
+                    "Use an atlas of the run's density."
                 )
-        has_voxels = ours.affine is not None and theirs.affine is not None
-        if has_voxels and not np.allclose(ours.affine, theirs.affine, atol=1e-3):
+        has_voxels = run_axis.affine is not None and atlas_axis.affine is not None
+        if has_voxels and not np.allclose(run_axis.affine, atlas_axis.affine, atol=1e-3):
             raise DataError(
                 f"{self.path} and the atlas {atlas.label} have their subcortex on different "
                 "grids. Use an atlas of the run's density."
             )
-        position = {place: i for i, place in enumerate(_places(ours))}
-        in_run = np.array([position.get(place, -1) for place in _places(theirs)])
+        position = {place: i for i, place in enumerate(_places(run_axis))}
+        in_run = np.array([position.get(place, -1) for place in _places(atlas_axis)])
         return [in_run[members] for members in label_voxels(labels, atlas.indices)]
 
 
 @lru_cache(maxsize=4)
 def read_labels(path: Path, _fingerprint: str) -> tuple[np.ndarray, dict[int, str], Any]:
-    """A dlabel file's value for each grayordinate, the values' names, and the grayordinates."""
-    layout, maps, grayordinates = _load(path, "LabelAxis")
+    """Read a dlabel file: each grayordinate's value, the values' names, and the grayordinates.
+
+    `_fingerprint` only keys the cache, so that a file that has changed is read again.
+    """
+    layout, maps, grayordinates = _open_cifti(path, "LabelAxis")
     if len(maps) != 1:
         raise DataError(f"{path} holds {len(maps)} parcellations. Save the one to use by itself.")
     with reading_image(path):
@@ -61,8 +70,8 @@ def read_labels(path: Path, _fingerprint: str) -> tuple[np.ndarray, dict[int, st
     return labels, {int(value): entry[0] for value, entry in maps.label[0].items()}, grayordinates
 
 
-def _load(path: Path, rows: str) -> tuple[Any, Any, Any]:
-    """The array proxy and the two axes.
+def _open_cifti(path: Path, rows: str) -> tuple[Any, Any, Any]:
+    """Return the array proxy and the two axes. `rows` names the class of the first axis.
 
     The file is opened as NIfTI-2, since nibabel's CIFTI class refuses the zero voxel sizes that
     Schaefer's published files have.
@@ -76,8 +85,9 @@ def _load(path: Path, rows: str) -> tuple[Any, Any, Any]:
             image = Nifti2Image.from_filename(path)
         finally:
             imageglobals.logger.setLevel(level)
-        contents = [e.get_content() for e in image.header.extensions if e.get_code() == 32]
-        axes = [header.get_axis(i) for header in contents for i in header.mapped_indices]
+        extensions = image.header.extensions
+        headers = [each.get_content() for each in extensions if each.get_code() == _CIFTI_EXTENSION]
+        axes = [header.get_axis(i) for header in headers for i in header.mapped_indices]
     kinds = [getattr(cifti2, rows), cifti2.BrainModelAxis]
     if list(map(type, axes)) != kinds or tuple(map(len, axes)) != image.shape[4:]:
         raise DataError(f"{path} is not the dense CIFTI-2 file that its name says. Replace it.")
@@ -85,7 +95,10 @@ def _load(path: Path, rows: str) -> tuple[Any, Any, Any]:
 
 
 def _places(axis: Any) -> Iterator[Any]:
-    """A vertex counts with its surface. A voxel is the same in whichever structure it is put."""
+    """Yield what identifies each grayordinate.
+
+    A vertex counts with its surface. A voxel is the same in whichever structure it is put.
+    """
     columns = axis.name.tolist(), axis.vertex.tolist(), axis.voxel.tolist()
     for structure, vertex, voxel in zip(*columns, strict=True):
         yield (structure, vertex) if vertex >= 0 else tuple(voxel)

@@ -17,11 +17,12 @@ from bidsnet.io.formats.files import require_file
 Grid = tuple[tuple[int, ...], np.ndarray]
 """The shape and the affine of a volume."""
 
-_MOST_VOXELS, _VALUES_AT_ONCE = 2**27, 2**20
+_MOST_VOXELS = 2**27
+_VALUES_AT_ONCE = 2**20
 
 
 def load_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """A 3-D image's values and affine."""
+    """Read a 3-D image's values, with 0 for NaN, and its affine."""
     with reading_image(path):
         image = _load(path)
         if len(image.shape) < 3 or any(size != 1 for size in image.shape[3:]):
@@ -30,13 +31,13 @@ def load_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
                 "probabilistic atlas, give the label image of each voxel's likeliest region."
             )
         _check_size(path, image.shape)
-        if path.suffix == ".gz":  # nibabel stops short of the checksum
+        if path.suffix == ".gz":  # read to the end, since nibabel stops short of the checksum
             deque(stored_pieces(path, image.dataobj, _VALUES_AT_ONCE), maxlen=0)
         return np.nan_to_num(np.asarray(image.dataobj)).reshape(image.shape[:3]), image.affine
 
 
 def load_on_grid(path: Path, grid: Grid) -> np.ndarray:
-    """A label image or mask as integers, resampled to `grid` by nearest neighbour."""
+    """Read a label image or mask as integers, resampled to `grid` by nearest neighbour."""
     values, affine = load_volume(path)
     labels = values.round().astype(np.int32)
     if labels.shape == grid[0] and np.allclose(affine, grid[1], atol=1e-4):
@@ -51,6 +52,8 @@ def load_on_grid(path: Path, grid: Grid) -> np.ndarray:
 
 
 class BoldImage:
+    """A 4-D NIfTI run, whose volumes are read one at a time."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading_image(path):
@@ -63,12 +66,12 @@ class BoldImage:
         self.layout = image.dataobj
 
     def stored_volumes(self) -> Iterator[np.ndarray]:
-        """Each volume, flat in Fortran order."""
+        """Yield each volume's unscaled values, flat in Fortran order."""
         return stored_pieces(self.path, self.layout, math.prod(self.grid[0]))
 
 
 def stored_pieces(path: Path, layout: Any, length: int) -> Iterator[np.ndarray]:
-    """An image's unscaled values in the file's order, `length` at a time.
+    """Yield an image's unscaled values in the file's order, `length` at a time.
 
     `layout` is nibabel's array proxy. Each piece overwrites the one before.
     """
@@ -105,8 +108,8 @@ def reading_image(path: Path) -> Iterator[None]:
     from nibabel.spatialimages import HeaderDataError
     from nibabel.wrapstruct import WrapStructError
 
-    in_header = ImageFileError, HeaderDataError, WrapStructError, ExpatError, ValueError
-    damage: Any = *in_header, OverflowError, EOFError, OSError, zlib.error, isal_zlib.error
+    header_errors = ImageFileError, HeaderDataError, WrapStructError, ExpatError, ValueError
+    damage: Any = *header_errors, OverflowError, EOFError, OSError, zlib.error, isal_zlib.error
     require_file(path)
     try:
         yield

@@ -11,7 +11,7 @@ MISSING = frozenset(
         *(f".{letter}" for letter in ["", "_", *string.ascii_lowercase]),  # SAS, SPSS and Stata
     }
 )
-"""These can mean nothing else. They are in lower case."""
+"""The texts that can only mean a missing value, in lower case."""
 _DOUBTFUL_WORDS = {
     *("missing", "unknown", "unk", "n/k", "n/d", "n.d.", "tbd", "pending", "refused", "declined"),
     *("not_available", "not_applicable", "not_known", "not_reported", "not_recorded", "no_data"),
@@ -28,26 +28,28 @@ _POSITIVE_CODES = {
 _CODES = {*_POSITIVE_CODES, *(-code for code in _POSITIVE_CODES), *range(-10, 0)}
 _CODES |= {-66, -(2**15), -(2**31)}
 _LARGEST_MEASURE = 1e30
-_MOST_SMALL_CODES, _NARROWEST_GAP_ABOVE = 3, 20
+_MOST_SMALL_CODES = 3
+_NARROWEST_GAP_ABOVE = 20
 
 
 def doubtful_texts(keys: set[str]) -> set[str]:
-    """Those of a column's categories that may stand for a missing value, or may be real."""
+    """Find those of a column's categories that may stand for a missing value, or may be real."""
     marks = set() if "+" in keys else {key for key in keys if set(key) <= _DOUBTFUL_MARKS}
-    whole = {int(key) for key in keys if key.removeprefix("-").isdecimal()}
-    negative = {number for number in whole if number < 0}
-    others = whole - negative - _CODES
-    codes = negative if len(keys) - len(negative) > 1 and whole - negative != {0, 1} else set()
-    codes = codes | (negative - {-1})
-    if len(keys) > 2 and others <= {0, 1, 2, 3, 4, 9}:
-        codes |= whole & (_CODES - negative | {9})
-    if whole - codes <= {0} and len(keys) == 2:  # two classes, such as 0 and -1
+    integers = {int(key) for key in keys if key.removeprefix("-").isdecimal()}
+    negative = {number for number in integers if number < 0}
+    non_negative = integers - negative
+    # -1 may be a class of its own: beside a single other class, or beside 0 and 1.
+    may_have_minus_one = len(keys) - len(negative) <= 1 or non_negative == {0, 1}
+    codes = negative - {-1} if may_have_minus_one else set(negative)
+    if len(keys) > 2 and non_negative - _CODES <= {0, 1, 2, 3, 4, 9}:
+        codes |= non_negative & (_CODES | {9})
+    if integers - codes <= {0} and len(keys) == 2:  # two classes, such as 0 and -1
         codes = set()
     return marks | (keys & _DOUBTFUL_WORDS) | set(map(str, codes))
 
 
 def doubtful_numbers(values: np.ndarray) -> set[float]:
-    """The usual codes for a missing value that stand apart from a column's other numbers."""
+    """Find the usual codes for a missing value that stand apart from a column's other numbers."""
     distinct = np.unique(values[np.isfinite(values)])
     huge = set(distinct[np.abs(distinct) > _LARGEST_MEASURE].tolist())
     codes = _CODES.intersection(distinct.tolist())
@@ -61,17 +63,18 @@ def doubtful_numbers(values: np.ndarray) -> set[float]:
     if len(others) < 3:
         return huge | far
     above = sorted(code for code in codes if code > others[-1])
-    far |= _past_a_gap(others[-1], above, max(0.9 * np.ptp(others), _NARROWEST_GAP_ABOVE))
+    far |= _codes_past_a_gap(others[-1], above, max(0.9 * np.ptp(others), _NARROWEST_GAP_ABOVE))
     if others[0] >= 0:
         # A small negative number may be a score, unless a wide gap parts it from all above it.
         below = sorted((code for code in codes if code < 0), reverse=True)
         gap = max(min(np.ptp(others) / 4, 3 * np.diff(others).max()), 3)
-        found = _past_a_gap(others[0], below, gap)
-        far |= found if len(below) <= _MOST_SMALL_CODES or len(found) == len(below) else set()
+        far_below = _codes_past_a_gap(others[0], below, gap)
+        if len(below) <= _MOST_SMALL_CODES or len(far_below) == len(below):
+            far |= far_below
     return huge | far
 
 
-def _past_a_gap(edge: float, codes: list[float], gap: float) -> set[float]:
-    """Those of `codes`, which lead away from `edge`, that follow a step wider than `gap`."""
+def _codes_past_a_gap(edge: float, codes: list[float], gap: float) -> set[float]:
+    """Return those of `codes`, which lead away from `edge`, that follow a step wider than `gap`."""
     is_apart = np.maximum.accumulate(np.abs(np.diff([edge, *codes])) > gap)
     return {code for code, apart in zip(codes, is_apart, strict=True) if apart}

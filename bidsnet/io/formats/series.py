@@ -18,27 +18,39 @@ _ODDS_AGAINST_CHANCE = 1e4
 
 
 def read_region_names(path: Path) -> list[str]:
+    """Read the names of the regions from the header of a table of series, or of a matrix."""
     table = read_table(path)
     return [without_hash(table.header[i]) for i in _region_columns(table)]
 
 
 def read_series(path: Path, regions: Sequence[str]) -> np.ndarray:
+    """Read volumes × `regions`, less the volumes that were censored or are only padding."""
     return without_gaps(read_volumes(path, regions))
 
 
 def without_gaps(series: np.ndarray) -> np.ndarray:
+    """Keep the rows of volumes × regions that are real, distinct volumes."""
     return np.ascontiguousarray(series[is_observed(series)])
 
 
 def is_observed(series: np.ndarray) -> np.ndarray:
-    """Which rows are real, distinct volumes.
+    """Find the rows that are real, distinct volumes.
 
     Tools write a censored volume as n/a or as zeros, and pad a run by repeating volumes.
+
+    Parameters
+    ----------
+    series : ndarray of shape (n_volumes, n_regions)
+
+    Returns
+    -------
+    is_observed : bool ndarray of shape (n_volumes,)
     """
     filled = np.nan_to_num(series, posinf=0, neginf=0)
     is_real = filled.any(axis=1) | np.isinf(series).any(axis=1)
     if not is_real.any():  # that is a scan without signal, and not without volumes
         return ~np.isnan(series).all(axis=1)
+    # One number for each row, which is equal for rows that repeat.
     projections = np.sum(filled * np.sin(np.arange(1, series.shape[1] + 1)), axis=1)
     firsts = np.unique(projections, return_index=True)[1]
     if len(firsts) < len(series):
@@ -50,7 +62,7 @@ def is_observed(series: np.ndarray) -> np.ndarray:
 
 
 def read_volumes(path: Path, regions: Sequence[str]) -> np.ndarray:
-    """Every row × `regions`, matched by name."""
+    """Read volumes × `regions`, matched by name. Censored volumes stay in."""
     with suppress(OSError):  # the general reader says what is wrong
         if (values := plain_series(path.read_bytes(), regions)) is not None:
             return values
@@ -62,7 +74,7 @@ def read_volumes(path: Path, regions: Sequence[str]) -> np.ndarray:
 
 
 def read_matrix(path: Path, regions: Sequence[str]) -> np.ndarray:
-    """`regions` × `regions`, matched by name."""
+    """Read a matrix of `regions` × `regions`, matched by name."""
     table = read_table(path)
     positions = _region_columns(table)
     columns = rows = match_regions(path, [table.header[i] for i in positions], regions)
@@ -71,20 +83,23 @@ def read_matrix(path: Path, regions: Sequence[str]) -> np.ndarray:
             f"{path} has {len(table.rows)} rows for {len(positions)} regions, and a matrix is "
             "square. The file may be cut short."
         )
-    for labels in set(range(len(table.header))) - set(positions):
-        rows = match_regions(path, [row[labels].strip() for row in table.rows], regions)
+    for label_column in set(range(len(table.header))) - set(positions):
+        rows = match_regions(path, [row[label_column].strip() for row in table.rows], regions)
     return table.numbers(positions)[np.ix_(rows, columns)]
 
 
 def without_hash(name: str) -> str:
-    """XCP-D's multiverse layout marks each column with the hash of its settings."""
+    """Strip the hash of its settings, with which XCP-D's multiverse layout marks each column."""
     return re.sub(r"_hash-[a-zA-Z0-9+]+$", "", name)
 
 
 def _region_columns(table: Table) -> list[int]:
-    """All but row names (XCP-D's `Node`, or pandas's unnamed column) and counts of volumes."""
-    labels = 0 if table.header[0] in ("", "Unnamed: 0") else table.position("Node")
-    positions = [i for i in range(len(table.header)) if i != labels]
+    """Find the columns that hold regions.
+
+    These are all but row names (XCP-D's `Node`, or pandas's unnamed column) and counts of volumes.
+    """
+    label_column = 0 if table.header[0] in ("", "Unnamed: 0") else table.position("Node")
+    positions = [i for i in range(len(table.header)) if i != label_column]
     named = [i for i in positions if is_named_like_a_counter(fold_name(table.header[i]))]
     suspects = sorted({*positions[:1], *positions[-1:], *named})
     with suppress(DataError):  # it is raised again, for the whole table
@@ -93,8 +108,8 @@ def _region_columns(table: Table) -> list[int]:
     names = [table.header[i] for i in positions]
     if 2 * sum(map(_is_fraction, names)) > len(names) or not names:
         raise DataError(
-            f"{table.path} starts with numbers, not region names. Add a header that names each "
-            "column."
+            f"{table.path} starts with numbers, not region names. "
+            "Add a header that names each column."
         )
     return positions
 
@@ -108,7 +123,7 @@ def _is_fraction(text: str) -> bool:
 
 
 def match_regions(path: Path, found: Sequence[str], regions: Sequence[str]) -> list[int]:
-    """Where each of `regions` is among the names `found`."""
+    """Return the position of each of `regions` among the names in a file. All have to match."""
     if set(found) != set(regions):
         spelling = {fold_name(without_hash(name)): name for name in regions}
         found = [spelling.get(fold_name(without_hash(name)), name) for name in found]
@@ -119,11 +134,9 @@ def match_regions(path: Path, found: Sequence[str], regions: Sequence[str]) -> l
         "has the unknown": sorted(position.keys() - set(regions)),
     }
     if any(faults.values()):
-        said = "; ".join(
-            f"it {verb} {listing(names, 4)}" for verb, names in faults.items() if names
-        )
+        clauses = [f"it {verb} {listing(names, 4)}" for verb, names in faults.items() if names]
         raise DataError(
-            f"{path} does not have the atlas's {len(regions)} regions: {said}. Every file needs "
-            "the same names, with n/a for a region that is missing."
+            f"{path} does not have the atlas's {len(regions)} regions: {'; '.join(clauses)}. "
+            "Every file needs the same names, with n/a for a region that is missing."
         )
     return [position[name] for name in regions]

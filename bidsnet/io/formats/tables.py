@@ -25,17 +25,19 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
 def normalise_unicode(text: str) -> str:
-    """Text without the differences that no reader can see, such as how an accent is stored."""
+    """Remove the differences that no reader can see, such as how an accent is stored."""
     return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
 
 
 def fold_name(text: str) -> str:
-    """A name without the differences of case and spacing that creep into tables."""
+    """Remove from a name the differences of case and spacing that creep into tables."""
     return "_".join(normalise_unicode(text.casefold()).split())
 
 
 @dataclass(frozen=True)
 class Table:
+    """A file's header and rows, as text."""
+
     path: Path
     header: list[str]
     rows: list[list[str]]
@@ -43,31 +45,34 @@ class Table:
     """Each row's line in the file."""
 
     def position(self, column: str) -> int | None:
-        """Where a column is: by its exact name, else whatever its case."""
-        found = [i for i, name in enumerate(self.header) if name == column]
-        found = found or [
-            i for i, name in enumerate(self.header) if fold_name(name) == fold_name(column)
-        ]
-        if len(found) > 1:
-            raise DataError(f"{self.path} has {len(found)} columns named {column!r}. Keep one.")
-        return found[0] if found else None
+        """Find a column by its exact name, or else whatever its case; None if there is none."""
+        matches = [i for i, name in enumerate(self.header) if name == column]
+        if not matches:
+            folded = fold_name(column)
+            matches = [i for i, name in enumerate(self.header) if fold_name(name) == folded]
+        if len(matches) > 1:
+            raise DataError(f"{self.path} has {len(matches)} columns named {column!r}. Keep one.")
+        return matches[0] if matches else None
 
     def require(self, column: str) -> int:
+        """Find a column, or raise an error that suggests the nearest names."""
         position = self.position(column)
         if position is None:
-            raise UsageError(
-                f"{self.path} has no column {column!r}. {suggest(column, self.header)}"
-            )
+            hint = suggest(column, self.header)
+            raise UsageError(f"{self.path} has no column {column!r}. {hint}")
         return position
 
     def texts(self, column: str) -> list[str]:
+        """Return a column's cells, without the spaces around them."""
         position = self.require(column)
         return [row[position].strip() for row in self.rows]
 
     def numbers(self, positions: Sequence[int] | None = None) -> np.ndarray:
-        """Rows × columns, with NaN for missing values."""
-        rows = self.rows if positions is None else [[r[i] for i in positions] for r in self.rows]
-        names = self.header if positions is None else [self.header[i] for i in positions]
+        """Parse all columns, or those at `positions`, as rows × columns. Missing values are NaN."""
+        names, rows = self.header, self.rows
+        if positions is not None:
+            rows = [[row[i] for i in positions] for row in rows]
+            names = [names[i] for i in positions]
         try:
             return np.array(rows, dtype=np.float64).reshape(len(rows), len(names))
         except ValueError:
@@ -75,7 +80,8 @@ class Table:
         cells = [cell.strip().replace("−", "-") for row in rows for cell in row]
         with_comma = [cell for cell in cells if "," in cell]
         # 0,25 can only be a fraction. 1,250 may be either, unless other values settle it.
-        if not all(map(_THOUSANDS.fullmatch, with_comma)) and not any("." in c for c in cells):
+        may_be_thousands = all(map(_THOUSANDS.fullmatch, with_comma))
+        if not may_be_thousands and not any("." in cell for cell in cells):
             cells = [cell.replace(",", ".") for cell in cells]
         values = np.empty(len(cells))
         for i, cell in enumerate(cells):
@@ -99,6 +105,7 @@ def read_table(path: Path, key: Sequence[str] = ()) -> Table:
     start = _header_position(path, [row for _, row in numbered[:_LINES_TO_JUDGE]], key)
     header = [name.strip() for name in numbered[start][1]]
     body = [(line, row) for line, row in numbered[start + 1 :] if not _is_comment(row)]
+    # Drop the columns at the right that have neither a name nor a value.
     while not header[-1] and not any("".join(row[len(header) - 1 :]).strip() for _, row in body):
         header.pop()
     for line, row in body:
@@ -112,7 +119,7 @@ def read_table(path: Path, key: Sequence[str] = ()) -> Table:
 
 
 def read_rows(path: Path, key: Sequence[str] = ()) -> Rows:
-    """The rows that are not empty, as text."""
+    """Read the rows that are not empty, as text. `key` is as for `read_table`."""
     is_workbook = path.suffix.casefold() in (".xlsx", ".xlsm")
     numbered = _sheet_rows(path) if is_workbook else _text_rows(path, key)
     return [(line, row) for line, row in numbered if any(map(str.strip, row))]
@@ -128,7 +135,7 @@ def _text_rows(path: Path, key: Sequence[str]) -> Rows:
 
 
 def _sheet_rows(path: Path) -> Rows:
-    """Formulas count by the values that were saved with them."""
+    """Read a workbook's first sheet. Formulas count by the values that were saved with them."""
     import openpyxl
 
     require_file(path)
@@ -165,7 +172,7 @@ def _header_position(path: Path, rows: list[list[str]], key: Sequence[str]) -> i
 
 
 def is_commented(cell: str) -> bool:
-    """A spreadsheet's errors, such as #DIV/0!, start with the same sign."""
+    """Whether a cell starts a comment. A spreadsheet's errors, such as #DIV/0!, do not."""
     return cell.startswith("#") and not re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", cell, re.IGNORECASE)
 
 
