@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ImportOptions:
+    """The options of `bidsnet import`. A layout option that is None is left to the evidence."""
+
     phenotype: Sequence[Path] = ()
     id_column: str | None = None
     id_template: str | None = None
@@ -48,6 +50,8 @@ class ImportOptions:
 
 @dataclass(frozen=True)
 class Imported:
+    """The files that an import took in, and the errors of those that it could not."""
+
     files: list[LooseFile]
     failures: list[BidsnetError]
 
@@ -55,7 +59,10 @@ class Imported:
 def import_files(
     pattern: str, bids_dir: Path, options: ImportOptions, workers: Workers
 ) -> Imported:
-    """What concerns all files is settled before anything is written. A bad file fails alone."""
+    """Import the files that `pattern` matches into the dataset `bids_dir`.
+
+    What concerns all files is settled before anything is written. A bad file fails alone.
+    """
     dataset = ImportedDataset(bids_dir)
     dataset.check_is_ours()
     files = find_files(pattern, options.id_template, options.task, bids_dir)
@@ -67,24 +74,24 @@ def import_files(
         raise UsageError("--variable is for .mat files, and the pattern finds none. Leave it out.")
     people = describe_people(files, options.phenotype, options.id_column, options.id_template)
     table = ImportedPeople(bids_dir)
-    table.merged(people)  # a clash with an edit is refused before any work
+    table.merge(people)  # a clash with an edit is refused before any work
 
     failures: list[BidsnetError] = []
     by_atlas = defaultdict(list)
-    read = partial(_outline, options)
-    for file, outline in _each(read, files, workers, "Reading", failures):
+    read = partial(_read_outline, options)
+    for file, outline in _map_successes(read, files, workers, "Reading", failures):
         by_atlas[file.entities.get("atlas", options.atlas)].append((file, outline))
     jobs = []
     for name, pairs in by_atlas.items():
-        atlas, label = _regions(name)
+        atlas, label = _resolve_atlas(name)
         hints = options.kind, options.orientation, options.triangle, options.values
         layout = settle_layout([outline for _, outline in pairs], atlas, label, *hints)
         if atlas is None and layout.atlas in (aal(90), aal(116)):  # known by the files' labels
-            layout = replace(layout, atlas=_named(NAMED[layout.atlas.label.casefold()]))
+            layout = replace(layout, atlas=_load_named(NAMED[layout.atlas.label.casefold()]))
         logger.info("%d files hold %s.", len(pairs), layout)
         dataset.check_regions(layout)
-        is_unsaid = layout.kind == "matrix" and options.values is None
-        if is_unsaid and dataset.held_fisher_z(layout.atlas.label):
+        is_taken_for_r = layout.kind == "matrix" and options.values is None
+        if is_taken_for_r and dataset.was_fisher_z(layout.atlas.label):
             raise UsageError(
                 f"The matrices in {bids_dir} were imported from Fisher z. Say what these hold, "
                 "with --values fisher-z or --values r."
@@ -92,35 +99,36 @@ def import_files(
         dataset.check_scans([file for file, _ in pairs], layout)
         jobs += [(file, layout) for file, _ in pairs]
 
-    done = _each(partial(_convert, dataset, options), jobs, workers, "Writing", failures)
-    imported = [file for (file, _), _ in done]
-    for layout in {layout for (_, layout), _ in done}:
+    convert = partial(_convert, dataset, options)
+    done = [job for job, _ in _map_successes(convert, jobs, workers, "Writing", failures)]
+    imported = [file for file, _ in done]
+    for layout in {layout for _, layout in done}:
         dataset.write_regions(layout)
     table.write({file.participant: people[file.participant] for file in imported})
     return Imported(imported, failures)
 
 
-def _regions(option: str | None) -> tuple[Atlas | None, str | None]:
-    """The atlas that an option names or, if it is only a word, that word as the regions' label."""
-    named = NAMED.get((option or "").casefold())
-    if option is None or (not named and re.fullmatch("[a-zA-Z0-9]+", option)):
-        if option:
-            logger.warning("%s is no built-in atlas, so it only labels these regions.", option)
+def _resolve_atlas(option: str | None) -> tuple[Atlas | None, str | None]:
+    """Return the atlas that an option names or, if it is only a word, a label for the regions."""
+    if option is None:
+        return None, None
+    if named := NAMED.get(option.casefold()):
+        return _load_named(named), None
+    if re.fullmatch("[a-zA-Z0-9]+", option):
+        logger.warning("%s is no built-in atlas, so it only labels these regions.", option)
         return None, option
-    return _named(named) if named else load_atlas(option)[0], None
+    return load_atlas(option)[0], None
 
 
-def _named(atlas: NamedAtlas) -> Atlas:
+def _load_named(atlas: NamedAtlas) -> Atlas:
     if atlas.family == "aal" and not atlas.cached():  # its names need no download
-        logger.info(
-            "For the regions' coordinates, run `bidsnet atlas fetch %s`, and import again.",
-            atlas.name,
-        )
+        message = "For the regions' coordinates, run `bidsnet atlas fetch %s`, and import again."
+        logger.info(message, atlas.name)
         return aal(atlas.count)
     return atlas.load()
 
 
-def _outline(options: ImportOptions, file: LooseFile) -> Outline:
+def _read_outline(options: ImportOptions, file: LooseFile) -> Outline:
     return Outline.of(read_array(file.path, options.variable), options.values)
 
 
@@ -133,20 +141,24 @@ def _convert(
     dataset.write_scan(file, layout, values, options.repetition_time)
 
 
-def _each(
+def _map_successes(
     function: Callable[[Any], Any],
     items: Sequence[Any],
     workers: Workers,
     label: str,
     failures: list[BidsnetError],
 ) -> list[tuple[Any, Any]]:
-    """Each item that succeeds, with its result. If none does, the first failure ends the import."""
+    """Return each item that succeeds, with its result, and add the errors to `failures`.
+
+    If no item succeeds, the first error ends the import.
+    """
     results = workers.map(partial(_attempt, function), items, label)
     errors = [result for result in results if isinstance(result, BidsnetError)]
     if len(errors) == len(items):
         raise errors[0]
     failures += errors
-    return [pair for pair in zip(items, results, strict=True) if pair[1] not in errors]
+    pairs = zip(items, results, strict=True)
+    return [(item, result) for item, result in pairs if not isinstance(result, BidsnetError)]
 
 
 def _attempt(function: Callable[[Any], Any], item: Any) -> Any:

@@ -30,14 +30,18 @@ _README = """Region series or Pearson matrices, made into a BIDS derivative data
 
 @dataclass(frozen=True)
 class ImportedDataset:
+    """The folder that an import writes to, with the checks that protect what it already holds."""
+
     root: Path
 
     def check_is_ours(self) -> None:
+        """Refuse a folder that holds anything but an earlier import."""
         is_in_use = self.root.is_file() or any(self.root.glob("[!.]*"))
         if is_in_use and generated_by(self.root) != IMPORTER:
             raise OutputError(f"{self.root} holds other data. Import into a new folder.")
 
     def check_regions(self, layout: Layout) -> None:
+        """Refuse regions that differ from those of an earlier import under the same atlas label."""
         path = region_table_path(self.root, layout.atlas.label)
         if path.exists() and read_regions(path, "").names != layout.atlas.names:
             raise DataError(
@@ -46,8 +50,12 @@ class ImportedDataset:
             )
 
     def check_scans(self, files: Sequence[LooseFile], layout: Layout) -> None:
-        """A scan is replaced only from its own file, which may have moved or been made again."""
-        changed, n_same = [], 0
+        """Refuse files that would replace other scans.
+
+        A scan is replaced only from its own file, which may have moved or been made again.
+        """
+        changed = []
+        n_same = 0
         for file in files:
             path = self.scan_path(file, layout)
             earlier = read_sidecar(path) or {}
@@ -56,9 +64,9 @@ class ImportedDataset:
                 n_same += 1
             elif origin not in (None, str(file.path.absolute())):
                 raise DataError(
-                    f"{file.path} has the duplicate id {file.participant}: {path} is there "
-                    f"already, from {origin}. Tell them apart with --id, or import into a new "
-                    "folder."
+                    f"{file.path} has the duplicate id {file.participant}: "
+                    f"{path} is there already, from {origin}. "
+                    "Tell them apart with --id, or import into a new folder."
                 )
             elif fingerprint and path.exists():
                 changed.append(file.participant)
@@ -69,48 +77,57 @@ class ImportedDataset:
                 "those people's folders first."
             )
 
-    def held_fisher_z(self, label: str) -> bool:
-        """Whether the matrices of an atlas that are there already were converted from it."""
+    def was_fisher_z(self, label: str) -> bool:
+        """Whether an atlas's matrices that are there already were converted from Fisher z."""
         first = next(self.root.glob(f"sub-*/**/*_atlas-{label}_*relmat.tsv"), None)
         return first is not None and "ConvertedFrom" in (read_sidecar(first) or {})
 
     def scan_path(self, file: LooseFile, layout: Layout) -> Path:
+        """Return the path of the table that a loose file becomes."""
         is_series = layout.kind == "series"
-        entities = {key: v for key, v in file.entities.items() if key not in ("atlas", "desc")}
+        entities = {key: label for key, label in file.entities.items() if key != "desc"}
         entities["atlas"] = layout.atlas.label
         entities["stat"] = "mean" if is_series else "pearsoncorrelation"
-        entities |= {key: value for key, value in file.entities.items() if key == "desc"}
+        if "desc" in file.entities:  # it comes last in a name
+            entities["desc"] = file.entities["desc"]
         name = "".join(f"{key}-{value}_" for key, value in entities.items())
+        suffix = "timeseries" if is_series else "relmat"
         session = f"ses-{entities['ses']}" if "ses" in entities else ""
-        folder = self.root / file.participant / session / "func"
-        return folder / f"{name}{'timeseries' if is_series else 'relmat'}.tsv"
+        return self.root / file.participant / session / "func" / f"{name}{suffix}.tsv"
 
     def create(self) -> None:
-        description = {"Name": self.root.resolve().name, "BIDSVersion": "1.11.1"}
-        origin = {"Name": IMPORTER, "Version": __version__}
-        if generated_by(self.root) is None:
-            description |= {"DatasetType": "derivative"}
-            write_json(
-                self.root / "dataset_description.json", description | {"GeneratedBy": [origin]}
-            )
-            write_atomically(self.root / ".bidsignore", "".join(f"{x}\n" for x in UNVALIDATED))
-            write_atomically(self.root / "README", _README)
+        """Write the dataset's description, .bidsignore and README, unless it has a description."""
+        if generated_by(self.root) is not None:
+            return
+        description = {
+            "Name": self.root.resolve().name,
+            "BIDSVersion": "1.11.1",
+            "DatasetType": "derivative",
+            "GeneratedBy": [{"Name": IMPORTER, "Version": __version__}],
+        }
+        write_json(self.root / "dataset_description.json", description)
+        write_atomically(self.root / ".bidsignore", "\n".join(UNVALIDATED) + "\n")
+        write_atomically(self.root / "README", _README)
 
     def write_regions(self, layout: Layout) -> None:
-        """An earlier table stays, with whatever the user has added, unless this one says more."""
+        """Write the table of regions.
+
+        An earlier table stays, with whatever the user has added, unless this one adds coordinates.
+        """
         path = region_table_path(self.root, layout.atlas.label)
-        if not path.exists() or (
-            layout.atlas.coordinates and not read_regions(path, "").coordinates
-        ):
-            try:
-                write_region_table(path, layout.atlas, {})
-            except OutputError:
-                logger.warning("%s was edited, so it stays without coordinates.", path)
+        if path.exists() and (not layout.atlas.coordinates or read_regions(path, "").coordinates):
+            return
+        try:
+            write_region_table(path, layout.atlas, {})
+        except OutputError:
+            logger.warning("%s was edited, so it stays without coordinates.", path)
 
     def write_scan(
         self, file: LooseFile, layout: Layout, values: np.ndarray, repetition_time: float | None
     ) -> None:
-        path, names = self.scan_path(file, layout), layout.atlas.names
+        """Write one file's `values`, from `Layout.values`, and note which file that was."""
+        path = self.scan_path(file, layout)
+        names = layout.atlas.names
         earlier = read_sidecar(path) or {}
         if not repetition_time and "Checksums" not in earlier:  # it may have been added by hand
             repetition_time = earlier.get("RepetitionTime")

@@ -19,42 +19,55 @@ People = dict[str, dict[str, str]]
 
 @dataclass(frozen=True)
 class ImportedPeople:
-    """Beside the table is a hidden record of what was imported. What differs from it is an edit."""
+    """The participants table of an imported dataset.
+
+    Beside the table is a hidden record of what was imported. What differs from it is an edit.
+    """
 
     root: Path
 
-    def merged(self, new: People) -> tuple[People, list[str]]:
-        """The table with `new` in it, and the edits that stay in place of what `new` says."""
-        people, imported, kept = self._current(), self._imported(), []
+    def merge(self, new: People) -> tuple[People, list[str]]:
+        """Return the table with `new` in it, and the edits that stay in place of what `new` says.
+
+        Nothing is written. A new value that clashes with an edit is refused.
+        """
+        people = self._read_table()
+        imported = self._read_record()
+        kept_edits = []
         spelling = {fold_name(name): name for row in people.values() for name in row}
         for person, columns in new.items():
-            before = {fold_name(name): text for name, text in imported.get(person, {}).items()}
+            recorded = {fold_name(name): text for name, text in imported.get(person, {}).items()}
             if people and person in imported and person not in people:
-                kept.append(f"{person} (removed)")
+                kept_edits.append(f"{person} (removed)")
                 continue
             row = people.setdefault(person, {})
             for name, text in columns.items():
                 name = spelling.get(fold_name(name), name)
-                now, earlier = _key(row.get(name, "")), _key(before.get(fold_name(name), ""))
-                is_edited = bool(spelling) and now != earlier and now != _key(text)
-                if is_edited and _key(text) not in (earlier, ""):
+                in_table = _comparable(row.get(name, ""))
+                in_record = _comparable(recorded.get(fold_name(name), ""))
+                incoming = _comparable(text)
+                is_edited = bool(spelling) and in_table not in (in_record, incoming)
+                if is_edited and incoming not in (in_record, ""):
                     raise OutputError(
                         f"{self._path} gives {person} the {name} {row.get(name)!r}, which is not "
                         f"what an import wrote, and this import gives {text!r}. Make the two "
                         "agree, or import into a new folder."
                     )
                 if is_edited:
-                    kept.append(f"{person} ({name})")
-                elif now != _key(text) or name not in row:
+                    kept_edits.append(f"{person} ({name})")
+                elif in_table != incoming or name not in row:
                     row[name] = text
-        return people, kept
+        return people, kept_edits
 
     def write(self, new: People) -> None:
-        (people, kept), imported = self.merged(new), self._imported()
-        if kept:
-            logger.warning("The edits in %s stay as they are: %s.", self._path, listing(kept))
-        if _table(people) != _table(self._current()) or not self._path.exists():
-            write_atomically(self._path, _table(people))
+        """Add `new` to the table and to the record. A table that gains nothing is left alone."""
+        people, kept_edits = self.merge(new)
+        imported = self._read_record()
+        if kept_edits:
+            logger.warning("The edits in %s stay as they are: %s.", self._path, listing(kept_edits))
+        content = _format_table(people)
+        if content != _format_table(self._read_table()) or not self._path.exists():
+            write_atomically(self._path, content)
         imported |= {person: imported.get(person, {}) | row for person, row in new.items()}
         write_json(self.root / ".imported.json", {"FormatVersion": 1, "People": imported})
 
@@ -62,15 +75,15 @@ class ImportedPeople:
     def _path(self) -> Path:
         return self.root / "participants.tsv"
 
-    def _imported(self) -> People:
+    def _read_record(self) -> People:
         return (read_written_json(self.root / ".imported.json") or {}).get("People", {})
 
-    def _current(self) -> People:
+    def _read_table(self) -> People:
         if not self._path.exists():
             return {}
         table = read_table(self._path, ["participant_id"])
-        key = table.position("participant_id")
-        columns = [(i, name) for i, name in enumerate(table.header) if i != key]
+        id_position = table.position("participant_id")
+        columns = [(i, name) for i, name in enumerate(table.header) if i != id_position]
         people = table.texts("participant_id")
         if len(set(people)) < len(people):
             raise OutputError(
@@ -81,11 +94,13 @@ class ImportedPeople:
         return {person: {name: row[i] for i, name in columns} for person, row in rows}
 
 
-def _key(text: str) -> str:
+def _comparable(text: str) -> str:
     return "" if text.strip().casefold() in MISSING else value_key(text)
 
 
-def _table(people: People) -> bytes:
+def _format_table(people: People) -> bytes:
     columns = list(dict.fromkeys(name for row in people.values() for name in row))
-    rows = [[p, *(people[p].get(name) or "n/a" for name in columns)] for p in sorted(people)]
-    return tsv.text_rows([["participant_id", *columns], *rows])
+    rows = [["participant_id", *columns]]
+    for person in sorted(people):
+        rows.append([person, *(people[person].get(name) or "n/a" for name in columns)])
+    return tsv.text_rows(rows)

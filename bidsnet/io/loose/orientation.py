@@ -6,7 +6,7 @@ Each is settled by the user's word or by evidence from the whole set of files, n
 import logging
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +27,7 @@ Orientation = Literal["volumes-by-regions", "regions-by-volumes"]
 Triangle = Literal["upper", "lower"]
 """The half of a matrix that a vector holds, row by row."""
 Values = Literal["r", "fisher-z"]
+Diagonal = Literal["ones", "zeros", "empty", "other"]
 _HIGHEST_R = 1.001
 
 
@@ -37,27 +38,28 @@ class Outline:
     path: Path
     shape: tuple[int, ...]
     labels: tuple[tuple[str, ...] | None, tuple[str, ...] | None]
-    """Of the rows, and of the columns."""
+    """The labels of the rows, and of the columns."""
     may_count: tuple[bool, bool]
     volume_axis: int | None
     is_symmetric: bool
-    diagonal: Literal["ones", "zeros", "empty", "other"]
+    diagonal: Diagonal
     is_beyond_one: bool
-    """Whether any value off the diagonal is."""
+    """Whether any value off the diagonal lies beyond ±1."""
     triangles: dict[Triangle, int]
     """For a vector: the readings that give a correlation matrix, with its number of regions."""
 
     @classmethod
     def of(cls, array: Array, holds: Values | None) -> Self:
-        values = _mirrored(array.values)
+        """Outline an array. `holds` is what the user says that its values are, if anything."""
+        values = _mirror_half(array.values)
         is_square = len(set(values.shape)) == 1
         is_symmetric = is_square and np.allclose(values, values.T, atol=1e-3, equal_nan=True)
         triangles = {}
-        for triangle in get_args(Triangle) if 1 in values.shape else ():
-            with suppress(DataError):
-                triangles[triangle] = len(
-                    _checked_matrix(array.path, _unfolded(array, triangle), holds)
-                )
+        if 1 in values.shape:
+            for triangle in get_args(Triangle):
+                with suppress(DataError):
+                    matrix = _to_correlations(array.path, _unfold(array, triangle), holds)
+                    triangles[triangle] = len(matrix)
         off_diagonal = values[~np.eye(len(values), dtype=bool)] if is_square else values
         return cls(
             array.path,
@@ -74,6 +76,8 @@ class Outline:
 
 @dataclass(frozen=True)
 class Layout:
+    """How to read all the files of one atlas."""
+
     kind: Kind
     atlas: Atlas
     orientation: Orientation | None = None
@@ -84,22 +88,23 @@ class Layout:
         regions = f"{len(self.atlas.names)} regions ({self.atlas.label})"
         if self.kind == "series":
             return f"series of {regions}, stored as {self.orientation}"
-        return f"{'Fisher-z ' if self.holds == 'fisher-z' else ''}matrices of {regions}" + (
-            f", as {self.triangle} triangles" if self.triangle else ""
-        )
+        matrices = "Fisher-z matrices" if self.holds == "fisher-z" else "matrices"
+        storage = f", as {self.triangle} triangles" if self.triangle else ""
+        return f"{matrices} of {regions}{storage}"
 
     def values(self, array: Array) -> np.ndarray:
-        """Volumes × regions or regions × regions, checked and in the atlas's order."""
+        """Return volumes × regions or regions × regions, checked and in the atlas's order."""
         if self.kind == "series":
-            is_turned = self.orientation == "regions-by-volumes"
-            series = (array.transposed() if is_turned else array).series(self.atlas)
+            if self.orientation == "regions-by-volumes":
+                array = array.transposed()
+            series = array.series(self.atlas)
             with naming_in_errors(array.path):
                 check_series(without_gaps(series), self.atlas.names)
             return series
         if self.triangle and 1 in array.values.shape:
-            array = Array(array.path, _unfolded(array, self.triangle))
-        whole = replace(array, values=_mirrored(array.values))
-        return _checked_matrix(array.path, whole.matrix(self.atlas), self.holds)
+            array = Array(array.path, _unfold(array, self.triangle))
+        whole = replace(array, values=_mirror_half(array.values))
+        return _to_correlations(array.path, whole.matrix(self.atlas), self.holds)
 
 
 def settle_layout(
@@ -111,39 +116,56 @@ def settle_layout(
     triangle: Triangle | None,
     holds: Values | None,
 ) -> Layout:
-    """Without an atlas, the regions are the files' own, under the name `label`."""
+    """Decide how a set of files is laid out, or raise an error that says which option to give.
+
+    Parameters
+    ----------
+    outlines : sequence of Outline
+        One for each file.
+    atlas : Atlas or None
+        Without an atlas, the regions are the files' own.
+    label : str or None
+        The name of those regions.
+    kind, orientation, triangle, holds : str or None
+        What the user has said. None leaves it to the evidence.
+    """
     vectors = [outline for outline in outlines if 1 in outline.shape]
-    matrices = len(vectors) + sum(outline.is_symmetric for outline in outlines)
-    kind = kind or ("matrix" if 2 * matrices > len(outlines) else "series")
+    n_matrices = len(vectors) + sum(outline.is_symmetric for outline in outlines)
+    kind = kind or ("matrix" if 2 * n_matrices > len(outlines) else "series")
     if kind == "series" and holds:
         raise UsageError(
-            f"--values is for matrices, and {outlines[0].path} is read as series. Leave it out, "
-            "or give --kind matrix."
+            f"--values is for matrices, and {outlines[0].path} is read as series. "
+            "Leave it out, or give --kind matrix."
         )
     if triangle and (kind == "series" or not vectors):
         raise UsageError(
-            f"--triangle is for half matrices that are stored as vectors, and {outlines[0].path} "
-            "is none. Leave it out."
+            "--triangle is for half matrices that are stored as vectors, "
+            f"and {outlines[0].path} is none. Leave it out."
         )
-    if holds == "fisher-z" and all(o.diagonal == "ones" and not o.is_beyond_one for o in outlines):
+    look_like_r = all(file.diagonal == "ones" and not file.is_beyond_one for file in outlines)
+    if holds == "fisher-z" and look_like_r:
         raise UsageError(
             f"{outlines[0].path} has ones on its diagonal and no value beyond ±1, as Pearson's r "
             "has and Fisher z has not. Leave --values out."
         )
     if kind == "series":
-        orientation = orientation or _orientation(outlines, atlas)
+        orientation = orientation or _settle_orientation(outlines, atlas)
         axis = int(orientation == "volumes-by-regions")
         regions = [outline.labels[axis] or outline.shape[axis] for outline in outlines]
-        return Layout(kind, atlas or _own_regions(regions, label), orientation)
-    holds = holds or _plain_correlations(outlines)
-    triangle = _triangle(vectors, triangle) if vectors else None
-    regions = [o.labels[1] or o.labels[0] or o.shape[1] for o in outlines if 1 not in o.shape]
-    regions += [o.triangles[triangle] for o in vectors if triangle in o.triangles]
-    return Layout(kind, atlas or _own_regions(regions, label), triangle=triangle, holds=holds)
+        return Layout(kind, atlas or _atlas_from_labels(regions, label), orientation)
+    holds = holds or _require_plain_correlations(outlines)
+    triangle = _settle_triangle(vectors, triangle) if vectors else None
+    squares = [outline for outline in outlines if 1 not in outline.shape]
+    regions = [square.labels[1] or square.labels[0] or square.shape[1] for square in squares]
+    regions += [vector.triangles[triangle] for vector in vectors if triangle in vector.triangles]
+    return Layout(kind, atlas or _atlas_from_labels(regions, label), triangle=triangle, holds=holds)
 
 
-def _plain_correlations(outlines: Sequence[Outline]) -> Values:
-    """Fisher z can lie within ±1 too, so one file past that speaks for all that are like it."""
+def _require_plain_correlations(outlines: Sequence[Outline]) -> Values:
+    """Return "r", unless the files may hold Fisher z: then the user has to say.
+
+    Fisher z can lie within ±1 too, so one file past that speaks for all that are like it.
+    """
     usual = Counter(outline.diagonal for outline in outlines).most_common(1)[0][0]
     alike = [outline for outline in outlines if outline.diagonal == usual]
     beyond = [outline.path for outline in alike if outline.is_beyond_one]
@@ -156,8 +178,8 @@ def _plain_correlations(outlines: Sequence[Outline]) -> Values:
     return "r"
 
 
-def _kind_of_diagonal(matrix: np.ndarray) -> Literal["ones", "zeros", "empty", "other"]:
-    """A missing region has no say."""
+def _kind_of_diagonal(matrix: np.ndarray) -> Diagonal:
+    """Say what a matrix has on its diagonal. A missing region has no say."""
     diagonal = matrix.diagonal()[np.isfinite(matrix.diagonal())]
     if not len(diagonal):
         return "empty"
@@ -166,8 +188,8 @@ def _kind_of_diagonal(matrix: np.ndarray) -> Literal["ones", "zeros", "empty", "
     return "ones" if np.allclose(diagonal[diagonal != 0], 1, atol=1e-3) else "other"
 
 
-def _mirrored(values: np.ndarray) -> np.ndarray:
-    """A square with one half left empty, made whole. Anything else stays as it is."""
+def _mirror_half(values: np.ndarray) -> np.ndarray:
+    """Make whole a square with one half left empty. Anything else stays as it is."""
     if len(set(values.shape)) > 1 or len(values) < 3:
         return values
     for matrix in (values, values.T):
@@ -177,62 +199,69 @@ def _mirrored(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _orientation(outlines: Sequence[Outline], atlas: Atlas | None) -> Orientation:
-    def mostly(flags: list[bool]) -> bool:
-        return 2 * sum(flags) > len(flags)
+def _settle_orientation(outlines: Sequence[Outline], atlas: Atlas | None) -> Orientation:
+    """Decide which axis holds the regions. All the signs that tell the axes apart have to agree."""
 
-    sizes = [[outline.shape[axis] for outline in outlines] for axis in (0, 1)]
-    # For the rows and for the columns: whether they look like the regions, by each kind of sign.
+    def by_axis(holds_regions: Callable[[Outline, int], bool]) -> list[bool]:
+        """For the rows and for the columns: whether they look like the regions in most files."""
+        counts = [sum(holds_regions(file, axis) for file in outlines) for axis in (0, 1)]
+        return [2 * count > len(outlines) for count in counts]
+
+    example = f"{outlines[0].path} has {' × '.join(map(str, outlines[0].shape))} values"
     signs = [
-        [
-            mostly([bool(o.labels[axis]) and not o.may_count[axis] for o in outlines])
-            for axis in (0, 1)
-        ],
-        [mostly([outline.volume_axis == 1 - axis for outline in outlines]) for axis in (0, 1)],
+        by_axis(lambda file, axis: bool(file.labels[axis]) and not file.may_count[axis]),
+        by_axis(lambda file, axis: file.volume_axis == 1 - axis),
     ]
     if atlas:
-        signs.append([mostly([n == len(atlas.names) for n in counts]) for counts in sizes])
+        signs.append(by_axis(lambda file, axis: file.shape[axis] == len(atlas.names)))
         if not any(signs[-1]):
             raise DataError(
-                f"{outlines[0].path} has {' × '.join(map(str, outlines[0].shape))} values, which "
-                f"does not match the {len(atlas.names)} regions of {atlas.label}. Give the atlas "
-                "that the series were made with."
+                f"{example}, which does not match the {len(atlas.names)} regions of {atlas.label}. "
+                "Give the atlas that the series were made with."
             )
     # Scans differ in length, never in their regions. But a file may have lost a few regions,
     # so a small difference is no sign.
     if not any(rows != columns for rows, columns in signs):
+        sizes = [[outline.shape[axis] for outline in outlines] for axis in (0, 1)]
         varies = [np.ptp(counts) > max(2, 0.1 * max(counts)) for counts in sizes]
         signs.append([len(set(sizes[axis])) == 1 and varies[1 - axis] for axis in (0, 1)])
     verdicts = {columns for rows, columns in signs if rows != columns}
     if len(verdicts) != 1:
+        options = "--orientation" if atlas else "--atlas, or --orientation"
         raise UsageError(
-            f"{outlines[0].path} has {' × '.join(map(str, outlines[0].shape))} values, and the "
-            "orientation is ambiguous: either axis could be the regions. Give "
-            f"{'' if atlas else '--atlas, or '}--orientation {' or '.join(get_args(Orientation))}."
+            f"{example}, and the orientation is ambiguous: either axis could be the regions. "
+            f"Give {options} {' or '.join(get_args(Orientation))}."
         )
     return "volumes-by-regions" if verdicts.pop() else "regions-by-volumes"
 
 
-def _triangle(vectors: Sequence[Outline], given: Triangle | None) -> Triangle:
-    """In the wrong order, real correlations make a matrix that no series could give."""
+def _settle_triangle(vectors: Sequence[Outline], requested: Triangle | None) -> Triangle:
+    """Decide which half of a matrix the vectors hold.
+
+    In the wrong order, real correlations make a matrix that no series could give.
+    """
     valid = Counter(triangle for outline in vectors for triangle in outline.triangles)
-    if not valid or (given and not valid[given]):
+    if not valid or (requested and not valid[requested]):
+        half = requested or "upper or lower"
         raise DataError(
             f"{vectors[0].path} has {math.prod(vectors[0].shape)} values in a line, and they are "
-            f"not the {given or 'upper or lower'} triangle of a correlation matrix. Give Pearson "
-            "correlations, or Fisher z with --values fisher-z, and nothing thresholded."
+            f"not the {half} triangle of a correlation matrix. Give Pearson correlations, "
+            "or Fisher z with --values fisher-z, and nothing thresholded."
         )
-    if given is None and valid["upper"] == valid["lower"]:
+    if requested is None and valid["upper"] == valid["lower"]:
         raise UsageError(
             f"{vectors[0].path} is a triangle of a matrix, and its order is ambiguous. Give "
             "--triangle upper (NumPy's triu_indices; MATLAB's tril and squareform) or --triangle "
             "lower (nilearn's vectors; NumPy's tril_indices; MATLAB's triu)."
         )
-    return given or valid.most_common(1)[0][0]
+    return requested or valid.most_common(1)[0][0]
 
 
-def _unfolded(array: Array, triangle: Triangle) -> np.ndarray:
-    """The diagonal is there if its places all hold one value: 1, 0, or nilearn's 1/√2."""
+def _unfold(array: Array, triangle: Triangle) -> np.ndarray:
+    """Make a symmetric matrix of a vector that holds one triangle.
+
+    The vector includes the diagonal if those places all hold one value: 1, 0, or nilearn's 1/√2.
+    """
     vector = array.values.ravel()
     side = math.isqrt(2 * len(vector))
     if side * (side + 1) != 2 * len(vector) or side >= MAX_REGIONS:
@@ -243,14 +272,16 @@ def _unfolded(array: Array, triangle: Triangle) -> np.ndarray:
     diagonal = diagonal[np.isfinite(diagonal) & (diagonal != 0)] if side > 1 else diagonal
     has_diagonal = any(np.allclose(diagonal, value, atol=1e-3) for value in (1, 0.5**0.5))
     if not has_diagonal:
-        rows, columns = rows + (not is_upper), columns + is_upper
-    matrix = np.ones((side + (not has_diagonal),) * 2)
+        side += 1
+        rows, columns = np.triu_indices(side, 1) if is_upper else np.tril_indices(side, -1)
+    matrix = np.ones((side, side))
     matrix[rows, columns] = matrix[columns, rows] = vector
     np.fill_diagonal(matrix, 1)
     return matrix
 
 
-def _checked_matrix(path: Path, matrix: np.ndarray, holds: Values | None) -> np.ndarray:
+def _to_correlations(path: Path, matrix: np.ndarray, holds: Values | None) -> np.ndarray:
+    """Return a matrix as Pearson's r, with NaN for missing regions. Refuse an impossible one."""
     if holds == "fisher-z":
         matrix = np.tanh(matrix)
         np.fill_diagonal(matrix, 1)
@@ -261,10 +292,14 @@ def _checked_matrix(path: Path, matrix: np.ndarray, holds: Values | None) -> np.
     return matrix
 
 
-def _own_regions(found: Sequence[tuple[str, ...] | int], label: str | None) -> Atlas:
-    """The commonest labels or number. A whole set of AAL's codes or names is that atlas."""
-    counts = Counter(found)
-    regions = max(counts, key=lambda x: (counts[x], x if isinstance(x, int) else len(x)))
+def _atlas_from_labels(by_file: Sequence[tuple[str, ...] | int], label: str | None) -> Atlas:
+    """Make an atlas of the labels, or the number of regions, that most files have.
+
+    A whole set of AAL's codes or names is that atlas.
+    """
+    counts = Counter(by_file)
+    sizes = {regions: regions if isinstance(regions, int) else len(regions) for regions in counts}
+    regions = max(counts, key=lambda regions: (counts[regions], sizes[regions]))
     names = tuple(map(str, range(1, regions + 1))) if isinstance(regions, int) else regions
     if not 2 <= len(names) <= MAX_REGIONS:
         raise DataError(
