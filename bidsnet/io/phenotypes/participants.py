@@ -28,11 +28,12 @@ ID_COLUMNS = (
 
 
 def participant_id(label: str) -> str:
+    """Return a label with `sub-` before it, whether or not it had that."""
     return f"sub-{label.removeprefix('sub-')}"
 
 
 def value_key(text: str) -> str:
-    """Equal for spellings of one value: `Control` and `control `, or `1` and `1.0`."""
+    """Return one key for all spellings of a value: `Control` and `control `, or `1` and `1.0`."""
     try:
         number = float(text)
     except ValueError:
@@ -41,18 +42,21 @@ def value_key(text: str) -> str:
 
 
 def row_owners(table: Table, on_disk: Sequence[str]) -> list[str]:
-    """Each row's participant, spelt as on disk."""
+    """Return each row's participant, spelt as their folder among `on_disk` is."""
     column = next(name for name in ID_COLUMNS if table.position(name) is not None)
     labels = table.texts(column)
     for line, label in zip(table.lines, labels, strict=True):
         if label.casefold() in MISSING:
             raise DataError(f"{table.path}, line {line} has no {column}. Fill it in, or remove it.")
-    return _matched_to_disk(table, [participant_id(label) for label in labels], on_disk)
+    return _match_to_folders(table, [participant_id(label) for label in labels], on_disk)
 
 
-def _matched_to_disk(table: Table, ids: list[str], on_disk: Sequence[str]) -> list[str]:
-    """Spreadsheets drop leading zeros and change case, so ignore both where that is safe."""
-    rows, folders = _by_loose_form(ids), _by_loose_form(on_disk)
+def _match_to_folders(table: Table, ids: list[str], on_disk: Sequence[str]) -> list[str]:
+    """Respell ids as their folders are named.
+
+    Spreadsheets drop leading zeros and change case, so both are ignored where that is safe.
+    """
+    rows, folders = _group_by_loose_form(ids), _group_by_loose_form(on_disk)
     renamed = {}
     for form, names in rows.items():
         unmatched = sorted(names - folders[form])
@@ -67,24 +71,23 @@ def _matched_to_disk(table: Table, ids: list[str], on_disk: Sequence[str]) -> li
         (renamed[unmatched[0]],) = folders[form]
     if renamed:
         example = " is ".join(next(iter(renamed.items())))
-        logger.info(
-            "Matched %d rows of %s to folders loosely: %s.", len(renamed), table.path, example
-        )
+        message = "Matched %d rows of %s to folders loosely: %s."
+        logger.info(message, len(renamed), table.path, example)
     return [renamed.get(name, name) for name in ids]
 
 
 def plain_label(text: str) -> str:
-    """An id as a folder can be named: letters and digits, without a number's `.00`."""
+    """Make an id fit to name a folder: letters and digits, without a number's `.00`."""
     return as_label(re.sub(r"(?<=\d)[.,]0+$", "", text).removeprefix("sub-"))
 
 
 def loose_form(text: str) -> str:
-    """Equal for the spellings of one id, whatever their case, punctuation and leading zeros."""
+    """Return one key for an id, whatever its case, punctuation and leading zeros."""
     label = plain_label(text.casefold()).removeprefix("sub")
     return re.sub(r"(?<!\d)0+(?=\d)", "", label) or text
 
 
-def _by_loose_form(ids: Iterable[str]) -> defaultdict[str, set[str]]:
+def _group_by_loose_form(ids: Iterable[str]) -> defaultdict[str, set[str]]:
     forms = defaultdict(set)
     for name in ids:
         forms[loose_form(name.removeprefix("sub-"))].add(name)
