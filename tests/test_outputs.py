@@ -186,7 +186,7 @@ def test_another_dataset_overwrites_nothing_and_a_moved_one_is_reused(cli, data,
     cli(data, out, "group", "--target=diagnosis")
     moved = data.rename(tmp_path / "moved")
     said = cli(moved, out, "group", "--target=diagnosis")
-    assert "which has moved" in said and "Folds" not in said
+    assert "records its source as" in said and "Folds" not in said
     other = write_cohort(tmp_path / "other", seed=1)
     (other / "dataset_description.json").write_text('{"Name": "another"}')
     before = files_of(out)

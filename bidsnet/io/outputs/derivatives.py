@@ -18,7 +18,7 @@ from bidsnet.io.datasets.choosing import Extraction
 from bidsnet.io.datasets.discovery import generated_by, read_description
 from bidsnet.io.formats import tsv
 from bidsnet.io.formats.files import read_json, read_text, sidecar_of
-from bidsnet.io.outputs.origin import compare_origin, record_origin
+from bidsnet.io.outputs.origin import find_source_conflict, record_origin
 from bidsnet.io.outputs.sidecar_files import FORMAT_VERSION, describe_columns, write_with_sidecar
 from bidsnet.io.readers.contract import Scan
 from bidsnet.networks import Hypergraph, Network
@@ -27,7 +27,6 @@ from bidsnet.util.keys import digest
 from bidsnet.util.storage import read_written_json, write_atomically, write_json
 
 logger = logging.getLogger(__name__)
-_FEWEST_TO_JUDGE = 3
 # Suffixes that BIDS has proposed but not merged, and what it does not cover.
 UNVALIDATED = [
     "*_timeseries.*",
@@ -59,10 +58,13 @@ _REGION_COLUMNS = {
 
 @dataclass(frozen=True)
 class Derivatives:
+    """The output folder `root`, which holds what is made from the dataset at `source_root`."""
+
     root: Path
     source_root: Path
 
     def check_is_ours(self) -> None:
+        """Refuse a folder that holds another tool's dataset, or lies in an analysis's results."""
         is_dataset = (self.root / "dataset_description.json").exists()
         if is_dataset and generated_by(self.root) != "bidsnet":
             raise OutputError(
@@ -79,46 +81,38 @@ class Derivatives:
     def check_source(self, is_partial: bool) -> None:
         """Refuse another dataset's folder. One that has moved or grown is still the same.
 
-        A job that was given a copy of only its own participants `is_partial`.
+        `is_partial` is for a job that was given a copy of only its own participants.
         """
-        description = read_description(self.root)
-        earlier, now = (description.get("SourceDatasets") or [self._source])[0], self._source
-        found, has_moved = compare_origin(self.root, self.source_root), earlier != now
-        names = earlier.get("Name"), now.get("Name")
-        is_renamed = all(names) and names[0] != names[1]
-        cause = f"it is named {names[0]!r}, and this one {names[1]!r}"
-        is_same = bool(found.same) or earlier.get("URL") == now["URL"] or not is_renamed
-        if is_same and any(found):
-            n_same, is_unseen = found.same + found.named, is_partial and not is_renamed
-            is_same = n_same >= found.changed + (0 if is_unseen else found.absent)
-            # A first try on a scan or two is often made again, and has no results to lose.
-            has_results = (self.root / "group").exists() or (self.root / "predictions.tsv").exists()
-            is_same |= sum(found) < _FEWEST_TO_JUDGE and not (has_moved or has_results)
-            cause = f"{n_same} of the {sum(found)} scans that were compared are the same here"
-        if not is_same:
+        recorded = (read_description(self.root).get("SourceDatasets") or [self._source])[0]
+        current = self._source
+        cause = find_source_conflict(self.root, self.source_root, recorded, current, is_partial)
+        if cause:
             raise OutputError(
                 f"{self.root} holds the results of another dataset than {self.source_root}: "
-                f"{cause}. Give each dataset its own output folder, also when its scans have been "
-                "made again."
+                f"{cause}. Give each dataset its own output folder, "
+                "also when its scans have been made again."
             )
-        if earlier.get("URL") != now["URL"]:
-            logger.info("%s was made from %s, which has moved.", self.root, earlier.get("URL"))
+        if recorded.get("URL") != current["URL"]:
+            message = "%s records its source as %s, and this dataset is at %s."
+            logger.info(message, self.root, recorded.get("URL"), current["URL"])
 
     def record_source(self, scans: Sequence[Scan]) -> None:
+        """Note which scans the folder is made from, for `check_source` to compare later."""
         record_origin(self.root, self.source_root, scans)
 
     @property
     def _source(self) -> dict[str, str]:
         name = read_description(self.source_root).get("Name")
-        return {"URL": self.source_root.resolve().as_uri()} | ({"Name": name} if name else {})
+        url = self.source_root.resolve().as_uri()
+        return {"URL": url, "Name": name} if name else {"URL": url}
 
     def create(self) -> None:
+        """Write or update the dataset's description and .bidsignore, and add a README."""
         description: dict[str, Any] = {
             "BIDSVersion": "1.11.1",
             "DatasetType": "derivative",
             "GeneratedBy": [{"Name": "bidsnet", "Version": __version__}],
             "SourceDatasets": [self._source],
-            "DatasetLinks": {"source": self._source["URL"]},
         }
         path = self.root / "dataset_description.json"
         try:
@@ -126,19 +120,18 @@ class Derivatives:
             earlier = read_json(path) if path.exists() else {}
             for key in ("GeneratedBy", "SourceDatasets"):
                 description[key] += earlier.get(key, [])[1:]
-            description["DatasetLinks"] = (
-                earlier.get("DatasetLinks", {}) | description["DatasetLinks"]
-            )
+            links = earlier.get("DatasetLinks", {})
+            description["DatasetLinks"] = links | {"source": self._source["URL"]}
             write_json(path, {"Name": "bidsnet"} | earlier | description)
             ignore = self.root / ".bidsignore"
             lines = read_text(ignore).splitlines() if ignore.exists() else []
-            write_atomically(ignore, "".join(f"{x}\n" for x in dict.fromkeys(lines + UNVALIDATED)))
+            write_atomically(ignore, "\n".join(dict.fromkeys(lines + UNVALIDATED)) + "\n")
             if not (self.root / "README").exists():
                 write_atomically(self.root / "README", _README)
         except OSError as error:
             raise OutputError(
-                f"{self.root} cannot be written ({error.strerror}). Give a folder "
-                "that you may write to."
+                f"{self.root} cannot be written ({error.strerror}). "
+                "Give a folder that you may write to."
             ) from None
 
     def record(self, extraction: Extraction) -> bool:
@@ -155,9 +148,11 @@ class Derivatives:
         return is_new
 
     def forget(self, extraction: Extraction) -> None:
+        """Delete the choices that `record` wrote."""
         self._record_path(extraction).unlink(missing_ok=True)
 
     def recorded(self) -> list[dict[str, Any]]:
+        """Read the choices of every extraction that is on record."""
         paths = sorted((self.root / "code").glob("extraction-*.json"))
         return [record for record in map(read_written_json, paths) if record]
 
@@ -170,26 +165,33 @@ class Derivatives:
             path.unlink(missing_ok=True)
 
     def recorded_limits(self, extraction: Extraction) -> dict[str, float]:
+        """Read the quality limits that `record_limits` wrote; empty if there are none."""
         return (read_written_json(self._record_path(extraction, "limits")) or {}).get("limits", {})
 
     def series_path(self, scan: Scan, extraction: Extraction) -> Path:
+        """Return the path of a scan's table of region series."""
         return self._path(scan, extraction, "mean", "", "timeseries")
 
     def network_path(
         self, scan: Scan, extraction: Extraction, statistic: str, variant: str, kind: str
     ) -> Path:
+        """Return the path of a scan's network. `variant` is added to its `desc` entity."""
         suffix = "hyperedges" if kind == "hypergraph" else "relmat"
         return self._path(scan, extraction, statistic, variant, suffix)
 
     def page_path(self, participant: str) -> Path:
+        """Return the path of a participant's HTML page."""
         return self.root / participant / f"{participant}.html"
 
     def panels_folder(self, participant: str) -> Path:
-        """Holds each scan's part of the page, so that one job's page keeps another's scans."""
+        """Return the folder that holds each scan's part of a participant's page.
+
+        The parts are stored so that one job's page keeps another job's scans.
+        """
         return self.root / participant / ".panels"
 
     def uri(self, path: Path) -> str:
-        """The BIDS URI of an input file."""
+        """Return the BIDS URI of an input file."""
         return f"bids:source:{path.relative_to(self.source_root).as_posix()}"
 
     def _path(
@@ -197,7 +199,7 @@ class Derivatives:
     ) -> Path:
         desc = extraction.desc + variant
         name = f"{scan.source}_atlas-{extraction.atlas.label}_stat-{statistic}"
-        name += f"{'_desc-' + desc if desc else ''}_{suffix}.tsv"
+        name += f"_desc-{desc}_{suffix}.tsv" if desc else f"_{suffix}.tsv"
         return self.root / scan.participant / (scan.session or "") / "func" / name
 
     def _record_path(self, extraction: Extraction, kind: str = "extraction") -> Path:
@@ -205,6 +207,7 @@ class Derivatives:
         return self.root / "code" / f"{kind}-{name}.json"
 
     def write_atlas(self, extraction: Extraction) -> None:
+        """Write the atlas's table of regions. Refuse a label that other regions already have."""
         atlas = extraction.atlas
         path = region_table_path(self.root, atlas.label)
         key = extraction.atlas_key
@@ -218,6 +221,7 @@ class Derivatives:
 
 
 def write_region_table(path: Path, atlas: Atlas, metadata: dict[str, Any]) -> None:
+    """Write an atlas's regions with a sidecar, and a description of it if there is none."""
     columns: dict[str, Any] = {"index": atlas.indices, "name": atlas.names}
     if atlas.coordinates:
         columns |= dict(zip("xyz", zip(*atlas.coordinates, strict=True), strict=True))
@@ -226,13 +230,14 @@ def write_region_table(path: Path, atlas: Atlas, metadata: dict[str, Any]) -> No
     content = tsv.text_rows([list(columns), *zip(*columns.values(), strict=True)])
     descriptions = describe_columns({name: _REGION_COLUMNS[name] for name in columns})
     write_with_sidecar(path, content, descriptions | metadata)
-    about = path.with_name(f"atlas-{atlas.label}_description.json")
-    if not about.exists():  # BIDS asks for it, and only the user knows the rest
+    about_path = path.with_name(f"atlas-{atlas.label}_description.json")
+    if not about_path.exists():  # BIDS asks for it, and only the user knows the rest
         licence = "That of the atlas's makers, which bidsnet does not know."
-        write_json(about, {"Name": atlas.label, "License": licence})
+        write_json(about_path, {"Name": atlas.label, "License": licence})
 
 
 def write_log(root: Path, level: str, text: str) -> None:
+    """Write the log of one run into `logs`, if the folder is bidsnet's own."""
     if generated_by(root) == "bidsnet":
         name = f"{time.strftime('%Y%m%d-%H%M%S')}_{level}_{secrets.token_hex(3)}.log"
         with suppress(OSError):  # a full disk must not hide the error that it caused
@@ -240,6 +245,7 @@ def write_log(root: Path, level: str, text: str) -> None:
 
 
 def write_series(path: Path, series: np.ndarray, atlas: Atlas, metadata: dict[str, Any]) -> None:
+    """Write volumes × the atlas's regions, with `metadata` in the sidecar."""
     content = tsv.series_tsv(series, atlas.names)
     description = "Each region's mean signal: a row for each volume, n/a for a missing region."
     fields = {"Description": description, "Columns": atlas.names, "NumberOfVolumes": len(series)}
@@ -247,6 +253,7 @@ def write_series(path: Path, series: np.ndarray, atlas: Atlas, metadata: dict[st
 
 
 def write_network(path: Path, network: Network, atlas: Atlas, metadata: dict[str, Any]) -> None:
+    """Write a matrix or a hypergraph, with `metadata` in the sidecar."""
     fields: dict[str, Any]
     if isinstance(network, Hypergraph):
         content = tsv.hyperedges_tsv(network)

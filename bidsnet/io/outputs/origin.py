@@ -5,7 +5,7 @@ dataset has the same path. So each participant's folder holds the fingerprint of
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,41 +14,83 @@ import numpy as np
 from bidsnet.io.readers.contract import Scan
 from bidsnet.util.storage import read_written_json, write_json
 
+Source = Mapping[str, str]
+"""An entry of `SourceDatasets` in a dataset's description."""
 _RECORD = ".source.json"
 _MOST_COMPARED = 21
+_FEWEST_TO_JUDGE = 3
 _BYTES_READ = 2**18
 
 
 class Comparison(NamedTuple):
-    """Of a sample of the scans that an output folder was made from: how many a dataset has."""
+    """How a dataset compares with a sample of the scans that an output folder was made from."""
 
     same: int
+    """The number of scans whose content is the same."""
     changed: int
-    """Or gone, though that participant is still there."""
+    """Those with other content, or that are gone though their participant is still there."""
     absent: int
+    """Those whose participant is gone."""
     named: int
-    """Known only by its name, which is all that a release before 0.3 recorded."""
+    """Those that are there, and known only by name: a release before 0.3 recorded no more."""
 
 
 def record_origin(root: Path, source_root: Path, scans: Iterable[Scan]) -> None:
     """Note one scan of each participant, unless the one on record is still the same."""
     for participant, scan in {scan.participant: scan for scan in scans}.items():
         path = root / participant / _RECORD
-        if _compare(read_written_json(path), source_root) != "same":
+        if _compare_record(read_written_json(path), source_root) != "same":
             name = scan.path.relative_to(source_root).as_posix()
             record = {"File": name, "Fingerprint": content_fingerprint(scan.path)}
             write_json(path, {"FormatVersion": 1, **record})
 
 
-def compare_origin(root: Path, source_root: Path) -> Comparison:
-    """All counts are 0 for a new folder."""
+def find_source_conflict(
+    root: Path, source_root: Path, recorded: Source, current: Source, is_partial: bool
+) -> str | None:
+    """Say why an output folder seems to be another dataset's, or return None if nothing does.
+
+    Parameters
+    ----------
+    root, source_root : Path
+        The output folder, and the dataset that is being run now.
+    recorded, current : mapping
+        The `URL` and any `Name` of the dataset that the folder was made from, and of this one.
+    is_partial : bool
+        Whether this job may have been given a copy of only its own participants.
+    """
+    scans = _compare_sample(root, source_root)
+    old_name, new_name = recorded.get("Name"), current.get("Name")
+    is_renamed = bool(old_name and new_name) and old_name != new_name
+    # Another name in another place is another dataset, unless a scan's content says otherwise.
+    if is_renamed and recorded.get("URL") != current["URL"] and not scans.same:
+        return f"it is named {old_name!r}, and this one {new_name!r}"
+
+    # Otherwise the scans vote. A partial copy is expected to lack the other participants.
+    n_same = scans.same + scans.named
+    n_different = scans.changed
+    if is_renamed or not is_partial:
+        n_different += scans.absent
+    if n_same >= n_different:
+        return None
+
+    # A first try on a scan or two is often made again, and has no results to lose.
+    has_results = (root / "group").exists() or (root / "predictions.tsv").exists()
+    if sum(scans) < _FEWEST_TO_JUDGE and recorded == current and not has_results:
+        return None
+    return f"{n_same} of the {sum(scans)} scans that were compared are the same here"
+
+
+def _compare_sample(root: Path, source_root: Path) -> Comparison:
+    """Compare the records of evenly spaced participants. All counts are 0 for a new folder."""
     folders = sorted(root.glob("sub-*"))
     chosen = np.linspace(0, len(folders) - 1, min(len(folders), _MOST_COMPARED)).astype(int)
-    found = [_compare(_record_in(folders[i]), source_root) for i in chosen]
-    return Comparison(*map(found.count, Comparison._fields))
+    outcomes = [_compare_record(_read_record(folders[i]), source_root) for i in chosen]
+    return Comparison(*map(outcomes.count, Comparison._fields))
 
 
-def _record_in(folder: Path) -> object:
+def _read_record(folder: Path) -> object:
+    """Read a participant's record. Without one, take a scan's name from a table's sidecar."""
     if record := read_written_json(folder / _RECORD):
         return record
     sidecar = read_written_json(min(folder.rglob("*_timeseries.json"), default=folder))
@@ -56,7 +98,8 @@ def _record_in(folder: Path) -> object:
     return {"File": sources[0].removeprefix("bids:source:")} if sources else None
 
 
-def _compare(record: object, source_root: Path) -> str | None:
+def _compare_record(record: object, source_root: Path) -> str | None:
+    """Name the field of `Comparison` that a record counts in; None if there is no record."""
     if not isinstance(record, dict):
         return None
     path = source_root / str(record.get("File"))
@@ -69,7 +112,10 @@ def _compare(record: object, source_root: Path) -> str | None:
 
 
 def content_fingerprint(path: Path) -> str:
-    """From the middle, since images start with their header and with empty background."""
+    """Identify a file by its size and a hash of some of its bytes.
+
+    These are from the middle, since images start with their header and with empty background.
+    """
     size = path.stat().st_size
     with path.open("rb") as file:
         file.seek(max(size - _BYTES_READ, 0) // 2)

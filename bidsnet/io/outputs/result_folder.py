@@ -26,9 +26,11 @@ _UNLISTED = "analysis.toml", "methods.md", "methods.bib", "report.html"
 
 @dataclass(frozen=True)
 class ResultFolder:
+    """A folder whose results are replaced together."""
+
     path: Path
     remedy: str
-    """What else the user can do than move a file away."""
+    """The end of an error message: what the user can do other than move a file away."""
 
     @property
     def identity(self) -> Any:
@@ -40,9 +42,10 @@ class ResultFolder:
         self._recover()
         if self.path.exists() and not self.path.is_dir():
             raise OutputError(f"{self.path} is a file, not a folder. Move it away, {self.remedy}.")
-        written = self._own_files()
-        edited = [name for name, sums in written.items() if not self._is_intact(name, sums)]
-        present = (p for pattern in ("*", "figures/*", "models/*") for p in self.path.glob(pattern))
+        written = self._written_files()
+        edited = [name for name in written if not self._is_intact(name, written[name])]
+        patterns = "*", "figures/*", "models/*"
+        present = (path for pattern in patterns for path in self.path.glob(pattern))
         names = (path.relative_to(self.path).as_posix() for path in present)
         foreign = sorted(name for name in names if name not in written and could_write(name))
         for files, cause in ((edited, "were edited since"), (foreign, "are not bidsnet's own")):
@@ -59,14 +62,16 @@ class ResultFolder:
         `in_place`: all the old ones go before the first new one comes.
         """
         self.check(files.__contains__)
-        folder, written = self.path.resolve(), self._own_files()
+        folder = self.path.resolve()
+        written = self._written_files()
         in_place = in_place or folder.is_mount() or Path.cwd().is_relative_to(folder)
         in_place = in_place or any((folder / name).parent.is_symlink() for name in files)
         checksums = {name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()}
         listed = {"FormatVersion": _FORMAT_VERSION, "Identity": identity, "Files": checksums}
         parent = folder if in_place else folder.parent
         prefix = ".results." if in_place else f".{folder.name}."
-        for abandoned in parent.glob(f"{prefix}{'[0-9a-f]' * 12}.partial"):
+        any_token = "[0-9a-f]" * 12
+        for abandoned in parent.glob(f"{prefix}{any_token}.partial"):
             shutil.rmtree(abandoned, ignore_errors=True)
         staged = parent / f"{prefix}{secrets.token_hex(6)}.partial"
         try:
@@ -93,17 +98,20 @@ class ResultFolder:
         folder = self.path.resolve()
         return folder.with_name(f".{folder.name}.earlier")
 
-    def _own_files(self) -> dict[str, list[str]]:
-        """Each with the checksums that it may have; none where those are not known."""
-        files = self._list.get("Files") or {name: [] for name in self._of_earlier_releases()}
+    def _written_files(self) -> dict[str, list[str]]:
+        """Map each file that bidsnet wrote to the checksums it may have; none if not known."""
+        files = self._list.get("Files") or {name: [] for name in self._files_of_earlier_releases()}
         return {
             name: checksums
             for name, checksums in files.items()
             if not Path(name).is_absolute() and ".." not in Path(name).parts
         }
 
-    def _of_earlier_releases(self) -> list[str]:
-        """Before 0.3 there was no list, and each table's sidecar named its figures and models."""
+    def _files_of_earlier_releases(self) -> list[str]:
+        """List the files that a release before 0.3 wrote.
+
+        There was no list then, and each table's sidecar named its figures and models.
+        """
         names = []
         for path in self.path.glob("*.json"):
             sidecar = read_written_json(path)
@@ -120,14 +128,17 @@ class ResultFolder:
         return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() in checksums
 
     def _keep_a_copy(self, names: Collection[str]) -> None:
-        """Without checksums, nobody can tell whether these were edited."""
+        """Copy old results aside: without checksums, nobody can tell whether they were edited."""
         copy = self.path / ".replaced" / secrets.token_hex(3)
-        for name in (name for name in names if (self.path / name).is_file()):
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(self.path / name, copy / name)
+        for name in names:
+            if (self.path / name).is_file():
+                (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self.path / name, copy / name)
         logger.info("The results of an earlier release are replaced. A copy is in %s.", copy)
 
     def _swap(self, staged: Path, folder: Path, written: Collection[str]) -> None:
+        """Add everyone else's files to `staged`, and then rename it to take the folder's place."""
+
         def ours(parent: str, names: list[str]) -> list[str]:
             within = Path(parent).relative_to(folder)
             return [name for name in names if (within / name).as_posix() in (*written, LIST)]
@@ -149,6 +160,7 @@ class ResultFolder:
                 self._set_aside.rename(self.path.resolve())
 
     def _move_in(self, staged: Path, written: Collection[str], listed: dict[str, Any]) -> None:
+        """Swap the files one by one. The report is the first to go, and the last to come."""
         for name in sorted(written, key=lambda name: name != "report.html"):
             (self.path / name).unlink(missing_ok=True)
         for name in [LIST, *sorted(listed["Files"], key=lambda name: name == "report.html")]:

@@ -20,6 +20,7 @@ State = Literal["absent", "intact", "damaged", "edited", "foreign"]
 
 
 def describe_columns(columns: dict[str, str]) -> dict[str, Any]:
+    """Turn a description of each column into the entries of a BIDS sidecar."""
     return {name: {"Description": text} for name, text in columns.items()}
 
 
@@ -49,7 +50,10 @@ def write_with_sidecar(path: Path, content: bytes, metadata: dict[str, Any]) -> 
 
 
 def current_sidecar(path: Path, key: str) -> dict[str, Any] | None:
-    """The sidecar of a whole table that was made from the same input and parameters, if any."""
+    """Return the sidecar of a whole table that was made from the same input and parameters.
+
+    `key` stands for those. None means that the table has to be made.
+    """
     metadata = read_sidecar(path)
     if not _is_ours(metadata) or metadata.get("Key") != key:
         return None
@@ -60,7 +64,7 @@ def current_sidecar(path: Path, key: str) -> dict[str, Any] | None:
 
 
 def read_sidecar(path: Path) -> Any:
-    """That of a table, also as a user has saved it again. None if it is absent or damaged."""
+    """Read a table's sidecar, even if a user has saved it again; None if absent or damaged."""
     sidecar = sidecar_of(path)
     if (metadata := read_written_json(sidecar)) is not None or not sidecar.is_file():
         return metadata
@@ -85,14 +89,16 @@ def check_earlier_release(path: Path, is_same: Callable[[], bool]) -> None:
 
 
 def refusal(path: Path, state: State) -> OutputError:
+    """Make the error for a file that was edited, or that is not bidsnet's."""
     cause = "was edited after bidsnet wrote it" if state == "edited" else "is not bidsnet's file"
     return OutputError(
-        f"{path} {cause}, so it is neither used nor replaced. Move it away, or give another "
-        "output folder."
+        f"{path} {cause}, so it is neither used nor replaced. "
+        "Move it away, or give another output folder."
     )
 
 
 def _state(path: Path, sidecar: Any) -> State:
+    """Judge a table against its sidecar."""
     try:
         content = path.read_bytes()
     except FileNotFoundError:
@@ -101,15 +107,16 @@ def _state(path: Path, sidecar: Any) -> State:
         return "foreign"
     if "Checksums" in sidecar:
         is_intact = sidecar["Checksums"].get("Table") == hashlib.sha256(content).hexdigest()
-    else:  # before 0.3, a sidecar had at most the table's size
-        delay = path.stat().st_mtime - sidecar_of(path).stat().st_mtime
-        is_intact = sidecar.get("Bytes", len(content)) == len(content)
-        is_intact &= delay < _SECONDS_OF_ONE_WRITE or "Bytes" in sidecar
+    elif "Bytes" in sidecar:  # before 0.3, a sidecar had at most the table's size
+        is_intact = sidecar["Bytes"] == len(content)
+    else:
+        is_intact = path.stat().st_mtime - sidecar_of(path).stat().st_mtime < _SECONDS_OF_ONE_WRITE
     if is_intact:
         return "intact"
     # A power cut leaves a table cut short or with zeros in it, which no editor does.
-    header, last = content.partition(b"\n")[0], content.rpartition(b"\n")[2]
-    ends_within_a_row = header == last or (last and last.count(b"\t") < header.count(b"\t"))
+    header, last_line = content.partition(b"\n")[0], content.rpartition(b"\n")[2]
+    lacks_cells = bool(last_line) and last_line.count(b"\t") < header.count(b"\t")
+    ends_within_a_row = header == last_line or lacks_cells
     is_cut = len(content) < sidecar.get("Bytes", 0) and ends_within_a_row
     return "damaged" if is_cut or bytes(8) in content else "edited"
 
@@ -123,10 +130,10 @@ def _is_ours(sidecar: Any) -> bool:
 def _is_edited(sidecar: dict[str, Any]) -> bool:
     if "Checksums" not in sidecar:
         return False
-    metadata = {k: v for k, v in sidecar.items() if k not in (*SOFTWARE, "Checksums")}
+    metadata = {key: sidecar[key] for key in sidecar if key not in (*SOFTWARE, "Checksums")}
     return sidecar["Checksums"].get("Sidecar") != _checksum(metadata)
 
 
 def _checksum(metadata: dict[str, Any]) -> str:
-    """Of the values as they are read back, so that only a change of content counts."""
+    """Digest the values as they are read back, so that only a change of content counts."""
     return digest(orjson.loads(json_bytes(metadata)))
