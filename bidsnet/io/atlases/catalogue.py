@@ -17,6 +17,8 @@ _SCHAEFER_IMAGE = "schaefer_2018/Schaefer2018_{}Parcels_7Networks_order_FSLMNI15
 
 @dataclass(frozen=True)
 class NamedAtlas:
+    """An atlas that `--atlas` knows by name. `count` is its number of regions."""
+
     family: str
     count: int
     description: str
@@ -25,18 +27,21 @@ class NamedAtlas:
 
     @property
     def name(self) -> str:
+        """The name that `--atlas` takes, such as `schaefer100`."""
         return f"{self.family}{self.count}"
 
     def cached(self, data_dir: Path | None = None) -> Path | None:
+        """Find its image in nilearn's caches; None if it is not there, or if it has no image."""
         from nilearn.datasets import get_data_dirs
 
         paths = [Path(folder, self.image) for folder in get_data_dirs(data_dir) if self.image]
         return next(filter(Path.is_file, paths), None)
 
     def load(self, data_dir: Path | None = None) -> Atlas:
+        """Load the atlas, and download it first if it is in no cache."""
         if self.image is None:
             return power264()
-        fetched = self._fetched(data_dir)
+        fetched = self._fetch(data_dir)
         table = fetched.lut[fetched.lut["index"] != 0]
         names, indices = tuple(table["name"]), tuple(map(int, table["index"]))
         if self.family == "aal":
@@ -44,13 +49,14 @@ class NamedAtlas:
         else:
             regions = Atlas(f"Schaefer{self.count}", names, indices, networks=yeo_networks(names))
             regions = replace(regions, preferred_space=fetched.template)
-        if len(names) != (116 if self.family == "aal" else self.count):
+        n_expected = 116 if self.family == "aal" else self.count  # AAL90 is cut from AAL116
+        if len(names) != n_expected:
             folder = Path(fetched.maps).parent
             raise DataError(f"{folder} lists {len(names)} regions. Delete it, and fetch it again.")
         atlas = with_image(Path(fetched.maps).absolute(), regions.label, regions)
         return replace(atlas.only(tuple(range(self.count))), space="MNI")
 
-    def _fetched(self, data_dir: Path | None) -> Any:
+    def _fetch(self, data_dir: Path | None) -> Any:
         from nilearn import datasets
 
         # nilearn stops at the first cache with this family's folder, even one without this atlas.
@@ -67,8 +73,8 @@ class NamedAtlas:
             raise MissingInputError(
                 f"The atlas {self.name} is not in nilearn's cache, and could not be fetched "
                 f"({type(error).__name__}). On a machine with a network, run `bidsnet atlas fetch "
-                f"{self.name} --data-dir DIR`; then set NILEARN_DATA=DIR here. {DEFAULT_ATLAS} "
-                "needs no download."
+                f"{self.name} --data-dir DIR`; then set NILEARN_DATA=DIR here. "
+                f"{DEFAULT_ATLAS} needs no download."
             ) from None
 
 
@@ -87,7 +93,10 @@ NAMED = {
 
 
 def load_atlas(option: str) -> tuple[Atlas, str]:
-    """The atlas that `--atlas` names, and a value of the option that finds it from any folder."""
+    """Load the atlas that `--atlas` names.
+
+    Also return a value of the option that finds the same atlas from any folder.
+    """
     if named := NAMED.get(option.casefold()):
         return named.load(), named.name
     path = Path(option).absolute()
