@@ -38,13 +38,13 @@ def check_anatomy(atlas: Path, scans: Sequence[Scan]) -> None:
     people = sorted({scan.participant for scan in scans})
     space = scans[0].entities.get("space", "native")
     is_individual = space.casefold() in _INDIVIDUAL_SPACES
-    named = _OWNER.search("/".join(reversed(atlas.parts[-4:])))
-    owner = f"sub-{named[1] or named[2]}" if named else None
+    match = _OWNER.search("/".join(reversed(atlas.parts[-4:])))
+    owner = f"sub-{match[1] or match[2]}" if match else None
     if owner and (others := [person for person in people if person != owner]):
         raise DataError(
-            f"{atlas} was made for the anatomy of {owner}, so it does not fit "
-            f"{listing(others, 3)}. Give --participant-label {owner.removeprefix('sub-')}. "
-            f"{_REMEDY}"
+            f"{atlas} was made for the anatomy of {owner}, "
+            f"so it does not fit {listing(others, 3)}. "
+            f"Give --participant-label {owner.removeprefix('sub-')}. {_REMEDY}"
         )
     if is_individual and len(people) > 1:
         raise DataError(
@@ -52,7 +52,8 @@ def check_anatomy(atlas: Path, scans: Sequence[Scan]) -> None:
             f"{listing(people, 3)} alike. {_REMEDY}"
         )
     cohorts = sorted({scan.parts["cohort"] for scan in scans if "cohort" in scan.parts})
-    if len({*cohorts, *filter(None, [parts.get("cohort")])}) > 1:
+    atlas_cohorts = [parts["cohort"]] if parts.get("cohort") else []
+    if len({*cohorts, *atlas_cohorts}) > 1:
         made_for = f"is of cohort-{parts['cohort']}" if "cohort" in parts else "is of one anatomy"
         raise DataError(
             f"{atlas} {made_for}, but the images are in the cohorts {listing(cohorts)} of {space}. "

@@ -17,6 +17,7 @@ _ABSENT, _PRESENT, _EITHER = "<Query.NONE", "<Query.ANY", "<Query.OPTIONAL"
 
 
 def apply_filter_file(scans: Sequence[Scan], path: Path) -> list[Scan]:
+    """Keep the scans that a filter file asks for: by its section "bold", if it has sections."""
     content = read_json(path)
     has_sections = any(isinstance(value, dict) for value in content.values())
     query = content.get("bold") if has_sections else content
@@ -25,7 +26,8 @@ def apply_filter_file(scans: Sequence[Scan], path: Path) -> list[Scan]:
             f'{path} has no section "bold", only {listing(content)}. Write it as '
             '{"bold": {"task": "rest"}}.'
         )
-    known = {*RUN_KEYS, *GRID_KEYS, *SHORT_KEYS.values(), *(k for s in scans for k in s.parts)}
+    known = {*RUN_KEYS, *GRID_KEYS, *SHORT_KEYS.values()}
+    known |= {key for scan in scans for key in scan.parts}
     kept = list(scans)
     for entity, wanted in query.items():
         key = SHORT_KEYS.get(entity, entity)
@@ -36,7 +38,7 @@ def apply_filter_file(scans: Sequence[Scan], path: Path) -> list[Scan]:
             raise UsageError(f"{path} names the entity {entity!r}, which is unknown. {hint}")
         choices = wanted if isinstance(wanted, list) else [wanted]
         present = sorted({scan.parts.get(key, "none") for scan in kept})
-        kept = [s for s in kept if any(_fits(key, s.parts.get(key), c) for c in choices)]
+        kept = [scan for scan in kept if any(_fits(scan, key, choice) for choice in choices)]
         if not kept:
             raise NothingMatchedError(
                 f"{path} leaves no scan: it asks for the {entity} {wanted!r}, and the scans have "
@@ -45,7 +47,9 @@ def apply_filter_file(scans: Sequence[Scan], path: Path) -> list[Scan]:
     return kept
 
 
-def _fits(key: str, value: str | None, choice: Any) -> bool:
+def _fits(scan: Scan, key: str, choice: Any) -> bool:
+    """Whether a scan's entity `key` is as one choice in the filter asks."""
+    value = scan.parts.get(key)
     text = str(choice).removeprefix(f"{key}-")
     if text.startswith(_EITHER):
         return True
