@@ -18,18 +18,21 @@ from bidsnet.util.storage import read_written_json, write_atomically, write_json
 
 PLANTED_NETWORK = "default mode"
 PIPELINES = ("pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn")
-_RECIPE, _UNFINISHED = ".simulated.json", ".unfinished"
-_VOLUMES, _REPETITION_TIME = 150, 2.0
+_RECIPE = ".simulated.json"
+_UNFINISHED = ".unfinished"
+_VOLUMES = 150
+_REPETITION_TIME = 2.0
 _SHAPE = (33, 39, 33)
 _AFFINE = np.array([[6.0, 0, 0, -96], [0, 6, 0, -132], [0, 0, 6, -78], [0, 0, 0, 1]])
 
 
 def simulate_dataset(root: Path, subjects: int, seed: int, workers: Workers) -> None:
     """Write a raw dataset's tables, with fMRIPrep's derivatives inside it."""
-    is_in_use = root.is_dir() and any(not p.name.startswith(".") for p in root.iterdir())
+    is_in_use = root.is_dir() and any(not path.name.startswith(".") for path in root.iterdir())
     if is_in_use and generated_by(root) != SIMULATOR:
         raise OutputError(f"{root} holds other data. Give the demo a new folder.")
-    derivatives, recipe = root / "derivatives" / "fmriprep", {"Subjects": subjects, "Seed": seed}
+    derivatives = root / "derivatives" / "fmriprep"
+    recipe = {"Subjects": subjects, "Seed": seed}
     if (earlier := read_written_json(root / _RECIPE)) == recipe:
         return  # it is whole, and any edits stay
     if is_in_use and not (root / _UNFINISHED).exists():
@@ -43,30 +46,27 @@ def simulate_dataset(root: Path, subjects: int, seed: int, workers: Workers) -> 
         write_json(folder / "dataset_description.json", description | origin)
 
     generator = np.random.default_rng(seed)
-    rows = [
-        (
-            f"sub-{number:02d}",
-            "patient" if number % 2 else "control",
-            int(generator.integers(20, 60)),
-            generator.choice(["F", "M"]),
-        )
-        for number in range(1, subjects + 1)
-    ]
+    rows = []
+    for number in range(1, subjects + 1):
+        diagnosis = "patient" if number % 2 else "control"
+        age = int(generator.integers(20, 60))
+        sex = generator.choice(["F", "M"])
+        rows.append((f"sub-{number:02d}", diagnosis, age, sex))
     header = "participant_id", "diagnosis", "age", "sex"
     write_atomically(root / "participants.tsv", text_rows([header, *rows]))
-    people = [(row[0], row[1] == "patient", int(generator.integers(2**31))) for row in rows]
+    people = [(name, diagnosis, int(generator.integers(2**31))) for name, diagnosis, *_ in rows]
     workers.map(partial(_write_run, derivatives, power264()), people, "Simulating")
     write_json(root / _RECIPE, recipe)
     (root / _UNFINISHED).unlink()
 
 
-def _write_run(root: Path, atlas: Atlas, person: tuple[str, bool, int]) -> None:
-    participant, is_patient, seed = person
+def _write_run(root: Path, atlas: Atlas, person: tuple[str, str, int]) -> None:
+    participant, diagnosis, seed = person
     generator = np.random.default_rng(seed)
-    confounds = _confounds(generator)
+    confounds = _simulate_confounds(generator)
     nuisance = np.column_stack([confounds[name] for name in (*MOTION, "white_matter", "csf")])
     artefacts = (nuisance - nuisance.mean(axis=0)) / nuisance.std(axis=0)
-    signals = _neural_signals(atlas, is_patient, generator)
+    signals = _simulate_signals(atlas, diagnosis == "patient", generator)
     signals += artefacts @ generator.normal(0.2, 0.2, (artefacts.shape[1], len(atlas.names)))
 
     positions = np.indices(_SHAPE).reshape(3, -1, order="F").T @ _AFFINE[:3, :3].T + _AFFINE[:3, 3]
@@ -91,17 +91,21 @@ def _write_run(root: Path, atlas: Atlas, person: tuple[str, bool, int]) -> None:
     write_atomically(Path(f"{run}_desc-confounds_timeseries.tsv"), table)
 
 
-def _neural_signals(atlas: Atlas, is_patient: bool, generator: np.random.Generator) -> np.ndarray:
-    """Each region follows its network's signal, as closely as this person's coupling says."""
+def _simulate_signals(atlas: Atlas, is_patient: bool, generator: np.random.Generator) -> np.ndarray:
+    """Simulate neural signals, as volumes × regions.
+
+    Each region follows its network's signal, as closely as this person's coupling says.
+    """
     names, network_of = np.unique(np.array(atlas.networks), return_inverse=True)
     coupling = generator.normal(0.6, 0.08, len(names))
     coupling[names == "uncertain"] = 0
-    coupling[names == PLANTED_NETWORK] += 0.25 * is_patient
+    if is_patient:
+        coupling[names == PLANTED_NETWORK] += 0.25
     shared = generator.standard_normal((_VOLUMES, len(names))) * coupling
     return shared[:, network_of] + generator.standard_normal((_VOLUMES, len(network_of)))
 
 
-def _confounds(generator: np.random.Generator) -> dict[str, np.ndarray]:
+def _simulate_confounds(generator: np.random.Generator) -> dict[str, np.ndarray]:
     columns = {name: generator.normal(500, 2, _VOLUMES) for name in ("white_matter", "csf")}
     displacement = np.zeros(_VOLUMES)
     for name in MOTION:
