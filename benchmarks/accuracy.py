@@ -8,8 +8,8 @@ from jobs import unpacked
 from neural import components
 
 import bidsnet
+from bidsnet.config.loading import load_settings
 from bidsnet.config.overrides import resolve_pipelines
-from bidsnet.config.settings import load_settings
 
 COHORTS = "abide", "cni", "ucla"
 MODELS = "logistic ridge kernel-ridge svm-linear svm-rbf gcn mlp tree"

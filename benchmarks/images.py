@@ -118,7 +118,7 @@ def _bidsnet(root, atlas):
     import bids.layout  # noqa: F401
     import nibabel  # noqa: F401
 
-    from bidsnet.config.settings import load_settings
+    from bidsnet.config.loading import load_settings
     from bidsnet.parallel import Workers
     from bidsnet.scans.sources import Sources
 

@@ -16,7 +16,7 @@ from timing import abide, row, subjects, timed, zscored
 from bidsnet import build_network, make_step
 from bidsnet.io.formats.series import read_series
 from bidsnet.io.formats.tsv import series_tsv
-from bidsnet.transforms.adjustment import ComBat
+from bidsnet.transforms.combat import ComBat
 
 
 def reading():
@@ -81,7 +81,8 @@ def combat():
     np.int = int  # neuroCombat predates NumPy 1.24
     X, _ = features("pearson", "edges", 884)
     table = pd.DataFrame({"site": (np.arange(len(X)) // 45).astype(str)})
-    ours, (found,) = timed(lambda X: ComBat("site", X, table).adjusted(X, table), [X])
+    sites = table["site"].to_numpy(str)
+    ours, (found,) = timed(lambda X: ComBat().fit(X, sites).transform(X, sites), [X])
     with redirect_stdout(io.StringIO()):
         peer, (expected,) = timed(lambda X: neuroCombat(X.T, table, "site")["data"].T, [X])
     np.testing.assert_allclose(found, expected, atol=1e-4)

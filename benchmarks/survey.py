@@ -9,7 +9,7 @@ from jobs import unpacked
 from timing import duration, subjects, timed
 
 import bidsnet
-from bidsnet.pipelines.pipeline import parse_pipeline
+from bidsnet.pipelines.grammar import parse_pipeline
 from bidsnet.pipelines.registry import registry
 
 REGIONS = 90, 264, 400
@@ -33,11 +33,11 @@ def per_scan():
                     timed(lambda s, name=step.name: bidsnet.build_network(s, name), inputs, 2)[0]
                 )
                 continue
-            builder = "enet" if step.declares("takes") == "hypergraph" else "covariance"
+            builder = "enet" if step.cls.takes == "hypergraph" else "covariance"
             networks = [bidsnet.build_network(series, builder) for series in inputs]
             fitted = bidsnet.make_step(step.name).fit(networks)
             seconds.append(
-                timed(lambda network, own=fitted: own.transform([network]), networks, 2)[0]
+                timed(lambda network, made=fitted: made.transform([network]), networks, 2)[0]
             )
         yield line(step, seconds)
 

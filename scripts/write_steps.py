@@ -5,7 +5,8 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from bidsnet.pipelines.registry import HOOKS, StepInfo, registry
+from bidsnet.pipelines.registry import HOOKS, registry
+from bidsnet.pipelines.step_info import StepInfo
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/steps.md"
 _OPENING = """<!-- Written by `make docs` from the steps' docstrings and defaults. Edit those. -->

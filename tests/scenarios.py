@@ -24,9 +24,10 @@ from bidsnet.evaluation.permutations import DEFAULT_BELOW_PEOPLE, exchange_label
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
-from bidsnet.pipelines.pipeline import Pipeline, parse_pipeline
+from bidsnet.pipelines.grammar import parse_pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.results.added_value import ConditionalTest
-from bidsnet.results.summary import added_values
+from bidsnet.results.tables import added_values
 from bidsnet.results.verdict import judge
 from bidsnet.statistics.copies import find_copies, sketch
 

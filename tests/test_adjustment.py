@@ -17,7 +17,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import SplineTransformer
 
 from bidsnet import BidsnetError, evaluate, load_cohort
-from bidsnet.transforms.adjustment import ComBat, ConfoundRegression
+from bidsnet.transforms.adjustment import ConfoundRegression, Harmonization
+from bidsnet.transforms.combat import ComBat
 
 
 @pytest.fixture
@@ -34,17 +35,18 @@ def test_combat_equals_neurocombat(sites, monkeypatch):
     monkeypatch.setattr(np, "int", int, raising=False)  # neuroCombat predates NumPy 1.24
     X, table = sites
     expected = neuroCombat(X.T, table, "site")["data"].T
-    np.testing.assert_allclose(ComBat("site", X, table).adjusted(X, table), expected, atol=1e-4)
+    combat = Harmonization("site", ComBat(), X, table)
+    np.testing.assert_allclose(combat.adjust(X, table), expected, atol=1e-4)
 
 
 def test_combat_leaves_constant_features_and_unseen_or_tiny_sites_alone(sites):
     X, table = sites
     X[:, 0], table.loc[0, "site"], table.loc[1, "site"] = 3.0, "alone", None
-    combat = ComBat("site", X, table)
-    found = combat.adjusted(X, table)
+    combat = Harmonization("site", ComBat(), X, table)
+    found = combat.adjust(X, table)
     assert np.isfinite(found).all() and (found[:, 0] == 3).all() and (found[:2] == X[:2]).all()
     unseen = table.assign(site="D")
-    assert (combat.adjusted(X, unseen) == X).all() and combat.left_out(unseen) == {"site": 48}
+    assert (combat.adjust(X, unseen) == X).all() and combat.left_out(unseen) == {"site": 48}
 
 
 def test_confounds_are_regressed_with_the_training_slopes(sites):
@@ -58,16 +60,16 @@ def test_confounds_are_regressed_with_the_training_slopes(sites):
         X - LinearRegression().fit(design[train], X[train]).predict(design) + X[train].mean(0)
     )
     step = ConfoundRegression(["site", "age"], X[train], table[train])
-    np.testing.assert_allclose(step.adjusted(X, table), expected, atol=1e-9)
+    np.testing.assert_allclose(step.adjust(X, table), expected, atol=1e-9)
     unknown = pd.DataFrame({"site": ["D"], "age": [np.nan]})
-    np.testing.assert_allclose(step.adjusted(X[:1], unknown), X[:1])
+    np.testing.assert_allclose(step.adjust(X[:1], unknown), X[:1])
     assert step.left_out(pd.concat([unknown, table])) == {"site": 1, "age": 1}
 
 
 def test_a_curved_confound_is_removed_and_a_straight_one_exactly():
     motion = np.exp(0.7 * np.random.default_rng(0).normal(size=400))
     table, X = pd.DataFrame({"motion": motion}), np.c_[np.log(motion), 3 * motion]
-    left = ConfoundRegression(["motion"], X[:300], table[:300]).adjusted(X[300:], table[300:])
+    left = ConfoundRegression(["motion"], X[:300], table[:300]).adjust(X[300:], table[300:])
     assert left[:, 0].var() < 0.01 * X[:, 0].var() and left[:, 1].std() < 1e-9
 
 

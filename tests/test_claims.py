@@ -121,7 +121,7 @@ def test_held_out_scores_of_an_adjusted_run_do_not_depend_on_held_out_targets(tw
         rows = evaluate(cohort, cv="by:fold", harmonize=True, permutations=0).predictions
         return rows.query("fold == '1'")["score"]
 
-    data = two_sites.store.derivatives.source_root
+    data = two_sites.selection.parts[0].store.derivatives.source_root
     table = read_table(data / "participants.tsv")
     before = scores(two_sites)
     after = scores(with_columns(data, "age", age=table["age"] + 9 * (table["fold"] == 1)))

@@ -112,10 +112,9 @@ def test_runs_are_scored_one_by_one_and_no_volume_counts_twice(data):
         write_table(series_path(data, "01", f"task-rest_run-{number}"), run)
     write_table(series_path(data, "01"), pd.concat(runs))
     cohort = load(data)
-    joined = cohort.store.signals(cohort.rows[0].visits[0])
     expected = np.corrcoef(np.vstack([zscored(run.to_numpy()) for run in runs]).T)
-    assert len(joined.series) == 100
-    np.testing.assert_allclose(joined.correlation, expected, atol=1e-12)
+    assert len(cohort.series()[0]) == 100
+    np.testing.assert_allclose(cohort.matrices()[0], expected, atol=1e-12)
 
 
 def test_sessions_are_averaged_or_kept_together(tmp_path):
@@ -132,7 +131,7 @@ def test_several_tasks_are_never_mixed(data):
     shutil.copy(series_path(data, "01"), series_path(data, "01", "task-motor"))
     with pytest.raises(BidsnetError, match="motor, rest with --task"):
         load(data)
-    assert len(load(data, task="rest").scans) == 36
+    assert len(load(data, task="rest")) == 36
 
 
 def test_a_subset_of_regions_is_as_if_the_rest_were_not_there(data):

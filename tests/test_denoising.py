@@ -167,7 +167,7 @@ def test_quality_is_the_same_when_reused(cli, run):
     expected["volumes_discarded"] = 1
     options = {"output_dir": run.out, "atlas": run.atlas, "denoise": "scrubbing", "n_cpus": 1}
     for state in ("computed", "reused"):
-        status = load_cohort(run.root, "group", **options).parts[0].statuses[run.bold]
+        status = load_cohort(run.root, "group", **options).selection.parts[0].statuses[run.bold]
         assert status.state == state and status.quality == pytest.approx(expected)
 
 

@@ -22,8 +22,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from bidsnet import evaluate, load_cohort
+from bidsnet.config.loading import load_settings
 from bidsnet.config.overrides import resolve_pipelines
-from bidsnet.config.settings import load_settings
 from bidsnet.evaluation.evaluator import Evaluator
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
 from bidsnet.evaluation.stages import Transformed
@@ -217,7 +217,7 @@ def test_the_linear_short_cut_equals_predicting_each_set(planted, tmp_path, pipe
     )
     options = {"cv": "by:fold", "explain": "occlusion", "set": "occlusion.random_sets=20"}
     quick = evaluate(cohort, pipeline, **options, work_dir=tmp_path / "quick").findings
-    monkeypatch.setattr(Transformed, "pulled_back", lambda *_: None)
+    monkeypatch.setattr(Transformed, "pull_back", lambda *_: None)
     plain = evaluate(cohort, pipeline, **options, work_dir=tmp_path / "plain").findings
     for name, finding in quick.items():
         pd.testing.assert_frame_equal(finding.table, plain[name].table, atol=1e-9)

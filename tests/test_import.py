@@ -61,9 +61,8 @@ def test_the_abide_sample(cli, shared):
     assert series.columns[-1] == "Vermis_10"
     people = read_table("bids/participants.tsv", index_col=0)
     assert people.loc["sub-0050649", ["site", "SUB_ID", "DX_GROUP"]].tolist() == ["CMU_a", 50649, 1]
-    assert repr(load_cohort("bids", "DX_GROUP", classes=["hc=2", "asd=1"])).startswith(
-        "4 hc, 2 asd"
-    )
+    cohort = load_cohort("bids", "DX_GROUP", classes=["hc=2", "asd=1"])
+    assert cohort.class_sizes == {"hc": 4, "asd": 2}
     validator = Path(sys.executable).with_name("bids-validator-deno")
     assert subprocess.run([validator, "bids"], capture_output=True).returncode == 0
 
@@ -72,7 +71,7 @@ def test_files_with_aals_labels_get_its_coordinates_once_it_is_fetched(cli, monk
     header = " ".join(map(str, aal(116).indices))
     np.savetxt("01.1D", correlated(0, 40, 116), header=header)
     command, level = ("import", "{subject}.1D", "bids"), ("bids", "out", "participant")
-    assert "run `bidsnet atlas fetch aal116`, and import again" in cli(*command)
+    assert "run `bidsnet atlas fetch aal116`, and then this again" in cli(*command)
     cli(*level, "--connectivity=pearson")
 
     fetched = replace(aal(116), coordinates=tuple((x, 0.0, 0.0) for x in np.arange(116.0)))

@@ -179,8 +179,8 @@ def test_src_reaches_the_objective_of_scikit_learns_lasso(l1, columns):
 def test_lists_are_searched_for_models_without_a_search_of_their_own():
     for y in (problem(shift=2)[1], problem()[0][:, 0]):
         model = make_step("tree", max_depth=[1, 4]).fit(problem(shift=2)[0], y)
-        assert [tried["max_depth"] for tried in model.cv_results_["params"]] == [1, 4]
-        assert np.isfinite(model.best_score_)
+        assert model.best_params_ == {"max_depth": [1, 4][np.argmax(model.inner_scores_)]}
+        assert np.isfinite(model.inner_scores_).all() and len(model.inner_scores_) == 2
 
 
 def test_multikernel_weighs_the_informative_block_and_equals_a_precomputed_svc():

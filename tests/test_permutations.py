@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 
 from bidsnet import evaluate, load_cohort
 from bidsnet.evaluation import permutations
-from bidsnet.evaluation.evaluator import Evaluator
-from bidsnet.evaluation.permutations import PermutationTest, exchange_labels, permutation_p
+from bidsnet.evaluation.evaluator import Batch, Evaluator
+from bidsnet.evaluation.permutations import PermutationTest, exchange_labels
 from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
-from bidsnet.evaluation.stages import Input
+from bidsnet.evaluation.stages import ViewInput
 from bidsnet.parallel import Workers
-from bidsnet.pipelines.pipeline import parse_pipeline
+from bidsnet.pipelines.grammar import parse_pipeline
+from bidsnet.statistics.permutation import permutation_p
 
 
 class Memory(dict):
@@ -29,9 +30,11 @@ def simulated(X, labels, scheme, seed):
     """An evaluation of ridge on plain features, without any file."""
     pipeline, scheme = parse_pipeline("pearson+edges+ridge"), Scheme.parse(scheme)
     samples = Samples(labels, np.arange(len(X)).astype(str), ("a", "b"))
-    views = {pipeline.view_key(pipeline.views[0]): Input(np.zeros(X.shape[1], int), X)}
+    views = {pipeline.view_key(pipeline.views[0]): ViewInput(np.zeros(X.shape[1], int), X)}
     design = samples, scheme, outer_folds(scheme, samples, 1, seed), seed, "roc_auc"
-    evaluator = Evaluator(*design, pd.DataFrame(), lambda _: views, "", True, Workers(1), Memory())
+    sources = {"load_views": lambda _: views, "inputs_key": "", "cache": Memory()}
+    table = pd.DataFrame(index=range(len(X)))
+    evaluator = Evaluator(*design, table, refit_inner=True, workers=Workers(1), **sources)
     return evaluator, pipeline, run_pipelines(evaluator, [pipeline], "")[0].estimates["auc"]
 
 
@@ -48,7 +51,10 @@ def false_positives(by_site, cohorts=200):
         test = PermutationTest(
             evaluator, evaluator.samples.groups, (site * by_site).astype(str), 100
         )
-        count += permutation_p(score.mean, test.null(pipeline)[:, -1], True) < 0.05
+        batch = Batch(evaluator)
+        ticket = batch.submit(test.requests(pipeline))
+        batch.run("")
+        count += permutation_p(score.mean, test.null(ticket)[:, -1], True) < 0.05
     return count
 
 

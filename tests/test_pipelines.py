@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 
 import bidsnet
 from bidsnet import BidsnetError, evaluate, load_cohort
+from bidsnet.config.loading import load_settings
 from bidsnet.config.overrides import resolve_pipelines
-from bidsnet.config.settings import load_settings
 
 
 def resolved(config=None, **options):
@@ -38,7 +38,7 @@ def resolved(config=None, **options):
         ({"pipeline": "pearson+edges+gcn+logistic"}, "stands where a transform can"),
         ({"pipeline": "(pearson+edges,enet+hcc+logistic"}, "brackets"),
         ({"pipeline": "pearson++logistic"}, "empty"),
-        ({"pipeline": ["auto", "auto"]}, "2 times"),
+        ({"pipeline": ["auto", "auto"]}, "several times"),
         ({"set": "logistic.c=1"}, "Did you mean 'C'"),
         ({"set": "logistc.C=1"}, "Did you mean 'logistic'"),
         ({"set": "logistic.C=-1"}, "greater than 0"),

@@ -142,9 +142,9 @@ def test_scale_and_offset_of_a_region_change_nothing():
     [
         (np.ones(5), "volumes × regions"),
         ("series.tsv", "only numbers"),
-        (np.eye(2), "2 volumes"),
+        (np.eye(2, 3), "2 volumes"),
         (np.ones((9, 4)), "Fewer than two regions"),
-        (np.where(np.eye(5), np.nan, 1), "'1' has no finite value in volume 1"),
+        (np.where(np.eye(6, 5), np.nan, 1), "'1' has no finite value in volume 1"),
         (np.arange(3 * 2001).reshape(3, -1), "limit is 2000"),
     ],
 )
@@ -165,7 +165,7 @@ def test_compiled_code_is_cached_where_package_and_home_cannot_be_written(tmp_pa
     environment |= {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path / "tmp")}
     script = (
         "import bidsnet, numpy; from bidsnet.numerics.homotopy import _solve_paths as f;"
-        "bidsnet.build_network(numpy.eye(5), 'enet'); print(len(f.stats.cache_hits))"
+        "bidsnet.build_network(numpy.eye(6, 5), 'enet'); print(len(f.stats.cache_hits))"
     )
 
     def cache_hits():

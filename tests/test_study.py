@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 
 from bidsnet import build_network, evaluate, extract_features, load_cohort, make_step
 from bidsnet.analysis.sweeps import resolve_sweeps
+from bidsnet.config.loading import load_settings
 from bidsnet.config.overrides import resolve_pipelines
-from bidsnet.config.settings import load_settings
 from bidsnet.evaluation.splits import inner_folds
 from bidsnet.signals.atlas import Atlas, region_subset
 from bidsnet.util.keys import derive_seed
@@ -142,10 +142,10 @@ def test_bad_sweeps_are_refused_before_any_work(cli, data, out, sweep, message):
 
 def test_the_papers_sweeps_are_there_on_request():
     settings = load_settings({"sweep": ["k", "l2", "c-gamma"]}, "hyper-network")
-    k, l2, surface = (
-        s.values
-        for s in resolve_sweeps(SimpleNamespace(settings=settings), resolve_pipelines(settings))
+    design = SimpleNamespace(
+        cohort=SimpleNamespace(settings=settings), specified=resolve_pipelines(settings)
     )
+    k, l2, surface = (sweep.values for sweep in resolve_sweeps(design))
     assert k == {"k": list(range(6, 91, 6))}
     assert [len(levels) for levels in l2["levels"]] == list(range(1, 10)) and len(l2["l2"]) == 9
     assert surface["C"] == surface["gamma"] == [2.0**power for power in range(-8, 9)]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from helpers import read_table, series_path, toy_series, write_table
 
-from bidsnet.config.settings import load_settings
+from bidsnet.config.loading import load_settings
 from bidsnet.io.datasets.discovery import find_dataset
 from bidsnet.parallel import Workers
 from bidsnet.scans.sources import Sources

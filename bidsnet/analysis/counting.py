@@ -1,7 +1,7 @@
 """Counting who and what an analysis took in, for its verdict, report and methods text."""
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import metadata
 from typing import Any
@@ -14,6 +14,7 @@ from bidsnet.cohort.selection import Part, Selection
 from bidsnet.cohort.variables import Variables
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.report.overview import Overview, Volumes
+from bidsnet.results.table_files import Provenance
 from bidsnet.signals.quality import excursion_cause
 from bidsnet.signals.recipes import parse_recipe
 
@@ -27,13 +28,14 @@ _QUALITY = {
 }
 
 
-def overview_of(
+def count_overview(
     relatives: Relatives,
     pipelines: Sequence[Pipeline],
+    settings: Mapping[str, Any],
     scored: Sequence[int] | None = None,
     **facts: Any,
 ) -> Overview:
-    """`scored` are the rows that count, if not all with a label. `facts` are further fields."""
+    """Count the rows in `scored`, or all with a label. `facts` are the other fields."""
     cohort = relatives.cohort
     rows = range(len(cohort.labels)) if scored is None else scored
     units = [cohort.units[row] for row in rows]
@@ -65,7 +67,7 @@ def overview_of(
         volumes=list(map(_volumes, cohort.parts)),
         pipelines=pipelines,
         is_simulated=cohort.is_simulated,
-        versions=versions,
+        provenance=Provenance(settings, versions, list(cohort.phenotypes.used), cohort.source_root),
         quality=_quality(cohort),
         **facts,
     )
@@ -93,13 +95,9 @@ def _quality(cohort: Selection) -> pd.DataFrame:
     measures = {
         text: variables.numbers(f"quality.{name}").dropna() for name, text in _QUALITY.items()
     }
-    rows = [
-        (
-            text,
-            len(values),
-            *(f"{v:.3g}" if v < 100 else f"{v:.0f}" for v in values.quantile([0, 0.5, 1])),
-        )
-        for text, values in measures.items()
-        if len(values)
-    ]
+    rows = []
+    for text, values in measures.items():
+        if len(values):
+            ends = [f"{x:.3g}" if x < 100 else f"{x:.0f}" for x in values.quantile([0, 0.5, 1])]
+            rows.append((text, len(values), *ends))
     return pd.DataFrame(rows, columns=["measure", "people", "lowest", "median", "highest"])

@@ -3,23 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from bidsnet.analysis.preparation import Analysis
+from bidsnet.analysis.design import StudyDesign
 from bidsnet.cohort.variables import Variables
 from bidsnet.errors import DataError
 from bidsnet.io.phenotypes.columns import Subject
 from bidsnet.statistics.association import Association, association
 
 
-def covariate_checks(analysis: Analysis) -> pd.DataFrame:
-    """Under --extremes it is the score that is checked, in everyone whose tables have it."""
-    people = analysis.cohort.by_person()
+def covariate_checks(design: StudyDesign) -> pd.DataFrame:
+    """Test each covariate's tie to the target or, under --extremes, to the whole score."""
+    people, roles = design.cohort.by_person(), design.roles
     variables, rows = Variables(people).lenient, []
-    role_of = {name: role for role, name in analysis.usual.items()}
-    confounds = analysis.adjusted[0].confounds
-    for name in dict.fromkeys([*analysis.covariates, *role_of, *confounds]):
-        target = (
-            variables.numbers(people.target).to_numpy() if people.classes.cuts else people.labels
-        )
+    role_of = {name: role for role, name in roles.usual.items()}
+    for name in dict.fromkeys([*roles.covariates, *role_of, *roles.confounds]):
+        target = people.labels
+        if people.classes.cuts:
+            target = variables.numbers(people.target).to_numpy()
         try:
             values = variables.values(name)
             lacking = int(values.isna().sum())
@@ -29,13 +28,13 @@ def covariate_checks(analysis: Analysis) -> pd.DataFrame:
         except DataError:  # someone who is left out has a value that cannot be read
             continue
         has = values.notna().to_numpy()
-        own = values[has].to_numpy(float if values.dtype.kind == "f" else str)
-        rows.append((name, role_of.get(name), has.sum(), lacking, *association(own, target[has])))
+        known = values[has].to_numpy(float if values.dtype.kind == "f" else str)
+        rows.append((name, role_of.get(name), has.sum(), lacking, *association(known, target[has])))
     return pd.DataFrame(rows, columns=["covariate", "role", "n", "missing", *Association._fields])
 
 
 def _scores(by_unit: dict[tuple[str, str | None], float]) -> tuple[list[Subject], np.ndarray]:
-    """Each person's first."""
+    """Each person's first score, and whose it is."""
     first = {person: (session, score) for (person, session), score in reversed(by_unit.items())}
     subjects = [Subject(person, [session]) for person, (session, _) in first.items()]
     return subjects, np.array([score for _, score in first.values()])

@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Sequence
 
-from bidsnet.analysis.preparation import Analysis
-from bidsnet.analysis.sweeps import LABELLED_SHARE, Sweep
+from bidsnet.analysis.design import StudyDesign
+from bidsnet.analysis.sweeps import Sweep
+from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.stored_rows import stays_on_disk
+from bidsnet.contracts.capabilities import Slow
 from bidsnet.evaluation.splits import INNER_FOLDS
+from bidsnet.parallel import Workers
 from bidsnet.parallel.memory import MEGABYTE, Need, need_of_scans
-from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.util.keys import digest
 
 logger = logging.getLogger(__name__)
@@ -16,85 +19,83 @@ logger = logging.getLogger(__name__)
 _COMPONENTS_PER_ROW = 0.6
 
 
-def memory_need(analysis: Analysis) -> Need:
-    """Within about a third, for the built-in steps."""
-    cohort, rows = analysis.cohort, len(analysis.cohort.units)
+def memory_need(design: StudyDesign) -> Need:
+    """Estimate an analysis's memory: to within about a third, for the built-in steps."""
+    tasks = [need_of_scans(len(part.store.atlas.names)).each for part in design.cohort.parts]
     held: dict[str, float] = {}
-    tasks = [need_of_scans(len(part.store.atlas.names)).each for part in cohort.parts]
-    for pipeline in (*analysis.pipelines, *analysis.linear_baselines):
+    for pipeline in (*design.pipelines, *design.linear_baselines):
         for candidate in pipeline.candidates():
-            features = 0.0
-            for view in candidate.views:
-                names = cohort.parts[view.part].store.atlas.names
-                columns, is_large = (
-                    len(candidate.make(view.features, 0).columns(names).names),
-                    stays_on_disk(rows, len(names)),
-                )
-                # Stateless features are averaged over a row's sessions at once; others in the fold.
-                count, stored = rows, columns
-                if not view.features.declares("stateless"):
-                    count = sum(len(row.visits) for row in cohort.rows_by_part[view.part])
-                    stored = len(names) ** 2
-                features += rows * columns * (4 if is_large else 8)
-                held[candidate.view_key(view)] = (
-                    0 if is_large else count * stored * 8 * len(candidate.draws())
-                )
-        tasks.append(_fold_bytes(analysis, pipeline, features))
+            by_view = {
+                view: _view_bytes(design.cohort, candidate, view) for view in candidate.views
+            }
+            held |= {candidate.view_key(view): stored for view, (stored, _) in by_view.items()}
+        features = sum(in_fold for _, in_fold in by_view.values())
+        tasks.append(_fold_bytes(design.cohort, pipeline, features))
     remedy = "Use fewer regions or people, or auto, which needs the least."
     return Need(2 * sum(held.values()), max(tasks), remedy)
 
 
-def _fold_bytes(analysis: Analysis, pipeline: Pipeline, features: float) -> float:
-    rows, steps = len(analysis.cohort.units), pipeline.steps.values()
-    squares = [step.declares("square_matrices", (0, 0)) for step in steps]
-    if analysis.settings.permutations:
-        squares.append((5, rows))
+def _view_bytes(cohort: Selection, pipeline: Pipeline, view: View) -> tuple[float, float]:
+    """The bytes that a view starts from, and those of its features in one fold."""
+    n_rows, regions = len(cohort.units), cohort.parts[view.part].store.atlas.names
+    n_values = n_rows * len(pipeline.make(view.features, 0).columns(regions).names)
+    if stays_on_disk(n_rows, len(regions)):
+        return 0, 4 * n_values
+    n_stored = n_values
+    if not view.features.cls.stateless:  # each session's matrix is held until the fold
+        n_stored = (
+            sum(len(row.visits) for row in cohort.rows_by_part[view.part]) * len(regions) ** 2
+        )
+    return 8 * n_stored * len(pipeline.draws()), 8 * n_values
+
+
+def _fold_bytes(cohort: Selection, pipeline: Pipeline, features: float) -> float:
+    n_rows, tags = len(cohort.units), [step.tags for step in pipeline.steps.values()]
+    squares = [of_step.square_matrices for of_step in tags]
+    if cohort.settings.permutations:
+        squares.append((5, n_rows))
     # Steps that are not made for large cohorts work on copies in double precision.
-    is_lean = all(most < rows for _, most in squares) and pipeline.model.package == "bidsnet"
-    copies = (2.6 if is_lean else 5) + 2 * bool(pipeline.confounds or pipeline.harmonize)
-    torch = 300 * MEGABYTE * hasattr(pipeline.model.cls, "uses_gpu")
-    return (
-        torch + copies * features + max(8 * count * min(rows, most) ** 2 for count, most in squares)
-    )
+    is_lean = pipeline.model.tags.shares_input and all(most < n_rows for _, most in squares)
+    copies = 2.6 if is_lean else 5
+    if pipeline.adjusted_for:
+        copies += 2
+    libraries = MEGABYTE * max(of_step.library_megabytes for of_step in tags)
+    largest_squares = max(8 * count * min(n_rows, most) ** 2 for count, most in squares)
+    return libraries + copies * features + largest_squares
 
 
-def announce_duration(analysis: Analysis, sweeps: Sequence[Sweep]) -> None:
-    fold, folds = analysis.folds[0], len(analysis.folds)
-    groups = 1 if analysis.settings.fuse else len(analysis.cohort.parts)
-    fits = [(pipeline, folds + 1) for pipeline in analysis.adjusted]
-    for sweep in sweeps:
-        repeats = len(sweep.values[LABELLED_SHARE[1]]) if sweep.step == LABELLED_SHARE[0] else 1
-        fits += [(cell, folds * repeats) for cell in sweep.cells]
-    regions = len(analysis.cohort.store.atlas.names)
-    timed: dict[str, float] = {}
+def announce_duration(design: StudyDesign, sweeps: Sequence[Sweep], workers: Workers) -> None:
+    """Say how long the slow models may take, if there are any."""
+    cohort, fold, n_folds = design.cohort, design.folds[0], len(design.folds)
+    n_conditions = 1 if cohort.settings.fuse else len(cohort.parts)
+    fits = [(pipeline, n_folds + 1) for pipeline in design.specified]
+    fits += [(cell, n_folds * sweep.n_schemes) for sweep in sweeps for cell in sweep.cells]
+    slow = [(c, n) for p, n in fits if p.model.implements(Slow) for c in p.candidates()]
+    n_splits = INNER_FOLDS if fold.validation is None else 1
+    seconds_of: dict[str, float] = {}
     total = count = 0.0
-    for pipeline, times in fits:
-        for candidate in pipeline.candidates() if hasattr(pipeline.model.cls, "is_slow") else ():
-            model = candidate.model.make(
-                candidate.parameters_of(candidate.model), 0, device=analysis.settings.device
-            )
-            rows = len(fold.train) + len(fold.test) * candidate.is_transductive
-            is_reduced = candidate.transforms or all(view.transforms for view in candidate.views)
-            columns = max(int(rows * _COMPONENTS_PER_ROW), 1) if is_reduced else regions**2 // 2
-            if not model.is_slow(rows, columns):
-                continue
-            key = digest(candidate.key(candidate.model), rows, columns)
-            if key not in timed:
-                timed[key] = model.longest_seconds(
-                    rows, columns, INNER_FOLDS if fold.validation is None else 1
-                )
-            total, count = total + timed[key] * times * groups, count + times * groups
+    for candidate, n_fits in slow:
+        model = candidate.make(candidate.model, 0, device=cohort.settings.device)
+        n_rows = len(fold.train) + (len(fold.test) if candidate.is_transductive else 0)
+        n_columns = len(cohort.parts[0].store.atlas.names) ** 2 // 2
+        if candidate.transforms or all(view.transforms for view in candidate.views):
+            n_columns = max(int(n_rows * _COMPONENTS_PER_ROW), 1)
+        if model.is_slow(n_rows, n_columns):
+            key = digest(candidate.key(candidate.model), n_rows, n_columns)
+            if key not in seconds_of:
+                seconds_of[key] = model.longest_seconds(n_rows, n_columns, n_splits)
+            total += seconds_of[key] * n_fits * n_conditions
+            count += n_fits * n_conditions
     if count:
         logger.info(
-            "Expected duration: at most about %s to train %d neural networks, and less if they "
-            "stop "
+            "Expected duration: at most about %s to train %d slow models, and less if they stop "
             "early. Finished ones are kept, so the same command resumes an interrupted run.",
-            _spoken(total / min(analysis.workers.count, count)),
+            _in_words(total / min(workers.count, count)),
             count,
         )
 
 
-def _spoken(seconds: float) -> str:
+def _in_words(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

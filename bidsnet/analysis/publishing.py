@@ -1,57 +1,40 @@
-"""From results to the folder of an analysis: tables, figures, models, methods and the report."""
+"""The last stage of an analysis: its files, from the tables to the report."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Mapping
 
-import pandas as pd
+import tomli_w
 
-from bidsnet.cohort.selection import Selection
 from bidsnet.figures.results import draw
 from bidsnet.figures.style import to_svg
-from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.report.methods import methods_section
 from bidsnet.report.overview import Overview
 from bidsnet.report.page import render_report
-from bidsnet.results.folder import AnalysisFolder, model_names, verdict_file
-from bidsnet.results.summary import Results
+from bidsnet.results.results import Results
+from bidsnet.results.table_files import table_files, verdict_file
 
 
-def write_analysis(
-    folder: AnalysisFolder,
-    cohort: Selection,
-    overview: Overview,
-    results: Results,
-    models: Sequence[tuple[Pipeline, bytes]],
-) -> Path:
-    """Returns the report's path."""
+def analysis_files(
+    overview: Overview, results: Results, models: Mapping[str, bytes]
+) -> dict[str, bytes]:
+    """Return every file of an analysis, by its path within the folder."""
     methods, bibliography = methods_section(overview, results)
-    files = {"methods.md": methods.encode(), "methods.bib": bibliography.encode()}
-    names = model_names([[p.name, *p.conditions.values()] for p, _ in models])
-    files |= {name: content for name, (_, content) in zip(names, models, strict=True)}
-    return publish(folder, overview, results, cohort, files, methods)
+    return {
+        "methods.md": methods.encode(),
+        "methods.bib": bibliography.encode(),
+        "analysis.toml": tomli_w.dumps(overview.settings).encode(),
+        **report_files(overview, results, models, methods),
+    }
 
 
-def publish(
-    folder: AnalysisFolder,
-    overview: Overview,
-    results: Results,
-    cohort: Selection,
-    files: Mapping[str, bytes],
-    methods: str = "",
-) -> Path:
+def report_files(
+    overview: Overview, results: Results, models: Mapping[str, bytes], methods: str = ""
+) -> dict[str, bytes]:
+    """Return the files that an external validation has too: tables, figures, verdict and report."""
     figures = {name: to_svg(figure) for name, figure in draw(results).items()}
-    people = _with_copies(cohort.table, overview.copies)
-    page = render_report(overview, results, people, figures, methods)
-    tables, findings = results.tables | {"cohort": people}, list(results.findings.values())
-    files = {**files, "verdict.json": verdict_file(asdict(results.verdict))}
-    files["report.html"] = page.encode()
-    sources = list(cohort.phenotypes.used)
-    return (
-        folder.write(tables, findings, figures, files, sources, overview.versions) / "report.html"
-    )
-
-
-def _with_copies(people: pd.DataFrame, copies: Sequence[Sequence[str]]) -> pd.DataFrame:
-    others = {p: ", ".join(q for q in sharing if q != p) for sharing in copies for p in sharing}
-    return people.assign(same_scan_as=people["participant_id"].map(others)) if others else people
+    findings = list(results.findings.values())
+    return {
+        **models,
+        "verdict.json": verdict_file(results.verdict),
+        "report.html": render_report(overview, results, figures, methods).encode(),
+        **table_files(results.tables, overview.provenance, findings, figures, list(models)),
+    }

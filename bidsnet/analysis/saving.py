@@ -1,52 +1,65 @@
 """Each pipeline, fitted once more on everyone, as the content of a model file."""
 
 import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
+import sklearn
 
 from bidsnet import __version__
 from bidsnet.analysis.preparation import Analysis
 from bidsnet.cohort.selection import Part
 from bidsnet.evaluation.baselines import best_guess
-from bidsnet.evaluation.evaluator import Request
-from bidsnet.evaluation.saved import About, Acquisition, Packed, model_file
+from bidsnet.evaluation.evaluator import Request, Ticket
+from bidsnet.evaluation.saved import About, Acquisition, PackedSteps, model_file
 from bidsnet.pipelines.archive import UnsavableError
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.statistics.copies import outlines
+from bidsnet.util.keys import digest
 
 logger = logging.getLogger(__name__)
 
 
 def model_requests(analysis: Analysis) -> list[Request]:
-    return [Request(p, analysis.evaluator.everyone, Packed()) for p in analysis.pipelines]
+    """Ask for each pipeline's steps, fitted on everyone."""
+    everyone = analysis.evaluator.everyone
+    return [Request(pipeline, everyone, PackedSteps()) for pipeline in analysis.design.pipelines]
 
 
-def saved_models(analysis: Analysis) -> list[tuple[Pipeline, bytes]]:
-    packed = analysis.evaluator.fetch(model_requests(analysis), "Final models")
-    n_trained_on = len(analysis.cohort.labels)
-    signatures = analysis.features.signatures()[:n_trained_on]
-    by_part = [
-        np.unique(outlines([run for runs in rows[:n_trained_on] for run in runs]), axis=0)
-        for rows in analysis.features.sketches()
-    ]
-    models = []
-    for pipeline, steps in zip(analysis.pipelines, packed, strict=True):
+def model_files(analysis: Analysis, ticket: Ticket | None = None) -> dict[str, bytes]:
+    """Return each model's file by its path. Without a ticket for them, fit the models now."""
+    if ticket is None:
+        requests = model_requests(analysis)
+        ticket = Ticket(requests, analysis.evaluator.fetch(requests, "Final models"))
+    signatures = analysis.features.signatures()[: len(analysis.design.cohort.labels)]
+    outlines = [np.unique(of_part, axis=0) for of_part in analysis.outlines]
+    saved, contents = [], []
+    for (pipeline, _, _), packed in ticket:
         about = _about(analysis, pipeline, signatures)
         try:
-            content = model_file(steps, about, [by_part[part] for part in _parts_of(pipeline)])
-            models.append((pipeline, content))
+            contents.append(model_file(packed, about, [outlines[n] for n in pipeline.parts]))
+            saved.append(pipeline)
         except UnsavableError as error:
             logger.warning("%s is scored, but not saved. %s", pipeline.label, error)
-    return models
+    return dict(zip(_file_names(saved), contents, strict=True))
 
 
-def _parts_of(pipeline: Pipeline) -> list[int]:
-    return sorted({view.part for view in pipeline.views})
+def _file_names(pipelines: Sequence[Pipeline]) -> list[str]:
+    """A path for each pipeline, from its name, task and atlas. They differ in more than case."""
+    words = [[pipeline.name, *pipeline.conditions.values()] for pipeline in pipelines]
+    stems = [re.sub(r"[^\w+,().=-]+", "-", "_".join(each)).strip(".-")[:100] for each in words]
+    counts = Counter(stem.casefold() for stem in stems)
+    for i, stem in enumerate(stems):
+        if counts[stem.casefold()] > 1:
+            stems[i] = f"{stem}-{digest(words[i])[:6]}"
+    return [f"models/{stem}.bidsnet" for stem in stems]
 
 
 def _about(analysis: Analysis, pipeline: Pipeline, signatures: list[set[str]]) -> About:
-    cohort, table = analysis.cohort, analysis.evaluator.table
-    parts = [cohort.parts[number] for number in _parts_of(pipeline)]
+    cohort, table = analysis.design.cohort, analysis.evaluator.table
+    parts = [cohort.parts[number] for number in pipeline.parts]
+    estimators = [step for step in pipeline.steps.values() if not step.is_registered]
     return About(
         software=f"bidsnet {__version__}",
         name=pipeline.name,
@@ -61,14 +74,18 @@ def _about(analysis: Analysis, pipeline: Pipeline, signatures: list[set[str]]) -
         class_values=list(cohort.classes.values),
         cuts=list(cohort.classes.cuts),
         n_trained_on=len(cohort.labels),
-        sessions=analysis.settings.sessions,
-        seed=analysis.settings.seed,
+        sessions=cohort.settings.sessions,
+        seed=cohort.settings.seed,
         signatures=sorted(set().union(*signatures)),
         guess=best_guess(cohort.labels),
+        harmonizer=pipeline.harmonizer.name if pipeline.harmonizer else None,
+        estimators={step.name: (step.kind, step.cls.__name__) for step in estimators},
+        scikit_learn=sklearn.__version__,
     )
 
 
 def acquisition_of(part: Part) -> Acquisition:
+    """Describe one task and atlas, as another dataset has to match it."""
     extraction = part.store.extraction
     return Acquisition(
         task=part.task,

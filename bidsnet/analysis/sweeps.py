@@ -1,22 +1,22 @@
 """Sweeps: every value of a parameter is reported, and none is chosen."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from bidsnet.analysis.preparation import Analysis
+from bidsnet.analysis.design import Conditions, StudyDesign, by_condition
 from bidsnet.config.overrides import Assignment
 from bidsnet.errors import UsageError
+from bidsnet.evaluation.evaluator import Evaluator
 from bidsnet.evaluation.metrics import metric_names
 from bidsnet.evaluation.runs import Runs, run_pipelines
 from bidsnet.evaluation.splits import Scheme
-from bidsnet.explainers.contract import Finding
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import registry
-from bidsnet.results.summary import as_text
+from bidsnet.results.finding import Finding
+from bidsnet.results.tables import as_text
 from bidsnet.util.text import listing, suggest
 
 # Each value of a builder's parameter has its own features, and these are in memory together.
@@ -34,29 +34,40 @@ class Sweep:
     pipelines: list[Pipeline]
 
     @property
+    def varies_scheme(self) -> bool:
+        """Whether it is of the labelled share, and not of a step."""
+        return self.step == LABELLED_SHARE[0]
+
+    @property
+    def n_schemes(self) -> int:
+        """How many sets of folds each of its cells is evaluated in."""
+        return len(self.values[LABELLED_SHARE[1]]) if self.varies_scheme else 1
+
+    @property
     def cells(self) -> list[Pipeline]:
-        if self.step == LABELLED_SHARE[0]:
+        """Each pipeline at each combination of the values."""
+        if self.varies_scheme:
             return self.pipelines
         grid = {(self.step, name): values for name, values in self.values.items()}
         return [cell for pipeline in self.pipelines for cell in pipeline.variants(grid)]
 
 
-def resolve_sweeps(analysis: Analysis, pipelines: list[Pipeline]) -> list[Sweep]:
-    """A name stands for a config file's sweep. Parameters of one step are crossed."""
-    settings = analysis.settings
+def resolve_sweeps(design: StudyDesign) -> list[Sweep]:
+    """List the sweeps. A name stands for a config file's, and one step's parameters are crossed."""
+    settings, pipelines = design.cohort.settings, design.specified
     typed = [text for text in settings.sweep if "=" in text]
     names = [text for text in dict.fromkeys(settings.sweep) if "=" not in text and text != "none"]
-    for name in (name for name in names if name not in settings.sweeps):
-        hint = suggest(name, settings.sweeps) if settings.sweeps else ""
-        raise UsageError(f"--sweep {name} is no named sweep, nor STEP.PARAMETER=LIST. {hint}")
+    if unknown := [name for name in names if name not in settings.sweeps]:
+        hint = suggest(unknown[0], settings.sweeps) if settings.sweeps else ""
+        raise UsageError(f"--sweep {unknown[0]} is no named sweep, nor STEP.PARAMETER=LIST. {hint}")
     sweeps: list[Sweep] = []
     for texts in (typed, *(settings.sweeps[name] for name in names)):
         by_step: dict[tuple[str | None, str], Sweep] = {}
         for given in map(Assignment.parse, texts):
             if (given.step, given.parameter) == LABELLED_SHARE:
-                sweeps.append(_of_labelled_share(given, analysis, pipelines))
+                sweeps.append(_of_labelled_share(given, design))
                 continue
-            swept = list(itertools.compress(pipelines, given.addresses(pipelines)))
+            swept = given.addressed(pipelines)
             sweep = by_step.setdefault((given.pipeline, given.step), Sweep(given.step, {}, swept))
             sweep.values[given.parameter] = _values(given)
             if len(sweep.values) > 2:
@@ -67,22 +78,31 @@ def resolve_sweeps(analysis: Analysis, pipelines: list[Pipeline]) -> list[Sweep]
     return sweeps
 
 
-def run_sweeps(sweeps: list[Sweep], analysis: Analysis) -> Finding:
+def run_sweeps(
+    sweeps: Sequence[Sweep], design: StudyDesign, evaluator: Evaluator
+) -> Iterator[tuple[Conditions, Finding]]:
+    """Evaluate every cell of every sweep, on each task and atlas."""
+    if not sweeps:
+        return
+    for conditions, pipelines in by_condition(design.cohort, design.specified):
+        by_name = {pipeline.name: pipeline for pipeline in pipelines}
+        placed = [replace(s, pipelines=[by_name[p.name] for p in s.pipelines]) for s in sweeps]
+        yield conditions, _finding(placed, design, evaluator)
+
+
+def _finding(sweeps: Sequence[Sweep], design: StudyDesign, evaluator: Evaluator) -> Finding:
     from bidsnet.figures.performance import sweep_figure  # matplotlib is slow to import
 
-    evaluator, metrics = analysis.evaluator, metric_names(analysis.samples)
+    metrics = metric_names(design.samples)
     tables, figures = [], {}
     described: dict[str, str] = {}
     for number, sweep in enumerate(sweeps, 1):
         columns = [f"{sweep.step}.{name}" for name in sweep.values]
         rows = []
-        for values, runs in _evaluated(sweep, analysis):
-            found = runs.point_estimates
-            scores = (
-                *(estimate.mean for estimate in found.values()),
-                found[evaluator.main_metric].sd,
-            )
-            rows.append((number, runs.pipeline.name, *map(as_text, values), *scores))
+        for values, runs in _evaluate(sweep, design, evaluator):
+            means = [estimate.mean for estimate in runs.point_estimates.values()]
+            sd = runs.point_estimates[evaluator.main_metric].sd
+            rows.append((number, runs.pipeline.name, *map(as_text, values), *means, sd))
         tables.append(pd.DataFrame(rows, columns=["sweep", "pipeline", *columns, *metrics, "sd"]))
         figures[f"sweep-{number}"] = sweep_figure(
             tables[-1], columns, evaluator.main_metric, evaluator.chance
@@ -91,9 +111,8 @@ def run_sweeps(sweeps: list[Sweep], analysis: Analysis) -> Finding:
     caption = (
         "The held-out score with a parameter fixed at each value; vertical lines are standard "
         "deviations over folds or clusterings, and the dotted line is what guessing can reach. "
-        "The best cell is not a "
-        "performance: picking it uses the held-out labels. To choose a value fairly, give its list "
-        "to --set, which tunes it inside each training fold."
+        "The best cell is not a performance: picking it uses the held-out labels. To choose a "
+        "value fairly, give its list to --set, which tunes it inside each training fold."
     )
     table = pd.concat(tables, ignore_index=True)[["sweep", "pipeline", *described, *metrics, "sd"]]
     described["sd"] = f"The SD of {evaluator.main_metric}, as in metrics.tsv."
@@ -101,12 +120,17 @@ def run_sweeps(sweeps: list[Sweep], analysis: Analysis) -> Finding:
     return Finding("sweep", "Sweeps", caption, table, described, figures)
 
 
-def _evaluated(sweep: Sweep, analysis: Analysis) -> Iterator[tuple[list[Any], Runs]]:
+def _evaluate(
+    sweep: Sweep, design: StudyDesign, evaluator: Evaluator
+) -> Iterator[tuple[list[Any], Runs]]:
     cells = sweep.cells
-    if sweep.step == LABELLED_SHARE[0]:
+    if sweep.varies_scheme:
         for share in sweep.values[LABELLED_SHARE[1]]:
-            evaluator = analysis.evaluator_for(scheme=_holdout(analysis.scheme, share))
-            for runs in run_pipelines(evaluator, cells, f"Sweep, with {share:.0%} labelled"):
+            scheme = _holdout(design.scheme, share)
+            other = replace(
+                evaluator, scheme=scheme, folds=design.draw_folds(design.samples, scheme)
+            )
+            for runs in run_pipelines(other, cells, f"Sweep, with {share:.0%} labelled"):
                 yield [share], runs
         return
     changes_features = cells[0].steps[sweep.step].kind in ("builder", "features")
@@ -114,26 +138,25 @@ def _evaluated(sweep: Sweep, analysis: Analysis) -> Iterator[tuple[list[Any], Ru
     for start in range(0, len(cells), size):
         batch = cells[start : start + size]
         label = f"Sweep of {sweep.step}, up to cell {start + len(batch)} of {len(cells)}"
-        for runs in run_pipelines(analysis.evaluator, batch, label):
+        for runs in run_pipelines(evaluator, batch, label):
             yield [runs.pipeline.parameters[sweep.step][name] for name in sweep.values], runs
 
 
-def _of_labelled_share(given: Assignment, analysis: Analysis, pipelines: list[Pipeline]) -> Sweep:
+def _of_labelled_share(given: Assignment, design: StudyDesign) -> Sweep:
     shares = given.value if isinstance(given.value, list) else []
     if not shares or not all(isinstance(share, float) and 0 < share < 1 for share in shares):
         raise UsageError(
             f"--sweep {given.text} needs a list of shares, as in 'cv.labelled=[0.3,0.5]'."
         )
-    if analysis.scheme.kind != "holdout":
+    if design.scheme.kind != "holdout" or design.scheme.splitter:
         raise UsageError(f"--sweep {given.text} needs --cv holdout.")
     for share in shares:
-        analysis.folds_for(analysis.samples, _holdout(analysis.scheme, share))
-    swept = itertools.compress(pipelines, given.names(pipelines))
-    return Sweep(given.step, {given.parameter: shares}, list(swept))
+        design.draw_folds(design.samples, _holdout(design.scheme, share))
+    return Sweep(given.step, {given.parameter: shares}, given.named(design.specified))
 
 
 def _holdout(scheme: Scheme, labelled: float) -> Scheme:
-    """The validation set stays the same share of those who are labelled."""
+    """The scheme with another labelled share, of which the same fraction validates."""
     validation = scheme.validation_share * labelled / (1 - scheme.test_share)
     return replace(scheme, test_share=round(1 - labelled, 9), validation_share=validation)
 
@@ -142,5 +165,7 @@ def _values(given: Assignment) -> list[Any]:
     if not isinstance(given.value, list) or not given.value:
         raise UsageError(f"--sweep {given.text} needs a list, as in 'enet.l2=[0.1,0.2,0.4]'.")
     step = registry().find(given.step)
-    values = [step.checked({given.parameter: value})[given.parameter] for value in given.value]
+    values = [
+        step.check_parameters({given.parameter: value})[given.parameter] for value in given.value
+    ]
     return list({as_text(value): value for value in values}.values())

@@ -1,68 +1,105 @@
-"""The group level from Python."""
+"""The group level in Python."""
 
-import atexit
-import shutil
-import tempfile
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
-from bidsnet.analysis.preparation import Analysis
-from bidsnet.cohort.eligibility import compute_missing_scans, select_cohort
+import numpy as np
+
+from bidsnet.analysis import outcomes
+from bidsnet.analysis.preparation import prepare
+from bidsnet.analysis.summary import summarise
+from bidsnet.analysis.validation import validate
+from bidsnet.api.cohorts import Cohort
+from bidsnet.api.given_estimators import describe_pipelines
 from bidsnet.cohort.selection import Selection
+from bidsnet.cohort.variables import Variables
+from bidsnet.config.loading import override, refuse_other_options
+from bidsnet.config.options import takes_options
 from bidsnet.config.overrides import resolve_pipelines
-from bidsnet.config.settings import Settings, load_settings
+from bidsnet.config.settings import settings_of
 from bidsnet.errors import UsageError
+from bidsnet.evaluation.splitters import Splitter
 from bidsnet.parallel import Workers
-from bidsnet.results.summary import Results
-from bidsnet.util.text import listing, suggest
-from bidsnet.workflows.group import Plan, affordable
+from bidsnet.results.results import Results
 
-_EVALUATION_OPTIONS = (
-    *("pipeline", "parameters", "set", "cv", "repeats", "keep_together", "tune_by"),
-    *("balance_loo", "refit_inner", "covariates", "explain", "sweep", "seed", "n_cpus", "work_dir"),
-    *("fuse", "site", "confounds", "harmonize", "permutations", "device", "scheduler", "mem_mb"),
-)
+_OPTIONS = settings_of("evaluation", "run")
 
 
-def load_cohort(
-    bids_dir: str | Path,
-    target: str | None = None,
-    *,
-    output_dir: str | Path | None = None,
-    config: str | Path | None = None,
-    **options: Any,
-) -> Selection:
-    """Find a dataset's scans and labels, and compute the region series.
+@takes_options(_OPTIONS)
+def evaluate(
+    cohort: Cohort, pipeline: Any = None, *, cv: Any = None, groups: Any = None, **options: Any
+) -> Results:
+    """Cross-validate pipelines, as the group level does.
 
-    `options` are the command line's flags, with underscores. Series and cached results go to
-    `output_dir` or, without one, to a folder that is deleted when Python ends.
+    Its keywords are the command line's flags, with underscores. They add to any that the cohort was
+    made with. Explainers run only if `explain` names them.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    pipeline : str, estimator, or a list of those, default "auto"
+        A specification such as "enet+hcc+ks+svm-rbf", or a scikit-learn estimator. One that starts
+        with a builder and features, as `make_pipeline` gives them, uses those. Any other is given
+        the Pearson edges.
+    cv : int, str, splitter or list of (train, test), default "kfold"
+        A number of stratified folds; a scheme such as "loo" or "by:site"; or scikit-learn's splits
+        of the rows of ``cohort.participants``. Splits that part a person's sessions, relatives or
+        copies of a scan are refused.
+    groups : str or array of shape (rows,), optional
+        A column or values for a splitter such as ``LeaveOneGroupOut``. By default it is told the
+        people and families that have to stay together.
+    **options
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> import bidsnet
+    >>> from bidsnet.testing import toy_cohort
+    >>> from sklearn.svm import SVC
+    >>> results = bidsnet.evaluate(toy_cohort(), ["auto", SVC()], cv=3)
+    >>> results.predictions["pipeline"].unique().tolist()
+    ['auto', 'pearson+edges+SVC']
     """
-    settings = load_settings({"target": target, **options}, config)
-    if output_dir is None:
-        output_dir = tempfile.mkdtemp(prefix="bidsnet-")
-        atexit.register(shutil.rmtree, output_dir, ignore_errors=True)
-    cohort = select_cohort(Path(bids_dir).absolute(), Path(output_dir).absolute(), settings)
-    return compute_missing_scans(cohort, [], Workers(settings.n_cpus, None, settings.scheduler))
+    if not isinstance(cohort, Cohort):
+        raise UsageError("evaluate takes a Cohort, from load_cohort or Cohort.from_arrays.")
+    refuse_other_options(options, _OPTIONS, "evaluate")
+    entries, unregistered = describe_pipelines(pipeline)
+    splitter = _as_splitter(cv, groups, cohort.selection)
+    scheme = f"kfold:{cv}" if isinstance(cv, Integral) else cv
+    given = {**options, "pipeline": entries, "cv": None if splitter else scheme}
+    settings = override(cohort.selection.settings, given)
+    if splitter and settings.repeats > 1:
+        raise UsageError("repeats does not go with a splitter. Use one such as RepeatedKFold.")
 
-
-def evaluate(cohort: Selection, pipeline: Any = None, **options: Any) -> Results:
-    """Cross-validate one pipeline or a list of them, as the group level does.
-
-    `options` are flags with underscores, such as `cv="by:site"`, or
-    `parameters={"enet": {"l2": [0.1, 0.4]}}`. They add to those given to `load_cohort`.
-    """
-    for name in options.keys() - set(_EVALUATION_OPTIONS):
-        hint = suggest(name, _EVALUATION_OPTIONS)
-        if name in (*Settings.model_fields, "config", "output_dir"):
-            hint = f"Give it to load_cohort; evaluate takes {listing(_EVALUATION_OPTIONS)}."
-        raise UsageError(f"{name} is not an option of evaluate. {hint}")
-    settings = cohort.settings.overridden({"pipeline": pipeline, **options})
-    parts = [replace(part, store=replace(part.store, seed=settings.seed)) for part in cohort.parts]
-    workers = Workers(settings.n_cpus, None, settings.scheduler)
-    analysis = Analysis(
-        replace(cohort, parts=parts), resolve_pipelines(settings), settings, workers
+    selection, pipelines = (
+        cohort.selection.with_settings(settings),
+        resolve_pipelines(settings, unregistered),
     )
-    analysis = affordable(analysis.checked())
-    plan = Plan.of(analysis, with_defaults=False)
-    return plan.evaluate(plan.find_copies(analysis))[1]
+    workers = Workers(settings.n_cpus, None, settings.scheduler)
+    plan = validate(selection, pipelines, workers, splitter, explains_by_default=False)
+    analysis = prepare(plan)
+    return summarise(analysis, outcomes.evaluate(analysis, saves_models=False))
+
+
+def _as_splitter(cv: Any, groups: Any, cohort: Selection) -> Splitter | None:
+    if cv is None or isinstance(cv, str | Integral):
+        if groups is not None:
+            raise UsageError("groups is for a splitter. Use cv='by:COLUMN', or keep_together.")
+        return None
+    if not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise UsageError(f"cv cannot be {cv!r}. Give a number of folds, a scheme or a splitter.")
+    count = len(cohort.labels)
+    if isinstance(groups, str):
+        groups = Variables(cohort).texts(groups).fillna("n/a")[:count]
+    if groups is not None and len(groups) != count:
+        raise UsageError(
+            f"groups has {len(groups)} values, but {count} rows of cohort.participants have a "
+            "label. Give the name of a column instead."
+        )
+    return Splitter(
+        cv if hasattr(cv, "split") else list(cv), None if groups is None else np.asarray(groups)
+    )

@@ -1,85 +1,140 @@
-"""Single steps from Python, on arrays."""
+"""Single steps in Python, on arrays."""
 
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from bidsnet.errors import DataError, UsageError
+from bidsnet.contracts.series import check_series_list
+from bidsnet.errors import UsageError
 from bidsnet.networks import Hypergraph, Network, Signals
-from bidsnet.pipelines.pipeline import check_fit
-from bidsnet.pipelines.registry import SET_BY_THE_RUN, StepInfo, registry
+from bidsnet.pipelines.grammar import check_fit
+from bidsnet.pipelines.registry import registry
+from bidsnet.pipelines.step_info import SET_BY_THE_RUN, StepInfo
+from bidsnet.statistics.candidates import most_regularised_first
+from bidsnet.util.keys import Opaque
 
 
 def build_network(series: Any, method: str = "pearson", *, seed: int = 0, **params: Any) -> Network:
     """Build one scan's network.
 
-    `series` is volumes × regions, as an array or a DataFrame whose columns name the regions.
-    It is z-scored first. Regions that are constant or NaN throughout count as missing.
+    Parameters
+    ----------
+    series : array or DataFrame of shape (volumes, regions)
+        It is z-scored first. Regions that are constant or NaN throughout count as missing. A
+        DataFrame's columns name the regions.
+    method : str
+        A builder, such as "pearson", "partial" or "enet".
+    seed : int
+        For a random builder.
+    **params
+        The builder's parameters.
+
+    Returns
+    -------
+    MatrixNetwork or Hypergraph
+
+    Examples
+    --------
+    >>> import bidsnet, numpy as np
+    >>> series = np.random.default_rng(0).normal(size=(200, 10))
+    >>> bidsnet.build_network(series, "pearson").matrix.shape
+    (10, 10)
+    >>> bidsnet.build_network(series, "enet", l2=0.4).incidence.shape
+    (10, 90)
     """
-    builder = _single(registry().find(method, ["builder"]), params, seed)
-    try:
-        values = np.asarray(series, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"series has to hold only numbers, as volumes × regions: {error}") from None
-    if values.ndim != 2:
-        raise DataError(f"series has the shape {values.shape}. Give volumes × regions.")
-    names = getattr(series, "columns", range(1, values.shape[1] + 1))
-    builder.check(values.shape[1])
-    return builder.build(Signals.from_series([values], list(map(str, names))))
+    step = registry().find(method, ["builder"])
+    builder = make_estimator(step, step.check_parameters(params), seed)
+    scans = check_series_list([series])
+    builder.check(len(scans.regions))
+    return builder.build(Signals.from_series(scans.values, scans.regions))
 
 
 def extract_features(network: Network, features: str, **params: Any) -> Any:
-    """One network's features as a named pandas Series, NaN where a region is missing."""
+    """Compute one network's features.
+
+    Parameters
+    ----------
+    network : MatrixNetwork or Hypergraph
+        As `build_network` gives it.
+    features : str
+        A features step that needs no training, such as "edges", "graph" or "hcc".
+    **params
+        That step's parameters.
+
+    Returns
+    -------
+    pandas.Series of shape (features,)
+        It is indexed by their names, and is NaN where a region is missing.
+
+    Examples
+    --------
+    >>> import bidsnet, numpy as np
+    >>> network = bidsnet.build_network(np.random.default_rng(0).normal(size=(200, 3)))
+    >>> bidsnet.extract_features(network, "edges").index.tolist()
+    ['1--2', '1--3', '2--3']
+    """
     import pandas as pd
 
     if not isinstance(network, Network):
         raise UsageError(f"extract_features takes what build_network gives, not {type(network)}.")
-    info = registry().find(features, ["features"])
-    check_fit("hypergraph" if isinstance(network, Hypergraph) else "matrix", info, "The network")
-    if not info.declares("stateless"):
+    step = registry().find(features, ["features"])
+    check_fit("hypergraph" if isinstance(network, Hypergraph) else "matrix", step, "The network")
+    if not step.cls.stateless:
         raise UsageError(
             f"{features} is learnt from a cohort. Use make_step({features!r}).fit(networks)."
         )
-    step = _single(info, params, 0)
-    names = step.columns(network.regions).names
-    return pd.Series(step.transform([network])[0], index=names, name=features)
+    made = make_estimator(step, step.check_parameters(params), 0)
+    names = made.columns(network.regions).names
+    return pd.Series(made.transform([network])[0], index=names, name=features)
 
 
 def make_step(name: str, *, random_state: int = 0, **params: Any) -> Any:
-    """Any step by name. Transforms and models are scikit-learn estimators.
+    """Make any step by its name, as a scikit-learn estimator.
 
-    A model whose parameters are given as lists searches them in `fit`, by 5-fold AUC or,
-    for a continuous `y`, squared error. `target_type` and `device` may be among `params`.
+    A builder transforms a list of series into networks, and features transform those into rows.
+
+    Parameters
+    ----------
+    name : str
+    random_state : int
+    **params
+        Its parameters. A model searches those that are lists in ``fit``, over five folds, by AUC or
+        by squared error. A model also takes ``target_type`` and ``device``.
+
+    Returns
+    -------
+    estimator
+
+    Examples
+    --------
+    >>> import bidsnet, numpy as np
+    >>> X, y = np.random.default_rng(0).normal(size=(40, 5)), np.arange(40) % 2
+    >>> model = bidsnet.make_step("svm-rbf", C=[1, 8], gamma=0.1).fit(X, y)
+    >>> sorted(model.best_params_), model.predict(X).shape
+    (['C', 'gamma'], (40,))
     """
-    info = registry().find(name)
-    if info.kind != "model":
-        return _single(info, params, random_state)
-    run = {key: params.pop(key) for key in SET_BY_THE_RUN if key in params}
-    checked = info.checked(params)
-    grid = {key: checked.pop(key) for key in params if isinstance(checked[key], list)}
-    model = info.make(checked, random_state, **run)
-    if not grid:
-        return model
-    from sklearn.model_selection import GridSearchCV
-
-    return GridSearchCV(model, grid, scoring=_held_out_score)
+    step = registry().find(name)
+    run = {key: params.pop(key) for key in SET_BY_THE_RUN if key in params and step.kind == "model"}
+    return make_estimator(step, step.check_parameters(params), random_state, **run)
 
 
-def _held_out_score(model: Any, X: Any, y: Any) -> float:
-    from sklearn.metrics import get_scorer
+def make_estimator(step: StepInfo, parameters: Mapping[str, Any], seed: int, **run: Any) -> Any:
+    """Make a step from checked parameters. A model with lists among them searches those."""
+    options = {name: values for name, values in parameters.items() if isinstance(values, list)}
+    if step.kind != "model" or not options:
+        refuse_lists(step, parameters)
+        return step.make(parameters, seed, **run)
+    from bidsnet.models.tuned import TunedModel  # scikit-learn is slow to import
 
-    from bidsnet.statistics.scores import macro_auc, scores_of
+    fixed = {name: value for name, value in parameters.items() if name not in options}
+    for name, values in options.items():
+        values = [value.value if isinstance(value, Opaque) else value for value in values]
+        options[name] = most_regularised_first(values, step.tags.regularises.get(name))
+    return TunedModel(step.make(fixed, seed, **run), options)
 
-    if not hasattr(model, "classes_"):
-        return get_scorer("neg_mean_squared_error")(model, X, y)
-    return float(macro_auc(np.searchsorted(model.classes_, y), scores_of(model, X)))
 
-
-def _single(info: StepInfo, parameters: dict[str, Any], seed: int) -> Any:
-    checked = info.checked(parameters)
-    for name, value in checked.items():
-        if isinstance(value, list):
-            raise UsageError(
-                f"{info.name}.{name} takes one value here. A list is tuned by bidsnet.evaluate."
-            )
-    return info.make(checked, seed)
+def refuse_lists(step: StepInfo, parameters: Mapping[str, Any]) -> None:
+    """Refuse several values of a parameter, where nothing could choose among them."""
+    if lists := [name for name, value in parameters.items() if isinstance(value, list)]:
+        raise UsageError(
+            f"{step.name}.{lists[0]} takes one value here. A list is tuned by bidsnet.evaluate."
+        )

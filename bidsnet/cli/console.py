@@ -42,6 +42,7 @@ def _console(stderr: bool = False) -> Console:
 
 
 def say(text: str, stderr: bool = False, style: str | None = None) -> None:
+    """Print a line as it is."""
     _console(stderr).print(text, style=style, soft_wrap=True)
 
 
@@ -53,6 +54,7 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def showing_log() -> Iterator[None]:
+    """Show the package's log on the standard error stream."""
     handler, level = _Handler(), logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -88,6 +90,7 @@ def logged_to(output_dir: Path | None, level: str) -> Iterator[None]:
 
 
 def progress(results: Iterator[Any], total: int, label: str) -> Iterable[Any]:
+    """Pass results through, with a bar on a terminal and an occasional line elsewhere."""
     console = _console(stderr=True)
     if console.is_terminal:
         with Progress(
@@ -106,6 +109,7 @@ def progress(results: Iterator[Any], total: int, label: str) -> Iterable[Any]:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in header:
         table.add_column(name, overflow="fold")
@@ -115,6 +119,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def show_scans(statuses: Sequence["ScanStatus"]) -> None:
+    """Print how many scans are in each state, and why any is not used."""
     counts = Counter[str](status.state for status in statuses)
     states = "computed", "reused", "excluded", "failed"
     show_table(["Scans", *map(str.title, states)], [[len(statuses), *(counts[s] for s in states)]])
@@ -122,18 +127,21 @@ def show_scans(statuses: Sequence["ScanStatus"]) -> None:
 
 
 def show_unusable(statuses: Iterable["ScanStatus"]) -> None:
+    """Print the reason for each scan that is not used."""
     for status in statuses:
         if not status.is_usable:
             say(f"{status.state.title()}: {status.reason}")
 
 
 def show_verdict(verdict: "Verdict") -> None:
+    """Print the headline, the evidence and the cautions."""
     for text in (verdict.headline, " ".join(verdict.evidence), *verdict.cautions):
         say(text)
 
 
 def show_group(run: "GroupRun") -> None:
-    from bidsnet.figures.style import labels_of
+    """Print the metrics and the verdict of a group run, and where its report is."""
+    from bidsnet.figures.names import labels_of
 
     metrics, main = run.results.metrics, run.results.main_metric
     others = [name for name in metrics["metric"].unique() if name != main]
@@ -152,5 +160,5 @@ def show_group(run: "GroupRun") -> None:
     )
     show_verdict(run.results.verdict)
     show_unusable(run.cohort.statuses)
-    say(f"Analysed: {run.cohort!r} (see cohort.tsv).")
+    say(f"Analysed: {run.cohort} (see cohort.tsv).")
     say(f"Report: {run.report}")

@@ -38,6 +38,7 @@ _EXIT_MEANINGS = {
 
 
 def show_descriptor(context: typer.Context, is_asked: bool) -> None:
+    """Print the descriptor and end the command, if `--bids-exec-spec` was given."""
     if is_asked:
         print(json.dumps(_descriptor(context), indent=2))
         raise typer.Exit

@@ -1,48 +1,49 @@
 """`bidsnet import PATTERN BIDS_DIR`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from bidsnet.cli.levels import Cpus, _option
+from bidsnet.cli.flags import flag, takes_flags
 from bidsnet.errors import ExitCode, UsageError
 
 
+@takes_flags(["n_cpus"])
 def import_(
     pattern: Annotated[
         str, typer.Argument(help="The files, in quotes: 'data/{site}_{subject}_rois.1D'.")
     ],
     bids_dir: Annotated[Path, typer.Argument(help="A new folder, or an earlier import.")],
     phenotype: Annotated[
-        list[Path] | None, _option("FILE ...", "Tables with a row for each person.")
+        list[Path] | None, flag("FILE ...", "Tables with a row for each person.")
     ] = None,
-    id_column: Annotated[str | None, _option("COLUMN", "Their column of ids.")] = None,
+    id_column: Annotated[str | None, flag("COLUMN", "Their column of ids.")] = None,
     id_template: Annotated[
-        str | None, _option("TEMPLATE", "The label, from fields: '{group}{subject}'.", "--id")
+        str | None, flag("TEMPLATE", "The label, from fields: '{group}{subject}'.", "--id")
     ] = None,
     atlas: Annotated[
-        str | None, _option("NAME_OR_FILE", "The regions: an atlas, a table, or just a label.")
+        str | None, flag("NAME_OR_FILE", "The regions: an atlas, a table, or just a label.")
     ] = None,
-    task: Annotated[str, _option("LABEL", "Without a {task} field (default: rest).")] = "rest",
-    tr: Annotated[float | None, _option("SECONDS", "The repetition time.")] = None,
+    task: Annotated[str, flag("LABEL", "Without a {task} field (default: rest).")] = "rest",
+    tr: Annotated[float | None, flag("SECONDS", "The repetition time.")] = None,
     kind: Annotated[
         Literal["series", "matrix"] | None,
-        _option("series|matrix", "Default: by the files' symmetry."),
+        flag("series|matrix", "Default: by the files' symmetry."),
     ] = None,
     orientation: Annotated[
         Literal["volumes-by-regions", "regions-by-volumes"] | None,
-        _option("volumes-by-regions|regions-by-volumes", "If the files do not settle it."),
+        flag("volumes-by-regions|regions-by-volumes", "If the files do not settle it."),
     ] = None,
     triangle: Annotated[
         Literal["upper", "lower"] | None,
-        _option("upper|lower", "The half that vectors hold, row by row."),
+        flag("upper|lower", "The half that vectors hold, row by row."),
     ] = None,
-    variable: Annotated[str | None, _option("NAME", "In .mat files with several.")] = None,
+    variable: Annotated[str | None, flag("NAME", "In .mat files with several.")] = None,
     values: Annotated[
-        Literal["r", "fisher-z"] | None, _option("r|fisher-z", "What matrices hold (default: r).")
+        Literal["r", "fisher-z"] | None, flag("r|fisher-z", "What matrices hold (default: r).")
     ] = None,
-    n_cpus: Cpus = None,
+    **settings: Any,
 ) -> ExitCode:
     """Make a dataset of loose series or matrices: .1D, .csv, .tsv, .txt, .npy or .mat.
 
@@ -56,19 +57,19 @@ def import_(
     if tr is not None and not 0 < tr <= 30:
         raise UsageError(f"--tr {tr:g} is no repetition time in seconds. Give one such as 2.")
     options = ImportOptions(
-        phenotype or (),
-        id_column,
-        id_template,
-        atlas,
-        task,
-        tr,
-        kind,
-        orientation,
-        triangle,
-        variable,
-        values,
+        phenotype=phenotype or (),
+        id_column=id_column,
+        id_template=id_template,
+        atlas=atlas,
+        task=task,
+        repetition_time=tr,
+        kind=kind,
+        orientation=orientation,
+        triangle=triangle,
+        variable=variable,
+        values=values,
     )
-    result = import_files(pattern, bids_dir, options, Workers(n_cpus, console.progress))
+    result = import_files(pattern, bids_dir, options, Workers(settings["n_cpus"], console.progress))
     for failure in result.failures:
         console.say(f"Failed: {failure}")
     people = len({file.participant for file in result.files})

@@ -23,6 +23,7 @@ _THREAD_LIMITS = (
 
 
 def main() -> None:
+    """Run the `bidsnet` command, and exit with its code."""
     # --n-cpus counts processes, so a library must not start a thread for each core as well.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     sys.stdout, sys.stderr = make_unbreakable(sys.stdout, 1), make_unbreakable(sys.stderr, 2)
@@ -31,6 +32,7 @@ def main() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run one command in this process, and return its exit code."""
     try:
         code = _dispatch(list(arguments)) or ExitCode.OK
         if code == ExitCode.INTERRUPTED:  # typer has caught it

@@ -1,14 +1,14 @@
 """The commands beside the two analysis levels."""
 
-import inspect
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+from bidsnet.cli.flags import takes_flags
 from bidsnet.cli.importing import import_
-from bidsnet.cli.levels import Cpus, Seed, run_level
+from bidsnet.cli.levels import run_level
 from bidsnet.cli.predict import predict
 from bidsnet.errors import ExitCode, UsageError
 from bidsnet.util.text import suggest
@@ -23,26 +23,25 @@ app.command()(predict)
 
 
 @app.command()
+@takes_flags(["seed", "n_cpus"])
 def demo(
     directory: Annotated[Path, typer.Argument(help="Where the data and the results go.")],
     subjects: Annotated[int, typer.Option(min=8, max=1000, help="How many to simulate.")] = 48,
-    seed: Seed = None,
-    n_cpus: Cpus = None,
+    **options: Any,
 ) -> ExitCode:
     """Simulate a cohort with a known effect, run both levels, and name the report."""
     from bidsnet.cli import console
-    from bidsnet.config.settings import load_settings
+    from bidsnet.config.loading import load_settings
     from bidsnet.parallel import Workers
     from bidsnet.workflows.demo import PIPELINES, PLANTED_NETWORK, simulate_dataset
 
-    options = {"seed": seed, "n_cpus": n_cpus}
     settings = load_settings(options)
     bids_dir, output_dir = directory / "bids", directory / "out"
     console.say(
         f"These data are simulated: {subjects} people, with a more tightly coupled "
         f"{PLANTED_NETWORK} network in the patients."
     )
-    simulate_dataset(bids_dir, subjects, settings.seed, Workers(n_cpus, console.progress))
+    simulate_dataset(bids_dir, subjects, settings.seed, Workers(settings.n_cpus, console.progress))
     run_level("participant", bids_dir, output_dir, options)
     analysis = {"target": "diagnosis", "pipeline": PIPELINES, "name": "demo"}
     return run_level("group", bids_dir, output_dir, options | analysis)
@@ -60,8 +59,8 @@ def atlas(
     from bidsnet.cli import console
     from bidsnet.io.atlases.catalogue import NAMED
 
-    for unknown in (name for name in names or () if name.casefold() not in NAMED):
-        raise UsageError(f"{unknown} is no built-in atlas. {suggest(unknown, NAMED)}")
+    if unknown := [name for name in names or () if name.casefold() not in NAMED]:
+        raise UsageError(f"{unknown[0]} is no built-in atlas. {suggest(unknown[0], NAMED)}")
     rows = []
     for entry in (NAMED[name.casefold()] for name in names or NAMED):
         if action == "fetch":
@@ -82,12 +81,11 @@ def plugins() -> ExitCode:
 
     rows = []
     for step in (step for kind in HOOKS for step in registry().steps(kind)):
-        summary = (inspect.getdoc(step.cls) or "").partition("\n")[0]
         defaults = (
             f"{name}={json.dumps(value, default=repr, separators=(',', ':'))}"
             for name, value in step.defaults.items()
         )
-        details = "\n".join(filter(None, [summary, "  ".join(defaults)]))
+        details = "\n".join(filter(None, [step.summary, "  ".join(defaults)]))
         rows.append([step.name, step.kind, f"{step.package} {step.package_version}", details])
     console.show_table(["Step", "Kind", "Package", "What it does, and its parameters"], rows)
     return ExitCode.OK

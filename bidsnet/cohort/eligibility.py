@@ -25,7 +25,7 @@ MAX_MISSING_SHARE = 0.2
 
 
 def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Selection:
-    """All that can be decided from file names and tables. Nothing is written."""
+    """Decide all that file names and tables can decide. Nothing is written."""
     if settings.target is None:
         raise UsageError("The group level needs --target COLUMN, a column of participants.tsv.")
     sources = Sources.find(bids_dir, output_dir, settings)
@@ -33,25 +33,24 @@ def select_cohort(bids_dir: Path, output_dir: Path, settings: Settings) -> Selec
 
 
 def find_parts(sources: Sources) -> list[Part]:
+    """Split the chosen scans by task and atlas."""
     settings, parts = sources.settings, []
     for store, scans in sources.group_atlases():
-        tasks = sorted({scan.entities.get("task", "") for scan in scans})
+        tasks = sorted({scan.task for scan in scans})
         if len(tasks) > 1 and not (settings.task or settings.fuse or settings.compare_tasks):
             raise UsageError(
                 f"There are several tasks. Pick from {listing(tasks)} with --task, or name several "
                 "to compare them; --fuse gives them to one model."
             )
         logger.info("%s.", describe_input(store, scans))
-        parts += [
-            Part(store, t, [s for s in scans if s.entities.get("task", "") == t]) for t in tasks
-        ]
+        parts += [Part(store, t, [s for s in scans if s.task == t]) for t in tasks]
     if settings.fuse and len(parts) < 2:
         raise UsageError("--fuse needs several tasks or atlases. Name them, or leave it out.")
     return parts
 
 
 def select_scanned(sources: Sources, parts: Sequence[Part]) -> Selection:
-    """Those who have a scan in every part, and who pass the clauses on table columns."""
+    """Select those who have a scan in every part, and who pass the clauses on table columns."""
     settings = sources.settings
     tables = read_phenotypes(
         sources.dataset, settings.phenotype, settings.missing, bool(settings.target)
@@ -71,19 +70,28 @@ def select_scanned(sources: Sources, parts: Sequence[Part]) -> Selection:
         (person, ""): "no matching scan" if person in requested else "not being asked for"
         for person in remarks
     }
-    cohort = Selection(settings, parts, tables, everyone, remarks, target, causes=causes)
+    cohort = Selection(
+        settings=settings,
+        source_root=sources.dataset.root,
+        output_dir=sources.derivatives.root,
+        parts=parts,
+        phenotypes=tables,
+        everyone=everyone,
+        separates_sessions=settings.sessions == "separate",
+        remarks=remarks,
+        target=target,
+        causes=causes,
+    )
     lacking: dict[Unit, Reason] = {}
     for part in parts:
         what = " and ".join(f"the {key} {value}" for key, value in cohort.conditions(part).items())
         absent = set(cohort.units) - set(map(cohort.unit_of, part.scans))
         lacking |= dict.fromkeys(absent, Reason(f"no scan of {what}", f"no scan of {what}"))
-    return _where(cohort.without(lacking), on_quality=False)
+    return apply_where(cohort.without(lacking), on_quality=False)
 
 
-def exclude_without_value(cohort: Selection, column: str | None) -> Selection:
+def exclude_without_value(cohort: Selection, column: str) -> Selection:
     """Exclude those who have a label, but no value in a column."""
-    if column is None:
-        return cohort
     is_lacking = Variables(cohort).texts(column).isna()[: len(cohort.labels)]
     lacking = [cohort.units[row] for row in np.flatnonzero(is_lacking)]
     reason = Reason(f"no value of {column}", f"no value in the column {column}")
@@ -99,21 +107,18 @@ def compute_missing_scans(
     """
     parts, faults = [], []
     for number, part in enumerate(cohort.parts):
-        found = part.store.prepare_all(part.scans, builders, cohort.settings.outputs, workers)
-        parts.append(
-            replace(part, statuses=dict(zip((s.path for s in part.scans), found, strict=True)))
-        )
-        statuses = parts[-1].statuses.items()
-        unusable = {path: Reason(s.cause, s.reason) for path, s in statuses if not s.is_usable}
-        faults.append(
-            unusable
-            | _repeated_runs(parts[-1])
-            | _lacking_regions(parts[-1], absent[number] if absent else parts[-1].absent_regions)
-        )
-    return _where(replace(cohort, parts=parts).without_scans(faults), on_quality=True)
+        statuses = part.store.prepare_all(part.scans, builders, cohort.settings.outputs, workers)
+        by_path = dict(zip((scan.path for scan in part.scans), statuses, strict=True))
+        part = replace(part, statuses=by_path)
+        unusable = {p: Reason(s.cause, s.reason) for p, s in by_path.items() if not s.is_usable}
+        nowhere = absent[number] if absent else part.absent_regions
+        parts.append(part)
+        faults.append(unusable | _repeated_runs(part) | _lacking_regions(part, nowhere))
+    cohort = replace(cohort, parts=parts, is_prepared=True).without_scans(faults)
+    return apply_where(cohort, on_quality=True)
 
 
-def _where(cohort: Selection, on_quality: bool) -> Selection:
+def apply_where(cohort: Selection, on_quality: bool) -> Selection:
     """Apply the clauses on the scans' quality, or the others. The first that fails is named."""
     for clause in (clause for text in cohort.settings.where for clause in parse_where(text)):
         variables = Variables(cohort)

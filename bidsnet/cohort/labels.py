@@ -6,18 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from bidsnet.cohort.selection import Reason, Selection, Unit
-from bidsnet.contracts import MOST_CLASSES
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.targets import Classes, extreme_classes, known_classes, resolve_classes
 from bidsnet.io.phenotypes.columns import Column
 from bidsnet.io.phenotypes.participants import value_key
+from bidsnet.statistics.target_types import MOST_CLASSES
 from bidsnet.util.text import listing
 
 
 def assign_labels(cohort: Selection, known: Classes | None = None) -> Selection:
     """Give each row its label. `known` are the classes of a model that is being validated."""
     settings, target = cohort.settings, cohort.target
-    column, (listed, table) = cohort.phenotypes.column(target), cohort.phenotypes.listed(target)
+    column = cohort.phenotypes.column(target)
+    listed, table = cohort.phenotypes.listed(target)
     values = column.texts(cohort.subjects, are_named=True)
     texts = {unit: text for unit, text in zip(cohort.units, values, strict=True) if text}
     if not texts:
@@ -88,7 +89,7 @@ def _refuse_placeholders(column: Column, cohort: Selection) -> None:
 
 
 def _is_score(column: Column, numbers: Collection[float], has_extremes: bool) -> bool:
-    """A few whole numbers may be a rating or the codes of classes, and only the user knows."""
+    """Whether numbers are a score. A few whole ones may be ratings or codes, and are refused."""
     distinct = sorted(set(numbers))
     if len(distinct) <= 2:
         return False

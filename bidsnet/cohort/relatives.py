@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import Variables
 from bidsnet.errors import UsageError
-from bidsnet.statistics.copies import find_copies
+from bidsnet.statistics.copies import Sketch, find_copies
 from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
@@ -23,11 +23,11 @@ Copies = Sequence[Sequence[str]]
 """Sets of participants who share a recording."""
 
 
-def find_copied_scans(features: FeatureStore) -> Copies:
-    """Compare the content of every run in the cohort with that of other people's."""
-    people = [person for person, _ in features.cohort.units]
+def find_copied_scans(cohort: Selection, sketches: Sequence[Sequence[Sequence[Sketch]]]) -> Copies:
+    """Compare every run with other people's. `sketches` are by part, by row and by run."""
+    people = [person for person, _ in cohort.units]
     linked = DisjointSet(people)
-    for by_row in features.sketches():
+    for by_row in sketches:
         owners = [person for person, runs in zip(people, by_row, strict=True) for _ in runs]
         for first, second in find_copies([run for runs in by_row for run in runs], owners):
             linked.merge(owners[first], owners[second])
@@ -39,14 +39,14 @@ def find_copied_scans(features: FeatureStore) -> Copies:
 
 @dataclass(frozen=True, eq=False)
 class Relatives:
-    """Each array has a name for each of the cohort's rows."""
+    """A cohort's families and copies. Each array has a name for each of its rows."""
 
     cohort: Selection
     copies: Copies = ()
 
     @cached_property
     def family_column(self) -> str | None:
-        """The one that `--keep-together` names or, by default, one that is named like a family."""
+        """The column that `--keep-together` names or, by default, one named like a family."""
         asked, variables = self.cohort.settings.keep_together, Variables(self.cohort)
         if asked != "auto":
             return None if asked.casefold() == "none" else variables.name_of(asked)
@@ -78,7 +78,7 @@ class Relatives:
 
     @cached_property
     def families(self) -> list[list[str]]:
-        """Those of two people or more."""
+        """The members of each family of two people or more."""
         members = defaultdict(list)
         for person, family in self._families.items():
             members[family].append(person)
@@ -97,6 +97,16 @@ class Relatives:
         name_of |= {p: f"{self.family_column} {family}" for p, family in self._families.items()}
         merged = _first_of_linked([name_of[person] for person in people] for people in self.copies)
         return np.array([merged.get(name_of[p], name_of[p]) for p in self._participants])
+
+    def cohort_table(self) -> pd.DataFrame:
+        """`cohort.tsv`: who is included and why not, and who shares a recording with whom."""
+        table = self.cohort.table
+        others = {
+            person: ", ".join(other for other in sharing if other != person)
+            for sharing in self.copies
+            for person in sharing
+        }
+        return table.assign(same_scan_as=table["participant_id"].map(others)) if others else table
 
     def with_copies_alike(self, values: Sequence[str]) -> list[str]:
         """A column that fixes the folds, with each copy given the value of the first."""

@@ -1,5 +1,6 @@
 """Who is analysed, with what label and scans, and why everyone else is not."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from bidsnet.scans.store import ScanStatus, ScanStore
 from bidsnet.util.keys import digest
 from bidsnet.util.text import class_count, listing
 
+logger = logging.getLogger(__name__)
 Unit = tuple[str, str | None]
 """What one prediction is about: a person and, under --sessions separate, a session."""
 
@@ -55,23 +57,34 @@ class Part:
 
     @property
     def absent_regions(self) -> frozenset[str]:
-        """Those that no usable scan has."""
+        """The regions that no usable scan has."""
         missing = [status.missing for status in self.statuses.values() if status.is_usable]
         return frozenset.intersection(*missing) if missing else frozenset()
 
     def key_of(self, row: Row) -> str:
+        """A digest of the signals behind one row."""
         scans = [[(s.source, self.statuses[s.path].key) for s in runs] for runs in row.visits]
         return digest(scans, self.store.subset)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Selection:
-    """`rows`, `scans` and `store` are those of the first part; most cohorts have no other."""
+    """The people and scans that are still in a cohort, as one rule after another narrows it.
+
+    Names and tables come first. `eligibility.compute_missing_scans` then reads the scans, after
+    which it `is_prepared`. Callers in Python see it only then, as a `Cohort`.
+    """
 
     settings: Settings
+    source_root: Path | None
+    """The dataset that holds the scans, or None for arrays."""
+    output_dir: Path
     parts: Sequence[Part]
     phenotypes: Phenotypes
     everyone: list[str]
+    separates_sessions: bool
+    """Whether each of a person's sessions is a row."""
+    is_prepared: bool = False
     remarks: Mapping[str, str] = field(default_factory=dict)
     """Why a person is excluded, or which of an included person's scans are not used."""
     target: str = ""
@@ -80,47 +93,56 @@ class Selection:
     causes: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """By participant and run, the cause of each exclusion. The run is empty if there is none."""
 
-    def __repr__(self) -> str:
-        people = {person for person, _ in self.units}
+    def __str__(self) -> str:
         sizes = [class_count(n, name) for name, n in self.class_sizes.items()]
-        unit = " (counted in sessions)" if self.settings.sessions == "separate" else ""
-        others = len(self.units) - len(self.labels)
-        unlabelled = f"; {others} without a label" if others else ""
         analysed = listing(sizes) or f"{len(self.labels)} with a score"
-        return f"{analysed}{unit}{unlabelled}; {len(self.everyone) - len(people)} excluded"
+        if self.separates_sessions:
+            analysed += " (counted in sessions)"
+        if n_unlabelled := len(self.units) - len(self.labels):
+            analysed += f"; {n_unlabelled} without a label"
+        return f"{analysed}; {len(self.everyone) - len(self.people)} excluded"
 
     @property
-    def store(self) -> ScanStore:
-        return self.parts[0].store
+    def people(self) -> set[str]:
+        """The participants who are included."""
+        return {person for person, _ in self.units}
 
     @property
-    def scans(self) -> list[Scan]:
-        return self.parts[0].scans
-
-    @property
-    def rows(self) -> list[Row]:
-        return self.rows_by_part[0]
+    def is_continuous(self) -> bool:
+        """Whether the target is a score, and not classes."""
+        return not self.classes.names
 
     @property
     def statuses(self) -> list[ScanStatus]:
+        """What came of reading each scan, also of those that were then excluded."""
         return [status for part in self.parts for status in part.statuses.values()]
 
     @property
     def is_simulated(self) -> bool:
-        return generated_by(self.store.derivatives.source_root) == SIMULATOR
+        """Whether the scans are those of `bidsnet demo`."""
+        return self.source_root is not None and generated_by(self.source_root) == SIMULATOR
+
+    def with_settings(self, settings: Settings) -> Self:
+        """Return the same people and scans, to be evaluated under other settings."""
+        parts = [
+            replace(part, store=replace(part.store, seed=settings.seed)) for part in self.parts
+        ]
+        return replace(self, settings=settings, parts=parts)
 
     @cached_property
     def units(self) -> list[Unit]:
-        """Those with a label, then the others."""
+        """What each row is about: first those with a label, and then the others."""
         found = {self.unit_of(scan): None for part in self.parts for scan in part.scans}
         return sorted(found, key=lambda unit: unit not in self.label_of)
 
     @cached_property
     def rows_by_part(self) -> list[list[Row]]:
+        """For each part, the scans of each of `units`."""
         return [self._rows(part) for part in self.parts]
 
     @cached_property
     def subjects(self) -> list[Subject]:
+        """Each row's person and sessions, by which the tables are looked up."""
         sessions: dict[Unit, dict[str | None, None]] = defaultdict(dict)
         for scan in (scan for part in self.parts for scan in part.scans):
             sessions[self.unit_of(scan)][scan.session] = None
@@ -134,21 +156,27 @@ class Selection:
 
     @property
     def class_sizes(self) -> dict[str, int]:
+        """The number of rows in each class."""
         return {name: int(np.sum(self.labels == i)) for i, name in enumerate(self.classes.names)}
 
     @property
     def table(self) -> pd.DataFrame:
-        """`cohort.tsv`: everyone in the tables or on disk."""
-        included = {person for person, _ in self.units}
+        """Everyone in the tables or on disk, with whether they are included and why not."""
+        included = self.people
         rows = [(person, person in included, self.remarks.get(person)) for person in self.everyone]
         return pd.DataFrame(rows, columns=["participant_id", "included", "reason"])
 
     def count_exclusions(self) -> tuple[Counter[str], Counter[str]]:
-        """By cause: the people who are excluded, and the runs that the others have lost."""
-        included = {person for person, _ in self.units}
+        """Count by cause the people who are excluded, and the runs that the others have lost."""
+        included = self.people
         last = {person: cause for (person, _), cause in self.causes.items()}
         people = Counter(cause for person, cause in last.items() if person not in included)
         return people, Counter(c for (person, _), c in self.causes.items() if person in included)
+
+    def warn_of_exclusions(self) -> None:
+        """Log how many are excluded for each cause, where no console will show it."""
+        for cause, count in self.count_exclusions()[0].items():
+            logger.warning("%d excluded for %s. cohort.table names them.", count, cause)
 
     @property
     def identities(self) -> pd.DataFrame:
@@ -162,45 +190,52 @@ class Selection:
         return {k: v for k, v in facts[0].items() if any(other[k] != v for other in facts)}
 
     def unit_of(self, scan: Scan) -> Unit:
-        return scan.participant, scan.session if self.settings.sessions == "separate" else None
+        """The unit that a scan counts towards."""
+        return scan.participant, scan.session if self.separates_sessions else None
 
     def by_person(self) -> Self:
         """A row for each person with a label, unless labels differ between sessions."""
-        labelled = {(person, None): label for (person, _), label in self.label_of.items()}
+        by_person: dict[Unit, float] = {
+            (person, None): label for (person, _), label in self.label_of.items()
+        }
         cohort = self.without(dict.fromkeys(self.units[len(self.labels) :], _NO_LABEL))
-        if any(labelled[person, None] != label for (person, _), label in self.label_of.items()):
+        if any(by_person[person, None] != label for (person, _), label in self.label_of.items()):
             return cohort
-        settings = self.settings.model_copy(update={"sessions": "average"})
-        return replace(cohort, settings=settings, label_of=labelled)  # type: ignore[arg-type]
+        return replace(cohort, separates_sessions=False, label_of=by_person)
 
     def without(self, reasons: Mapping[Unit, Reason]) -> Self:
+        """Leave out some units, each for its reason."""
+        if not reasons:
+            return self
         faults = [
-            {s.path: reasons[u] for s in part.scans if (u := self.unit_of(s)) in reasons}
+            {s.path: reasons[self.unit_of(s)] for s in part.scans if self.unit_of(s) in reasons}
             for part in self.parts
         ]
-        return self.without_scans(faults) if reasons else self
+        return self.without_scans(faults)
 
     def without_scans(self, faults: Sequence[Mapping[Path, Reason]]) -> Self:
-        """`faults` are by part. A unit that is left without a scan in any part goes from all."""
-        said: dict[str, dict[str, None]] = defaultdict(dict)
+        """Leave out some scans of each part. A unit with none left in one part goes from all."""
+        texts: dict[str, dict[str, None]] = defaultdict(dict)
         usable, causes = [], dict(self.causes)
-        for part, own in zip(self.parts, faults, strict=True):
-            usable.append([scan for scan in part.scans if scan.path not in own])
-            for scan in (scan for scan in part.scans if scan.path in own):
-                session = self.unit_of(scan)[1]
-                causes[scan.participant, scan.source], text = own[scan.path]
-                said[scan.participant][f"{session}: {text}" if session else text] = None
-        whole = set.intersection(*({self.unit_of(scan) for scan in scans} for scans in usable))
-        people = {person for person, _ in whole}
+        for part, reasons in zip(self.parts, faults, strict=True):
+            usable.append([scan for scan in part.scans if scan.path not in reasons])
+            for scan in (scan for scan in part.scans if scan.path in reasons):
+                session, reason = self.unit_of(scan)[1], reasons[scan.path]
+                causes[scan.participant, scan.source] = reason.cause
+                texts[scan.participant][f"{session}: {reason.text}" if session else reason.text] = (
+                    None
+                )
+        kept = set.intersection(*({self.unit_of(scan) for scan in scans} for scans in usable))
+        people = {person for person, _ in kept}
         remarks = dict(self.remarks)
-        for person, texts in said.items():
-            earlier = remarks.get(person, "").removeprefix(_PARTLY)
-            remarks[person] = _PARTLY * (person in people) + " ".join([earlier, *texts]).strip()
-        if not whole:
-            example = min(((p, remarks[p]) for p in said), default=("everyone", "no scan"))
+        for person, new in texts.items():
+            remark = " ".join([remarks.get(person, "").removeprefix(_PARTLY), *new]).strip()
+            remarks[person] = _PARTLY + remark if person in people else remark
+        if not kept:
+            example = min(((p, remarks[p]) for p in texts), default=("everyone", "no scan"))
             raise DataError(f"Nobody is left to analyse. For example, {': '.join(example)}")
         parts = [
-            replace(part, scans=[scan for scan in scans if self.unit_of(scan) in whole])
+            replace(part, scans=[scan for scan in scans if self.unit_of(scan) in kept])
             for part, scans in zip(self.parts, usable, strict=True)
         ]
         return replace(self, parts=parts, remarks=remarks, causes=causes)

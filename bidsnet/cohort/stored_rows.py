@@ -14,13 +14,13 @@ _MOST_VALUES_IN_MEMORY = 2**26
 
 
 def stays_on_disk(n_rows: int, n_regions: int) -> bool:
-    """Such a cohort's features also have single precision."""
+    """Whether a cohort is so large that its features are left on disk, in single precision."""
     return n_rows * n_regions**2 / 2 > _MOST_VALUES_IN_MEMORY
 
 
 @dataclass(frozen=True, eq=False)
 class StoredRows:
-    """Indexed as an array of rows is."""
+    """Rows that are read from the cache whenever they are indexed, as an array's would be."""
 
     cache: Cache
     keys: Sequence[str]

@@ -28,6 +28,8 @@ _CODED_CATEGORIES = {*USUAL_NAMES["sex"], *USUAL_NAMES["site"], *USUAL_NAMES["sc
 
 @dataclass(frozen=True, eq=False)
 class Variables:
+    """Reads a cohort's columns by name, and says which may be covariates."""
+
     cohort: Selection
     is_lenient: bool = False
 
@@ -37,49 +39,56 @@ class Variables:
         return self if self.is_lenient else replace(self, is_lenient=True)
 
     def is_quality(self, name: str) -> bool:
-        """A table's column of the same name comes first; `quality.` gets past it."""
+        """Whether a name is a measure of the scans. A table's column wins, but for `quality.`."""
         return fold_name(name).removeprefix(
             "quality."
         ) in QUALITY and not self.cohort.phenotypes.has(name)
 
     def name_of(self, name: str) -> str:
+        """A column's name as its table spells it."""
         return fold_name(name) if self.is_quality(name) else self._column(name).name
 
     def is_numeric(self, name: str) -> bool:
+        """Whether a column holds numbers."""
         return self.is_quality(name) or self._column(name).looks_numeric
 
     def numbers(self, name: str) -> pd.Series:
+        """A column's numbers, with NaN where there is none."""
         if self.is_quality(name):
-            return self._quality(fold_name(name).removeprefix("quality."))
+            return self._quality(_measure(name))
         return pd.Series(self._column(name).numbers(self.cohort.subjects, averaged=True))
 
     def texts(self, name: str) -> pd.Series:
+        """A column's values as text, with None where there is none."""
         return pd.Series(self._column(name).texts(self.cohort.subjects), dtype=object)
 
     def keys(self, name: str) -> pd.Series:
+        """A column's values, in a form that is equal for the spellings of one value."""
         texts = self._column(name).texts(self.cohort.subjects, are_named=True)
         return pd.Series(texts, dtype=object).map(value_key, na_action="ignore")
 
     def known_keys(self, name: str) -> set[str]:
+        """All of a column's `keys`, also of people who are not in the cohort."""
         return {value_key(cell.text) for cell in self._column(name).cells}
 
     def key_of(self, text: str) -> str | None:
+        """The key of one value, or None if it stands for a missing one."""
         return None if value_key(text) in self.cohort.phenotypes.missing else value_key(text)
 
     def values(self, name: str, subjects: Sequence[Subject] | None = None) -> pd.Series:
-        """Floats, or text for categories. Only a table has values of other `subjects`."""
+        """A column's floats, or its text for categories. Only a table knows other `subjects`."""
         if self.is_quality(name):
             return self.numbers(name)
         column, subjects = self._column(name), subjects or self.cohort.subjects
         plain = fold_name(column.header.rpartition(".")[2])
-        is_site = self.cohort.settings.site and column.name == self.name_of(
-            self.cohort.settings.site
-        )
+        site = self.cohort.settings.site
+        is_site = site and column.name == self.name_of(site)
         if column.looks_numeric and plain not in _CODED_CATEGORIES and not is_site:
             return pd.Series(column.numbers(subjects, averaged=True))
         return pd.Series(column.texts(subjects), dtype=object)
 
     def table(self, names: Sequence[str]) -> pd.DataFrame:
+        """Some columns' `values`."""
         return pd.DataFrame({n: self.values(n) for n in names}, index=range(len(self.cohort.units)))
 
     def covariate_table(self, names: Sequence[str]) -> pd.DataFrame:
@@ -91,13 +100,11 @@ class Variables:
         for name in names:
             columns |= self._by_task(name) or {name: self.lenient.values(name)}
         table = pd.DataFrame(columns, index=range(len(self.cohort.units)))
-        has_count = any(
-            fold_name(name).removeprefix("quality.") == "missing_regions" for name in names
-        )
+        has_count = any(_measure(name) == "missing_regions" for name in names)
         return table.join(self.region_gaps) if has_count else table
 
     def predictor(self, name: str, option: str) -> str:
-        """A column that a model may be given: never the target, under whatever name."""
+        """Return the name of a column that a model may be given. Refuse the target in any guise."""
         name = self.name_of(name)
         if self._restates_target(name, _ALIKE if self._is_namesake(name) else _ALL_BUT_EQUAL):
             raise UsageError(
@@ -160,7 +167,7 @@ class Variables:
 
     @staticmethod
     def default_covariates(by_role: dict[str, str]) -> list[str]:
-        """Education is checked and described, but a disorder may well have shaped it."""
+        """The usual columns, without education: a disorder may well have shaped that."""
         return [name for role, name in by_role.items() if role != "education"]
 
     @cached_property
@@ -171,7 +178,9 @@ class Variables:
         """
         gaps: dict[tuple[int, ...], str] = {}
         n_rows = len(self.cohort.units)
-        for number, part in enumerate(self.cohort.parts if self.cohort.statuses else ()):
+        if not self.cohort.is_prepared:
+            return pd.DataFrame(index=range(n_rows))
+        for number, part in enumerate(self.cohort.parts):
             rows_without = defaultdict(list)
             for position, row in enumerate(self.cohort.rows_by_part[number]):
                 for region in _missing(part, [scan for runs in row.visits for scan in runs]):
@@ -205,7 +214,7 @@ class Variables:
             )
 
     def _is_target(self, name: str, role: str) -> bool:
-        """A site or scanner that holds one class alone is a confound, not the target again."""
+        """Whether a column is the target again. A site that holds one class is only a confound."""
         if self._is_namesake(name):
             return True
         return role not in ("site", "scanner") and self._restates_target(name, _ALL_BUT_EQUAL)
@@ -215,9 +224,7 @@ class Variables:
         if not self.cohort.target:
             return False
         headers = {
-            fold_name(text).removeprefix("quality.")
-            if self.is_quality(text)
-            else fold_name(self._column(text).header)
+            _measure(text) if self.is_quality(text) else fold_name(self._column(text).header)
             for text in (name, self.cohort.target)
         }
         return len(headers) == 1 or any(headers <= set(names) for names in USUAL_NAMES.values())
@@ -240,22 +247,22 @@ class Variables:
         return pd.crosstab(values.to_numpy(), labels).max(axis=1).sum() > least * len(labels)
 
     def _is_known(self, name: str) -> bool:
-        """Quality is known only once the scans are prepared."""
-        return not self.is_quality(name) or bool(self.cohort.statuses)
+        """Whether a column has its values yet. Quality has once the scans are prepared."""
+        return not self.is_quality(name) or self.cohort.is_prepared
 
     def _by_task(self, name: str) -> dict[str, pd.Series]:
-        """Empty for a table's column, or for one task. Tasks can cancel out in an average."""
+        """A measure's column for each of several tasks, which could cancel out in an average."""
         tasks = dict.fromkeys(part.task for part in self.cohort.parts)
         if len(tasks) < 2 or not self.is_quality(name):
             return {}
-        measure = fold_name(name).removeprefix("quality.")
+        measure = _measure(name)
         columns = {f"{name} ({task})": self._quality(measure, task) for task in tasks}
         return {label: values for label, values in columns.items() if values.notna().any()}
 
     def _quality(self, measure: str, task: str | None = None) -> pd.Series:
         joined: Any = np.sum if measure == "n_runs" else np.mean
         by_part = [
-            [joined([_measured(part, runs, measure) for runs in row.visits]) for row in rows]
+            [joined([_measure_runs(part, runs, measure) for runs in row.visits]) for row in rows]
             for part, rows in zip(self.cohort.parts, self.cohort.rows_by_part, strict=True)
             if task in (None, part.task)
         ]
@@ -273,6 +280,7 @@ class Variables:
 
 
 def describe_usual(found: dict[str, str]) -> str:
+    """Say which covariates were found by their names, and which were not."""
     lacking = [role for role in USUAL_NAMES if role not in found]
     return (
         f"Covariates: {listing(dict.fromkeys(found.values())) or 'none'}. Not found by name, or "
@@ -281,8 +289,12 @@ def describe_usual(found: dict[str, str]) -> str:
     )
 
 
-def _measured(part: Part, runs: Sequence[Scan], measure: str) -> float:
-    """Of one session's runs, which are joined."""
+def _measure(name: str) -> str:
+    return fold_name(name).removeprefix("quality.")
+
+
+def _measure_runs(part: Part, runs: Sequence[Scan], measure: str) -> float:
+    """One measure of a session's runs, which are joined."""
     if not part.statuses:
         return np.nan
     if measure == "missing_regions":

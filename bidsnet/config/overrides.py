@@ -1,21 +1,23 @@
 """From settings to steps: `--set`, and the parameter tables of a config file."""
 
 import tomllib
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from bidsnet.config.settings import Settings
+from bidsnet.config.settings import PipelineSettings, Settings
 from bidsnet.errors import UsageError
-from bidsnet.pipelines.pipeline import Parameters, Pipeline, parse_pipeline
-from bidsnet.pipelines.registry import StepInfo, registry
+from bidsnet.pipelines.builtin import DEFAULT_HARMONIZER
+from bidsnet.pipelines.grammar import parse_pipeline
+from bidsnet.pipelines.pipeline import Parameters, Pipeline
+from bidsnet.pipelines.registry import registry
+from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.util.text import listing, suggest
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """`[PIPELINE:]STEP.PARAMETER=VALUE`."""
+    """One value of `--set` or `--sweep`: `[PIPELINE:]STEP.PARAMETER=VALUE`."""
 
     text: str
     pipeline: str | None
@@ -25,6 +27,7 @@ class Assignment:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read the text. Its value is TOML, or else a bare word."""
         address, equals, literal = text.partition("=")
         pipeline, _, address = address.strip().rpartition(":")
         step, _, parameter = address.partition(".")
@@ -36,89 +39,100 @@ class Assignment:
             value = literal.strip()  # a word whose quotes the shell took
         return cls(text, pipeline or None, step, parameter, value)
 
-    def names(self, pipelines: list[Pipeline]) -> list[bool]:
-        """Which pipelines its `PIPELINE:` leaves."""
+    def named(self, pipelines: Sequence[Pipeline]) -> list[Pipeline]:
+        """The pipelines that its `PIPELINE:` names: all, if it has none."""
         names = [pipeline.name for pipeline in pipelines]
         if self.pipeline and self.pipeline not in names:
             hint = suggest(self.pipeline, names)
             raise UsageError(f"{self.text}: no pipeline is named {self.pipeline!r}. {hint}")
-        return [self.pipeline in (None, name) for name in names]
+        return [pipeline for pipeline in pipelines if self.pipeline in (None, pipeline.name)]
 
-    def addresses(self, pipelines: list[Pipeline]) -> list[bool]:
-        """Which pipelines it applies to. It is refused if there is none."""
+    def addressed(self, pipelines: Sequence[Pipeline]) -> list[Pipeline]:
+        """Those of the named pipelines that have its step. It is refused if there is none."""
         registry().find(self.step)
-        names, named = [pipeline.name for pipeline in pipelines], self.names(pipelines)
-        found = [
-            is_named and self.step in p.steps for p, is_named in zip(pipelines, named, strict=True)
-        ]
-        if not any(found):
+        addressed = [pipeline for pipeline in self.named(pipelines) if self.step in pipeline.steps]
+        if not addressed:
+            names = self.pipeline or listing(pipeline.name for pipeline in pipelines)
             raise UsageError(
-                f"{self.text}: {self.step} is not a step of {self.pipeline or listing(names)}. "
-                "Add it with --pipeline, or leave this out (a config file's sweep: --sweep none)."
+                f"{self.text}: {self.step} is not a step of {names}. Add it with --pipeline, or "
+                "leave this out (a config file's sweep: --sweep none)."
             )
-        return found
+        return addressed
 
 
-def resolve_pipelines(settings: Settings) -> list[Pipeline]:
-    """The pipelines to evaluate. Flags beat a config file, and the specific beats the general."""
-    shared = _checked(settings.parameters)
-    pipelines = []
+def resolve_pipelines(
+    settings: Settings, unregistered: Mapping[str, StepInfo] | None = None
+) -> list[Pipeline]:
+    """List the pipelines to evaluate. Flags beat a config file, and the specific beats the general.
+
+    `unregistered` are the estimators that a caller in Python gave as they are.
+    """
+    pipelines: dict[str, Pipeline] = {}
     for entry in settings.pipeline:
-        pipeline = parse_pipeline(entry.spec, entry.name).with_parameters(shared)
-        is_balanced = settings.balance_loo if entry.balance_loo is None else entry.balance_loo
-        pipeline = replace(pipeline, balance_loo=is_balanced)
-        for step in entry.parameters.keys() - pipeline.steps:
-            raise UsageError(
-                f"{pipeline.name} has no step {step!r}. {suggest(step, pipeline.steps)}"
-            )
-        pipelines.append(pipeline.with_parameters(_checked(entry.parameters)))
-    for name, count in Counter(pipeline.name for pipeline in pipelines).items():
-        if count > 1:
-            raise UsageError(f"The pipeline {name} is given {count} times. Give it once.")
+        pipeline = _resolve_pipeline(entry, settings, unregistered)
+        if pipeline.name in pipelines:
+            raise UsageError(f"The pipeline {pipeline.name} is given several times. Give it once.")
+        pipelines[pipeline.name] = pipeline
 
     assignments = [Assignment.parse(text) for text in settings.set]
     assignments = [a for a in assignments if registry().find(a.step).kind != "explainer"]
-    for given in sorted(assignments, key=lambda given: given.pipeline is not None):
-        change = _checked({given.step: {given.parameter: given.value}})
-        pipelines = [
-            pipeline.with_parameters(change) if applies else pipeline
-            for pipeline, applies in zip(pipelines, given.addresses(pipelines), strict=True)
-        ]
-    return pipelines
+    for assignment in sorted(assignments, key=lambda a: a.pipeline is not None):
+        change = _check({assignment.step: {assignment.parameter: assignment.value}})
+        for pipeline in assignment.addressed(list(pipelines.values())):
+            pipelines[pipeline.name] = pipeline.with_parameters(change)
+    return list(pipelines.values())
 
 
 def resolve_builders(settings: Settings) -> list[tuple[StepInfo, dict[str, Any]]]:
-    """The participant level's builders, each with its parameters."""
+    """List the participant level's builders, each with its parameters."""
     return _single_steps(settings, "builder", settings.connectivity, "--connectivity")
 
 
-def explainer_parameters(settings: Settings) -> list[tuple[StepInfo, dict[str, Any]]]:
+def resolve_explainers(settings: Settings) -> list[tuple[StepInfo, dict[str, Any]]]:
+    """List the explainers that were asked for, each with its parameters."""
     names = [name for name in settings.explain if name != "none"]
     return _single_steps(settings, "explainer", names, "--explain")
+
+
+def _resolve_pipeline(
+    entry: PipelineSettings, settings: Settings, unregistered: Mapping[str, StepInfo] | None
+) -> Pipeline:
+    pipeline = parse_pipeline(entry.spec, entry.name, unregistered)
+    if settings.harmonize or settings.harmonizer:
+        harmonizer = registry().find(settings.harmonizer or DEFAULT_HARMONIZER, ["harmonizer"])
+        pipeline = replace(pipeline, harmonizer=harmonizer)
+    if strangers := sorted(entry.parameters.keys() - pipeline.steps):
+        hint = suggest(strangers[0], pipeline.steps)
+        raise UsageError(f"{pipeline.name} has no step {strangers[0]!r}. {hint}")
+    balance_loo = settings.balance_loo if entry.balance_loo is None else entry.balance_loo
+    pipeline = replace(pipeline, balance_loo=balance_loo)
+    for parameters in (settings.parameters, entry.parameters):
+        pipeline = pipeline.with_parameters(_check(parameters))
+    return pipeline
 
 
 def _single_steps(
     settings: Settings, kind: str, names: Sequence[str], flag: str
 ) -> list[tuple[StepInfo, dict[str, Any]]]:
-    """Steps that stand outside a pipeline, and so cannot be tuned."""
+    """List steps that stand outside a pipeline, and so cannot be tuned."""
     steps = {name: registry().find(name, [kind]) for name in names}
-    parameters = {n: step.checked(settings.parameters.get(n, {})) for n, step in steps.items()}
-    for given in map(Assignment.parse, settings.set):
-        step = steps.get(given.step) or registry().find(given.step)
-        change = step.checked({given.parameter: given.value})
-        if step.kind != kind or (given.pipeline and kind == "builder"):
+    parameters = {n: s.check_parameters(settings.parameters.get(n, {})) for n, s in steps.items()}
+    for assignment in map(Assignment.parse, settings.set):
+        step = steps.get(assignment.step) or registry().find(assignment.step)
+        change = step.check_parameters({assignment.parameter: assignment.value})
+        if step.kind != kind or (assignment.pipeline and kind == "builder"):
             continue
         if step.name not in steps:
-            raise UsageError(f"{given.text}: add {step.name} to {flag}, or leave this out.")
+            raise UsageError(f"{assignment.text}: add {step.name} to {flag}, or leave this out.")
         parameters[step.name] |= change
     for name, values in parameters.items():
-        for parameter in (key for key, value in values.items() if isinstance(value, list)):
+        if lists := [key for key, value in values.items() if isinstance(value, list)]:
             raise UsageError(
-                f"{name}.{parameter} has several values, which only the group level can tune, in "
+                f"{name}.{lists[0]} has several values, which only the group level can tune, in "
                 "a pipeline. Give one."
             )
     return [(step, parameters[name]) for name, step in steps.items()]
 
 
-def _checked(parameters: Parameters) -> Parameters:
-    return {step: registry().find(step).checked(values) for step, values in parameters.items()}
+def _check(parameters: Parameters) -> Parameters:
+    return {name: registry().find(name).check_parameters(x) for name, x in parameters.items()}

@@ -1,168 +1,215 @@
-"""The validated, immutable settings of a run, from flags, a TOML file or Python."""
+"""Every option of a run. Flags, config files and the Python API are all made from this list."""
 
-import tomllib
-from collections.abc import Mapping
-from importlib import resources
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
+from bidsnet.config.options import Scope, option
 
-from bidsnet.config.scan_settings import ScanSettings, Strict, Texts, several
-from bidsnet.errors import MissingInputError, UsageError
-from bidsnet.util.text import suggest
-
-FORMAT_VERSION = 1
-_IN_EVERY_RECORD = {"target", "cv", "repeats", "seed", "tune_by", "balance_loo", "refit_inner"}
-
-
-def _pipelines(value: Any) -> Any:
-    return [{"spec": item} if isinstance(item, str) else item for item in several(value)]
-
-
-def _target_type(value: Any) -> Any:
-    spellings = {"categorical": "classes", "classification": "classes", "regression": "continuous"}
-    return spellings.get(str(value), value)
-
-
-TargetType = Literal["auto", "classes", "continuous"]
+LIMITS = "max_mean_fd", "min_volumes", "min_dof", "min_coverage"
+Texts = tuple[str, ...]
 StepParameters = dict[str, dict[str, Any]]
+_STRICT = {"extra": "forbid", "coerce_numbers_to_str": True}
 
 
-class PipelineSettings(Strict):
+@dataclass(frozen=True)
+class PipelineSettings:
+    """One `--pipeline`, or one `[[pipeline]]` table of a config file."""
+
+    __pydantic_config__: ClassVar = _STRICT
+
     spec: str
     name: str | None = None
     balance_loo: bool | None = None
-    parameters: StepParameters = Field(default_factory=dict)
-
-    def yielding_to(self, flags: "Settings") -> Self:
-        """Without those of its own values that `flags` give for every pipeline."""
-        kept = {
-            step: {n: v for n, v in values.items() if n not in flags.parameters.get(step, {})}
-            for step, values in self.parameters.items()
-        }
-        balance_loo = None if "balance_loo" in flags.model_fields_set else self.balance_loo
-        return self.model_copy(update={"parameters": kept, "balance_loo": balance_loo})
+    parameters: StepParameters = field(default_factory=dict)
 
 
-class Settings(ScanSettings):
-    """A field is a flag with underscores, and a key of a `--config` file."""
+@dataclass(frozen=True)
+class Settings:
+    """The settings of a run. A field is a flag with underscores, and a key of a config file.
 
-    target: str | None = None
-    target_type: Annotated[TargetType, BeforeValidator(_target_type)] = "auto"
-    classes: Texts = ()
-    extremes: Annotated[float, Field(gt=0, le=0.5)] | None = None
-    where: Texts = ()
-    phenotype: Texts = ()
-    unlabelled: bool = False
-    compare_tasks: bool = False
-    missing: Texts = ()
-    sessions: Literal["average", "separate"] = "average"
-    pipeline: Annotated[
-        tuple[PipelineSettings, ...], BeforeValidator(_pipelines), Field(min_length=1)
-    ] = (PipelineSettings(spec="auto"),)
-    fuse: bool = False
-    cv: str = "kfold"
-    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
-    keep_together: str = "auto"
-    take_over_limits: bool = True
-    tune_by: Literal["auc", "accuracy"] = "auc"
-    balance_loo: bool = True
-    refit_inner: bool = True
-    site: str | None = None
-    covariates: Texts = ()
-    confounds: Texts = ()
-    harmonize: bool = False
-    permutations: Annotated[int, Field(ge=0, le=100_000)] | None = None
-    explain: Texts = ()
-    sweep: Texts = ()
-    sweeps: dict[str, Texts] = Field(default_factory=dict)
+    `analysis.toml` lists them in this order, and a run is known again by that file's text.
+    """
 
-    parameters: StepParameters = Field(default_factory=dict)
-    set: Texts = ()
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    __pydantic_config__: ClassVar = _STRICT
 
-    name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)] | None = None
-    n_cpus: PositiveInt | None = None
-    mem_mb: PositiveInt | None = None
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    scheduler: str | None = None
-    work_dir: Path | None = None
-    dry_run: bool = False
+    participant_label: Texts = option((), "scans", "LABEL ...", "Only these participants.")
+    session_label: Texts = option((), "scans", "LABEL ...", "Only these sessions.")
+    task: Texts = option((), "scans", "LABEL ...", "Only these tasks.", "--task-id")
+    space: str | None = option(None, "scans", "SPACE[:res-R]", "The space, if there are several.")
+    derivatives: Path | None = option(None, "scans", "DIR", "The preprocessed dataset.")
+    bids_filter_file: Path | None = option(None, "scans", "JSON", "Entities that scans must have.")
+    skip_bids_validation: bool = option(
+        False, "scans", "", "Do not check dataset_description.json."
+    )
+    atlas: Texts = option(
+        (),
+        "scans",
+        "NAME_OR_FILE ...",
+        "power264 (default), aal90, aal116, schaefer100 to schaefer1000, a file, or stored "
+        "series' atlas.",
+    )
+    regions: str | dict[str, str] | None = option(
+        None, "scans", "1-90", "Only these regions, by position."
+    )
+    denoise: str | None = option(
+        None,
+        "scans",
+        "NAME",
+        "simple (default), scrubbing, compcor, 24P, 36P, hyper-network, population-gcn or none, "
+        "with more terms as in simple+gsr. For stored series, their variant.",
+    )
+    max_mean_fd: float | None = option(None, "scans", "MM", "Exclude runs with more motion.", gt=0)
+    min_volumes: int | None = option(
+        None, "scans", "N", "Exclude runs with fewer volumes (default 16).", ge=0
+    )
+    min_dof: int | None = option(
+        None, "scans", "N", "Exclude runs with fewer degrees of freedom (default 15).", ge=0
+    )
+    min_coverage: float | None = option(
+        None, "scans", "SHARE", "A region with less is missing (default 0.5).", ge=0, le=1
+    )
+    connectivity: Texts = option(
+        ("pearson", "enet"),
+        "participant",
+        "NAME ...",
+        "The networks to write (default: pearson enet).",
+        is_recorded=False,
+    )
+    outputs: Literal["all", "minimal"] = option(
+        "all", "scans", "all|minimal", "minimal omits hyper-edge tables.", is_recorded=False
+    )
+    no_scan_reports: bool = option(
+        False, "scans", "", "Write no page for each participant.", is_recorded=False
+    )
 
-    def overridden(self, options: Mapping[str, Any]) -> Self:
-        """Lay `options` over these settings. None means that one was not given."""
-        given = {key: value for key, value in options.items() if value is not None}
-        flags = _validated(given, "--")
-        changes = {key: getattr(flags, key) for key in given}
-        changes["set"] = self.set + flags.set
-        changes["parameters"] = self.parameters | {
-            step: self.parameters.get(step, {}) | values
-            for step, values in flags.parameters.items()
-        }
-        stored = [pipeline.yielding_to(flags) for pipeline in self.pipeline]
-        changes["pipeline"] = tuple(stored)
-        if "pipeline" in given:  # a name from the file stands for that pipeline
-            named = {"".join((p.name or p.spec).split()): p for p in stored}
-            changes["pipeline"] = tuple(
-                named.get("".join(typed.spec.split()), typed)
-                if typed.model_fields_set == {"spec"}
-                else typed
-                for typed in flags.pipeline
-            )
-        if self.target and flags.target not in (None, self.target):
-            changes["classes"] = flags.classes  # the file's are those of another column
-            changes["target_type"] = flags.target_type
-        return self.model_copy(update=changes)
+    target: str | None = option(None, "cohort", "[TABLE.]COLUMN[@SESSION]", "What to predict.")
+    target_type: Literal["auto", "classes", "continuous"] = option(
+        "auto", "cohort", "classes|continuous", "What the target holds, where that is unclear."
+    )
+    classes: Texts = option(
+        (), "cohort", "NEGATIVE POSITIVE ...", "The target's classes, or as control=2 autism=1."
+    )
+    extremes: float | None = option(
+        None, "cohort", "0.2", "A score's bottom and top share, as classes.", gt=0, le=0.5
+    )
+    where: Texts = option(
+        (), "cohort", "EXPRESSION ...", "Who to analyse, such as 'age < 18 and mean_fd < 0.3'."
+    )
+    phenotype: Texts = option((), "cohort", "FILE ...", "More tables (TSV, CSV, xlsx).")
+    unlabelled: bool = option(False, "cohort", "", "Also predict those without a target.")
+    compare_tasks: bool = option(False, "cohort", None, "Take every task, where none is named.")
+    missing: Texts = option((), "cohort", "VALUE ...", "Codes for a missing value.")
+    sessions: Literal["average", "separate"] = option(
+        "average", "cohort", "average|separate", "A row for each person (default) or session."
+    )
+
+    pipeline: tuple[PipelineSettings, ...] = option(
+        (PipelineSettings("auto"),),
+        "evaluation",
+        "SPEC ...",
+        "What to fit, such as enet+hcc+ks+svm-rbf (default: auto).",
+        min_length=1,
+    )
+    fuse: bool = option(False, "evaluation", "", "Give several tasks or atlases to one model.")
+    cv: str = option(
+        "kfold",
+        "evaluation",
+        "SCHEME",
+        "kfold:10 (default), loo, holdout:0.5, by:COLUMN, split:COLUMN.",
+    )
+    repeats: int = option(1, "evaluation", "N", "Repeats of the scheme.", ge=1, le=1000)
+    keep_together: str = option(
+        "auto", "evaluation", "COLUMN", "Families never to split (default: by name), or none."
+    )
+    take_over_limits: bool = option(
+        True, "cohort", None, "Apply the participant level's quality limits (default: true)."
+    )
+    tune_by: Literal["auc", "accuracy"] = option(
+        "auc", "evaluation", None, "What tuning maximises for classes: auc (default) or accuracy."
+    )
+    balance_loo: bool = option(
+        True, "evaluation", None, "Even out leave-one-out's class counts (default: true)."
+    )
+    refit_inner: bool = option(
+        True, "evaluation", None, "Select features anew in each inner split (default: true)."
+    )
+    site: str | None = option(None, "evaluation", "COLUMN", "The sites (default: by name).")
+    covariates: Texts = option(
+        (), "evaluation", "COLUMN ...", "The baseline's columns (default: by name), or none."
+    )
+    confounds: Texts = option((), "evaluation", "COLUMN ...", "Regress these out of the features.")
+    harmonize: bool = option(False, "evaluation", "", "Remove site differences, by ComBat.")
+    harmonizer: str | None = option(
+        None, "evaluation", "NAME", "Remove them by a plugin's harmonizer instead."
+    )
+    permutations: int | None = option(
+        None, "evaluation", "N", "Shuffles for the permutation p-value.", ge=0, le=100_000
+    )
+    explain: Texts = option((), "evaluation", "NAME ...", "Explainers to run, or none.")
+    sweep: Texts = option(
+        (), "evaluation", "STEP.PARAMETER=LIST ...", "Report every value; or a study's sweep."
+    )
+    sweeps: dict[str, Texts] = option({}, "evaluation", None, "Sweeps that `sweep` may name.")
+
+    parameters: StepParameters = option(
+        {}, "run", None, "Each step's parameters, as {'enet': {'l2': 0.4}}. A list is tuned."
+    )
+    set: Texts = option(
+        (),
+        "run",
+        "[PIPELINE:]STEP.PARAMETER=VALUE ...",
+        "A step's parameter, as a TOML value. A list is tuned.",
+        is_recorded=False,
+    )
+    seed: int = option(0, "run", "N", "The seed (default 0).", "--random-seed", ge=0, lt=2**63)
+    name: str | None = option(
+        None,
+        "cohort",
+        "NAME",
+        "The analysis's folder (default: the target).",
+        is_recorded=False,
+        pattern=r"^\w[\w.+-]*$",
+        max_length=100,
+    )
+    n_cpus: int | None = option(
+        None, "run", "N", "Processes (default: all cores).", "--nprocs", is_recorded=False, gt=0
+    )
+    mem_mb: int | None = option(
+        None,
+        "run",
+        "MB",
+        "Use fewer cores to stay within this memory, or refuse.",
+        "--mem",
+        is_recorded=False,
+        gt=0,
+    )
+    device: Literal["auto", "cpu", "cuda"] = option(
+        "auto", "evaluation", "auto|cpu|cuda", "Where models are trained.", is_recorded=False
+    )
+    scheduler: str | None = option(
+        None,
+        "run",
+        "ADDRESS",
+        "A Dask scheduler, as tcp://HOST:8786 (needs the dask extra).",
+        is_recorded=False,
+    )
+    work_dir: Path | None = option(
+        None, "run", "DIR", "The cache (default: OUT/.cache).", is_recorded=False
+    )
+    dry_run: bool = option(
+        False, "scans", "", "Check everything; write nothing.", is_recorded=False
+    )
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """The quality limits that were given."""
+        return {name: getattr(self, name) for name in LIMITS if getattr(self, name) is not None}
 
 
-def load_settings(options: Mapping[str, Any], config: str | Path | None = None) -> Settings:
-    """Lay `options` over a config file or a bundled study."""
-    stored = _read_config(config) if config else {}
-    return _validated(stored, f"{config}: ").overridden(options)
+SETTINGS = {setting.name: setting for setting in fields(Settings)}
 
 
-def _read_config(config: str | Path) -> dict[str, Any]:
-    studies = {
-        entry.name.removesuffix(".toml"): entry
-        for entry in (resources.files("bidsnet") / "studies").iterdir()
-        if entry.name.endswith(".toml")
-    }
-    source = studies.get(str(config), Path(config))
-    if not source.is_file():
-        raise MissingInputError(
-            f"--config {config} is neither a file nor a bundled study. "
-            + suggest(str(config), studies)
-        )
-    try:
-        stored = tomllib.loads(source.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise UsageError(f"{config} is not valid TOML in UTF-8: {error}") from None
-    stored = {key.replace("-", "_"): value for key, value in stored.items()}
-    version = stored.pop("format_version", FORMAT_VERSION)
-    if str(version) != str(FORMAT_VERSION):
-        raise UsageError(
-            f"{config} has format version {version}, and this bidsnet reads {FORMAT_VERSION}. "
-            "Upgrade bidsnet."
-        )
-    if stored.keys() >= _IN_EVERY_RECORD:
-        # A run's own analysis.toml names any families that it kept together, and its limits.
-        stored.setdefault("keep_together", "none")
-        stored.setdefault("take_over_limits", False)
-    return stored
-
-
-def _validated(values: Mapping[str, Any], place: str) -> Settings:
-    try:
-        return Settings.model_validate(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-    path = [str(part) for part in fault["loc"]]
-    name = ".".join(path)
-    where = place + (name.replace("_", "-") if place == "--" else name)
-    if fault["type"] == "extra_forbidden":
-        known = (Settings if len(path) == 1 else PipelineSettings).model_fields
-        raise UsageError(f"{where} is not a setting. {suggest(path[-1], known)}")
-    if fault["type"] == "string_pattern_mismatch":
-        fault["msg"] = "It names a folder, so use letters, digits and . + - _ only"
-    raise UsageError(f"{where} cannot be {fault['input']!r}. {fault['msg']}.")
+def settings_of(*scopes: Scope) -> list[Field[Any]]:
+    """The fields that bear on any of these scopes."""
+    return [setting for setting in SETTINGS.values() if setting.metadata["option"].scope in scopes]

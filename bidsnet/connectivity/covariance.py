@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy.linalg import lapack
 
-from bidsnet.contracts import Builder
-from bidsnet.networks import MatrixNetwork, Signals
+from bidsnet import Builder, MatrixNetwork, Signals
 
 SHRINKAGE_OF_STORED_MATRICES = 0.2
 _LEAST_SHRINKAGE = 1e-6
@@ -16,17 +15,30 @@ _LEAST_SHRINKAGE = 1e-6
 
 @dataclass
 class Covariance(Builder):
-    """Covariance of the z-scored series, shrunk towards the identity."""
+    """Covariance of the z-scored series, shrunk towards the identity.
+
+    Parameters
+    ----------
+    shrinkage : float or "ledoit-wolf"
+        The weight of the identity matrix, from 0 to 1. "ledoit-wolf" estimates it from each scan's
+        series, and is 0.2 for a stored matrix.
+    """
 
     methods_text = (
         "the covariance of the z-scored series, shrunk towards the identity (weight: {shrinkage})"
     )
     needs = "correlation"
+    value_words: ClassVar = {
+        "shrinkage": {
+            "ledoit-wolf": "by Ledoit and Wolf [@ledoit2004] for series, 0.2 for stored matrices"
+        }
+    }
     regularises: ClassVar = {"shrinkage": "high"}
 
     shrinkage: Annotated[float, Field(gt=0, le=1)] | Literal["ledoit-wolf"] = "ledoit-wolf"
 
     def build(self, signals: Signals) -> MatrixNetwork:
+        """Return the matrix of the regions that are present, with NaN for the others."""
         present = np.ix_(~signals.missing, ~signals.missing)
         is_whole = not signals.missing.any()
         correlation = signals.correlation if is_whole else signals.correlation[present]
@@ -38,13 +50,13 @@ class Covariance(Builder):
             shrinkage = SHRINKAGE_OF_STORED_MATRICES
         shrunk = (1 - shrinkage) * correlation
         np.fill_diagonal(shrunk, 1)
-        matrix = block = self._finished(shrunk)
+        matrix = block = self._finish(shrunk)
         if not is_whole:
             matrix = np.full(signals.correlation.shape, np.nan)
             matrix[present] = block
         return MatrixNetwork(signals.regions, signals.missing, matrix)
 
-    def _finished(self, covariance: np.ndarray) -> np.ndarray:
+    def _finish(self, covariance: np.ndarray) -> np.ndarray:
         return covariance
 
 
@@ -57,7 +69,7 @@ class Partial(Covariance):
     )
     label = "partialcorrelation"
 
-    def _finished(self, covariance: np.ndarray) -> np.ndarray:
+    def _finish(self, covariance: np.ndarray) -> np.ndarray:
         factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
         lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         scales = lower.diagonal() ** -0.5

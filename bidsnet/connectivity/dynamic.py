@@ -7,14 +7,21 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveInt
 
-from bidsnet.contracts import Builder
+from bidsnet import Builder, MatrixNetwork, Signals
 from bidsnet.errors import UnusableScanError
-from bidsnet.networks import MatrixNetwork, Signals
 
 
 @dataclass
 class Dynamic(Builder):
-    """Each correlation's standard deviation over sliding windows; no window spans two runs."""
+    """Each correlation's standard deviation over sliding windows; no window spans two runs.
+
+    Parameters
+    ----------
+    window : int
+        The volumes in a window.
+    step : int
+        The volumes from one window's start to the next.
+    """
 
     methods_text = (
         "each correlation's standard deviation over windows of {window} volumes, {step} apart"
@@ -24,6 +31,7 @@ class Dynamic(Builder):
     step: PositiveInt = 5
 
     def build(self, signals: Signals) -> MatrixNetwork:
+        """Return each correlation's standard deviation over the windows."""
         runs = [run for run in signals.runs if len(run) >= self.window]
         views = [sliding_window_view(run, self.window, axis=0)[:: self.step] for run in runs]
         count = sum(map(len, views))

@@ -18,7 +18,24 @@ _GROUPS_PER_REGION = 48 / 90
 
 @dataclass
 class GroupLasso(SparseRegression):
-    """Hyper-network from a group-lasso regression, on k-medoids clusters of the regions."""
+    """Hyper-network from a group-lasso regression, on k-medoids clusters of the regions.
+
+    It also has the `levels` of `SparseRegression`.
+
+    Parameters
+    ----------
+    k : int or "auto"
+        The number of clusters. "auto" is 48 for every 90 regions.
+    clustering : {"stable", "random"}
+        With "random", each clustering starts from random medoids, as in the paper. "stable" needs
+        no seed.
+    clusterings : int
+        How many random clusterings to evaluate and average.
+    groups : sequence
+        A label for each region, to use as the groups in place of clusters.
+    random_state : int
+        The seed.
+    """
 
     methods_text = (
         "hyper-networks from a group-lasso regression of each region on the others (penalty "
@@ -33,9 +50,11 @@ class GroupLasso(SparseRegression):
 
     @property
     def draws(self) -> int:
+        """One evaluation for each random clustering."""
         return self.clusterings if self.clustering == "random" and not self.groups else 1
 
     def check(self, n_regions: int) -> None:
+        """Refuse more clusters or other labels than there are regions."""
         if self.groups and len(self.groups) != n_regions:
             raise UsageError(
                 f"group-lasso.groups has {len(self.groups)} labels, but there are {n_regions} "
@@ -47,6 +66,7 @@ class GroupLasso(SparseRegression):
             logger.warning("group-lasso.clusterings has no effect unless its clustering is random.")
 
     def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
+        """Cluster the regions, and regress each on the groups of the others."""
         return solve_group_paths(correlation, self.groups_for(correlation), levels)
 
     def groups_for(self, correlation: np.ndarray) -> np.ndarray:

@@ -18,15 +18,25 @@ class Lasso(SparseRegression):
         "hyper-networks from a lasso regression of each region on the others (penalty levels: "
         "{levels}) [@guo2018]"
     )
-    is_reference = True  # explainers compare other hyper-networks with this one
+    is_reference = True
 
     def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
+        """Follow each region's exact path through the levels."""
         return solve_paths(correlation, levels, 0.0)
 
 
 @dataclass
 class ElasticNet(SparseRegression):
-    """Hyper-network from an elastic-net regression, which keeps correlated regions together."""
+    """Hyper-network from an elastic-net regression, which keeps correlated regions together.
+
+    It also has the `levels` of `SparseRegression`.
+
+    Parameters
+    ----------
+    l2 : float
+        The weight of the ridge penalty. Higher values keep more of the regions that are correlated
+        with each other.
+    """
 
     methods_text = (
         "hyper-networks from an elastic-net regression of each region on the others (penalty "
@@ -37,4 +47,5 @@ class ElasticNet(SparseRegression):
     l2: Annotated[float, Field(ge=0, le=1000)] = 0.2
 
     def solve(self, correlation: np.ndarray, levels: np.ndarray) -> SparseRows:
+        """Follow each region's exact path through the levels."""
         return solve_paths(correlation, levels, self.l2)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from bidsnet.contracts import Builder
-from bidsnet.networks import MatrixNetwork, Signals
+from bidsnet import Builder, MatrixNetwork, Signals
 
 
 @dataclass
@@ -15,4 +14,5 @@ class Pearson(Builder):
     label = "pearsoncorrelation"
 
     def build(self, signals: Signals) -> MatrixNetwork:
+        """Return the correlation matrix."""
         return MatrixNetwork(signals.regions, signals.missing, signals.correlation)

@@ -13,7 +13,8 @@ import pandas as pd
 
 from bidsnet.statistics.conditional import Span
 from bidsnet.statistics.scores import is_continuous
-from bidsnet.transforms.adjustment import FEWEST_IN_SITE, ConfoundRegression, Encoding
+from bidsnet.transforms.adjustment import ConfoundRegression, Encoding
+from bidsnet.transforms.combat import FEWEST_IN_SITE
 
 _RAREST_SHARE = 0.001
 
@@ -30,7 +31,7 @@ class AdjustedTarget:
         if not is_continuous(labels):
             return labels
         table, scores = self.table.iloc[rows], np.atleast_2d(labels).T
-        adjusted = ConfoundRegression(list(table), scores, table).adjusted(scores, table)
+        adjusted = ConfoundRegression(list(table), scores, table).adjust(scores, table)
         return adjusted.T.reshape(labels.shape)
 
     def truth(self, labels: np.ndarray) -> np.ndarray:

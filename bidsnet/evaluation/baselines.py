@@ -12,20 +12,21 @@ from bidsnet.evaluation.runs import Runs
 from bidsnet.models.base import Splits
 from bidsnet.models.logistic import Logistic
 from bidsnet.pipelines.pipeline import Pipeline, View
-from bidsnet.pipelines.registry import StepInfo, registry
+from bidsnet.pipelines.registry import built_in_step
 
 CHANCE, COVARIATES, LINEAR = BASELINES = "chance", "covariates", "linear-baseline"
 
 
 @dataclass(eq=False, repr=False)
 class _LogisticOrGuess(Logistic):
-    """Guesses where the inner splits find nothing.
+    """Logistic regression that guesses where the inner splits find nothing.
 
     Classes that were matched on the covariates would else score far below chance: whatever
     leans one way in a training set leans the other way in its test set.
     """
 
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
+        """Fit as `logistic` does, and then drop weights that did not beat guessing."""
         super().fit(X, y, splits)
         counts = np.bincount(y)
         guessed = 0.5 if self.scoring == "roc_auc" else 1 / len(counts)
@@ -37,21 +38,21 @@ class _LogisticOrGuess(Logistic):
 
 def covariates_pipeline(columns: Sequence[str], is_continuous: bool) -> Pipeline:
     """Logistic or ridge regression on splines of the columns."""
-    model = _built_in("model", "ridge")
+    model = built_in_step("model", "ridge")
     if not is_continuous:
-        model = replace(_built_in("model", "logistic"), cls=_LogisticOrGuess)
-    scale = _built_in("transform", "scale")
+        model = replace(built_in_step("model", "logistic"), source=_LogisticOrGuess)
+    scale = built_in_step("transform", "scale")
     return Pipeline(COVARIATES, COVARIATES, (), (scale,), model, covariates=tuple(columns))
 
 
 def linear_pipeline() -> Pipeline:
     """Ridge on Pearson edges, which every kind of input allows."""
-    view = View(_built_in("builder", "pearson"), _built_in("features", "edges"), ())
-    return Pipeline(LINEAR, "pearson+edges+ridge", (view,), (), _built_in("model", "ridge"))
+    view = View(built_in_step("builder", "pearson"), built_in_step("features", "edges"), ())
+    return Pipeline(LINEAR, "pearson+edges+ridge", (view,), (), built_in_step("model", "ridge"))
 
 
 def run_guessing(evaluation: Evaluation, guess: float | None = None) -> Runs:
-    """The same score for everyone, and `guess` or else each training fold's best guess."""
+    """Give everyone the same score, and predict `guess` or else each training fold's best."""
     samples, fits = evaluation.samples, []
     n_outputs = len(samples.classes) if len(samples.classes) > 2 else 1
     for fold in evaluation.folds:
@@ -60,13 +61,9 @@ def run_guessing(evaluation: Evaluation, guess: float | None = None) -> Runs:
         if samples.adjusted and not samples.classes:
             answers[:] = samples.labels.mean()  # Adjusting leaves every site at this mean.
         fits.append((fold.repeat, fold, Outcome(answers, {}, [])))
-    return Runs(evaluation, Pipeline(CHANCE, CHANCE, (), (), _built_in("model", "ridge")), fits)
+    return Runs(evaluation, Pipeline(CHANCE, CHANCE, (), (), built_in_step("model", "ridge")), fits)
 
 
 def best_guess(labels: np.ndarray) -> float:
     """The mean of a score, or the number of the commonest class."""
     return float(labels.mean() if labels.dtype.kind == "f" else np.bincount(labels).argmax())
-
-
-def _built_in(kind: str, name: str) -> StepInfo:
-    return next(s for s in registry().steps(kind) if (s.name, s.package) == (name, "bidsnet"))

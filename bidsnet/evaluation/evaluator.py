@@ -1,18 +1,20 @@
 """Running pipelines over the folds of a cohort, in parallel, and never twice."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import sklearn
 
 from bidsnet import __version__
+from bidsnet.contracts.capabilities import Batching
 from bidsnet.evaluation.fitting import FoldTask
-from bidsnet.evaluation.probes import Outcome, Predictions, Probe
+from bidsnet.evaluation.probes import Predictions, Probe
 from bidsnet.evaluation.splits import Fold, Samples, Scheme
-from bidsnet.evaluation.stages import Input, Inputs
+from bidsnet.evaluation.stages import Inputs, ViewInput
 from bidsnet.parallel import Workers
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.scores import Scoring
@@ -20,12 +22,24 @@ from bidsnet.util.keys import derive_seed, digest
 from bidsnet.util.storage import Cache
 
 # Raise this when fitting or tuning changes what an unchanged pipeline predicts.
-_VERSION = 3
+_VERSION = 4
 _FOLDS_IN_A_BATCH = 20
 PREDICTIONS = Predictions()
 
 
 class Request(NamedTuple):
+    """One question to one pipeline in one fold. By default it asks for the predictions.
+
+    Examples
+    --------
+    >>> import bidsnet
+    >>> from bidsnet.testing import toy_evaluator
+    >>> evaluator, pipeline = toy_evaluator("auto")
+    >>> (outcome,) = evaluator.fetch([bidsnet.Request(pipeline, evaluator.folds[0])], "Fold")
+    >>> len(outcome["answers"])
+    10
+    """
+
     pipeline: Pipeline
     fold: Fold
     probe: Probe = PREDICTIONS
@@ -45,6 +59,7 @@ class Evaluation:
 
     @property
     def main_metric(self) -> str:
+        """The name of the metric that the verdict goes by."""
         if not self.samples.classes:
             return "r"
         return "auc" if self.scoring == "roc_auc" else "accuracy"
@@ -57,9 +72,33 @@ class Evaluation:
         return float(np.bincount(self.samples.labels).max() / len(self.samples.labels))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Evaluator(Evaluation):
-    load_views: Callable[[Sequence[Pipeline]], Mapping[str, Input]]
+    """Answers requests about a cohort's folds, in parallel, and keeps every answer in the cache.
+
+    An explainer has one as ``context.evaluator``.
+
+    Attributes
+    ----------
+    samples : Samples
+        ``samples.labels`` and ``samples.groups`` have a value for each row with a label.
+    folds : sequence of Fold
+    seed : int
+    table : DataFrame
+        The columns that pipelines read.
+    main_metric : {"auc", "accuracy", "r"}
+    chance : float
+        What guessing scores on that metric.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_evaluator
+    >>> evaluator, pipeline = toy_evaluator("auto")
+    >>> len(evaluator.fetch(evaluator.requests(pipeline), "Folds")), evaluator.main_metric
+    (3, 'auc')
+    """
+
+    load_views: Callable[[Sequence[Pipeline]], Mapping[str, ViewInput]]
     inputs_key: str
     """Identifies the scans behind the rows."""
     refit_inner: bool
@@ -68,6 +107,7 @@ class Evaluator(Evaluation):
     device: str = "cpu"
 
     def folds_of(self, pipeline: Pipeline) -> Sequence[Fold]:
+        """A pipeline's folds. They differ only where leave-one-out is not to be balanced."""
         return self.folds if pipeline.balance_loo else self._unbalanced_folds
 
     @cached_property
@@ -78,48 +118,55 @@ class Evaluator(Evaluation):
         return Fold(0, "all", labelled, rows[:0], unlabelled=tuple(unlabelled.tolist()))
 
     def requests(self, pipeline: Pipeline, probe: Probe = PREDICTIONS) -> list[Request]:
+        """List a request for each of a pipeline's folds."""
         return [Request(pipeline, fold, probe) for fold in self.folds_of(pipeline)]
 
-    def run(self, pipelines: Sequence[Pipeline], label: str) -> list[list[Outcome]]:
-        """Each pipeline's outcome in each fold."""
-        found = iter(self.fetch([r for p in pipelines for r in self.requests(p)], label))
-        return [[Outcome(**next(found)) for _ in self.folds] for _ in pipelines]
-
     def fetch(self, requests: Sequence[Request], label: str) -> list[Any]:
-        """What each probe gives: from the cache, or else computed and then read from there."""
+        """Return each request's answer, computing those that the cache lacks under a `label`."""
         keys = list(map(self._key, requests))
-        found = {
-            key: _load(self.cache, key, r.probe) for key, r in zip(keys, requests, strict=True)
-        }
-        due = {key: r for key, r in zip(keys, requests, strict=True) if found[key] is None}
-        if due:
+        distinct = dict(zip(keys, requests, strict=True))
+        answers = {key: self._load(key, request) for key, request in distinct.items()}
+        if due := {key: distinct[key] for key, answer in answers.items() if answer is None}:
             self._compute(due, label)
-            found |= {key: _load(self.cache, key, r.probe) for key, r in due.items()}
-        return [found[key] for key in keys]
+            answers |= {key: self._load(key, request) for key, request in due.items()}
+        return [answers[key] for key in keys]
 
     def load_inputs(self, pipelines: Sequence[Pipeline]) -> Inputs:
+        """Load everyone's features for some pipelines, none of whose parameters may be a list."""
         return Inputs(self.load_views(pipelines), self.table)
 
     def task(self, fold: Fold, inputs: Inputs) -> FoldTask:
-        """The one place where labels leave the evaluator: those of the training rows."""
-        labels, groups = self.samples.labels[fold.train], self.samples.groups[fold.train]
+        """Make one fold's task. Only here do labels leave the evaluator: the training rows'."""
+        labels = self.samples.labels[fold.train]
         if self.samples.adjusted:
             labels = self.samples.adjusted.for_training(labels, fold.train)
-        seed = derive_seed(self.seed, "fit", fold.repeat, fold.name)
-        slow_models = self.cache, digest(self._fold_key(fold), self._table_key(self.table.columns))
-        options = self.scoring, self.refit_inner, self.device, slow_models
-        return FoldTask(fold, labels, groups, inputs, seed, *options)
+        fold_key = digest(self._fold_key(fold), self._table_key(self.table.columns))
+        return FoldTask(
+            fold=fold,
+            labels=labels,
+            groups=self.samples.groups[fold.train],
+            inputs=inputs,
+            seed=derive_seed(self.seed, "fit", fold.repeat, fold.name),
+            scoring=self.scoring,
+            refit_inner=self.refit_inner,
+            device=self.device,
+            slow_models=(self.cache, fold_key),
+        )
 
     def batches_on_gpu(self, pipeline: Pipeline) -> bool:
-        """Whether its folds are trained together, in this process."""
+        """Whether a pipeline's folds are trained together, in this process."""
         if self.device == "cpu" or self.workers.scheduler or pipeline.tuned:
             return False
-        model = pipeline.model.make({}, 0, device=self.device)
-        return hasattr(model, "uses_gpu") and model.uses_gpu()
+        if not pipeline.model.implements(Batching):
+            return False
+        return pipeline.make(pipeline.model, 0, device=self.device).trains_on_gpu()
+
+    def _load(self, key: str, request: Request) -> Any:
+        return self.cache.load_array(key) if request.probe.gives_array else self.cache.load(key)
 
     def _compute(self, due: Mapping[str, Request], label: str) -> None:
         pipelines = {request.pipeline.identity: request.pipeline for request in due.values()}
-        views = {name: _view_keys(pipeline) for name, pipeline in pipelines.items()}
+        view_keys = {name: _view_keys(pipeline) for name, pipeline in pipelines.items()}
         on_gpu = {name for name, pipeline in pipelines.items() if self.batches_on_gpu(pipeline)}
         inputs = self.load_inputs([c for p in pipelines.values() for c in p.candidates()])
 
@@ -129,18 +176,21 @@ class Evaluator(Evaluation):
         for key, request in due.items():
             name = request.pipeline.identity
             batch = name if name in on_gpu and not request.probe.job else None
-            place = request.pipeline.spec, views[name], request.fold, request.probe.job, batch
+            place = request.pipeline.spec, view_keys[name], request.fold, request.probe.job, batch
             if place not in jobs:
-                own = replace(inputs, views={view: inputs.views[view] for view in views[name]})
-                jobs[place] = _Job(self.task(request.fold, own), {}, self.cache)
+                views = {view: inputs.views[view] for view in view_keys[name]}
+                task = self.task(request.fold, replace(inputs, views=views))
+                jobs[place] = _Job(task, {}, self.cache)
                 batches.setdefault(batch, []).append(jobs[place])
             jobs[place].requests[key] = request
         self.workers.map(_Job.run, batches.pop(None, []), label)
-        size = _FOLDS_IN_A_BATCH
-        chunks = [own[i : i + size] for own in batches.values() for i in range(0, len(own), size)]
-        Workers(1, self.workers.progress).map(
-            _run_together, chunks, f"{label}, in batches on the GPU"
-        )
+        chunks = [
+            batch_jobs[start : start + _FOLDS_IN_A_BATCH]
+            for batch_jobs in batches.values()
+            for start in range(0, len(batch_jobs), _FOLDS_IN_A_BATCH)
+        ]
+        this_process = Workers(1, self.workers.progress)
+        this_process.map(_run_together, chunks, f"{label}, in batches on the GPU")
 
     def _key(self, request: Request) -> str:
         pipeline, fold, probe = request
@@ -167,24 +217,59 @@ class Evaluator(Evaluation):
         options = self.inputs_key, self.seed, self.scoring, self.refit_inner
         samples = self.samples
         adjusted = self._table_key(list(samples.adjusted.table)) if samples.adjusted else None
-        return digest(__version__, _VERSION, options, samples.labels, samples.groups, adjusted)
+        versions = __version__, _VERSION, sklearn.__version__
+        return digest(versions, options, samples.labels, samples.groups, adjusted)
 
     @cached_property
     def _unbalanced_folds(self) -> list[Fold]:
         return [fold.unbalanced() for fold in self.folds]
 
 
+@dataclass(eq=False)
+class Ticket:
+    """Some requests of a `Batch` and, once that has run, their answers."""
+
+    requests: Sequence[Request]
+    answers: list[Any] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[tuple[Request, Any]]:
+        return zip(self.requests, self.answers, strict=True)
+
+
+@dataclass(eq=False)
+class Batch:
+    """Gathers requests, so that one fit in each fold answers them all."""
+
+    evaluator: Evaluator
+    tickets: list[Ticket] = field(default_factory=list)
+
+    def submit(self, requests: Sequence[Request]) -> Ticket:
+        """Add requests. Their answers are on the ticket after `run`."""
+        self.tickets.append(Ticket(requests))
+        return self.tickets[-1]
+
+    def run(self, label: str) -> None:
+        """Answer everything that was submitted."""
+        requests = [request for ticket in self.tickets for request in ticket.requests]
+        answers = iter(self.evaluator.fetch(requests, label))
+        for ticket in self.tickets:
+            ticket.answers = [next(answers) for _ in ticket.requests]
+
+
 @dataclass(frozen=True, eq=False)
 class _Job:
+    """All that is asked in one fold of the pipelines that start from the same features."""
+
     task: FoldTask
     requests: dict[str, Request]
     cache: Cache
 
     def fresh_task(self) -> FoldTask:
-        """So that the job list keeps no fitted stages."""
+        """Copy the task, so that the list of jobs keeps no fitted stages."""
         return replace(self.task, label_free={})
 
     def run(self, task: FoldTask | None = None) -> None:
+        """Put each answer into the cache."""
         task = task or self.fresh_task()
         for key in sorted(self.requests, key=lambda key: self.requests[key].pipeline.identity):
             pipeline, _, probe = self.requests[key]
@@ -197,10 +282,6 @@ def _run_together(jobs: Sequence[_Job]) -> None:
     FoldTask.fit_together(tasks, next(iter(jobs[0].requests.values())).pipeline)
     for job, task in zip(jobs, tasks, strict=True):
         job.run(task)
-
-
-def _load(cache: Cache, key: str, probe: Probe) -> Any:
-    return cache.load_array(key) if probe.gives_array else cache.load(key)
 
 
 def _view_keys(pipeline: Pipeline) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,19 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from bidsnet.contracts import Design, InnerSplit
-from bidsnet.evaluation.fitted import FittedPipeline, answers_of, inferred_answers, side_inputs
+from bidsnet.contracts.capabilities import Slow
+from bidsnet.contracts.tuning import Design, InnerSplit
+from bidsnet.evaluation.answers import answers_of, inferred_answers, predicted_in, scores_in
+from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.splits import Fold, inner_folds
 from bidsnet.evaluation.stages import Inputs, LabelFree, Stage, fit_stages
-from bidsnet.pipelines.archive import pack, unpack
+from bidsnet.pipelines.archive import UnsavableError, pack, unpack
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.statistics.scores import (
-    Scoring,
-    first_best,
-    is_continuous,
-    mean_over_splits,
-    tuning_score,
-)
+from bidsnet.statistics.scores import Scoring, is_continuous, tuning_score
+from bidsnet.statistics.search import Search
 from bidsnet.util.keys import digest
 from bidsnet.util.storage import Cache
 
@@ -36,15 +33,50 @@ class Fit(NamedTuple):
     seconds: float
 
 
-class _Prepared(NamedTuple):
+class Preparation(NamedTuple):
+    """All that a model is fitted on: the stages before it, the inner splits, and their rows."""
+
     stage: Stage
     splits: list[InnerSplit]
     visible: np.ndarray
 
 
-@dataclass(eq=False)
+class _FitCall(NamedTuple):
+    """An unfitted model, and the arguments of its `fit`."""
+
+    model: Any
+    X: np.ndarray
+    y: np.ndarray
+    extras: dict[str, Any]
+
+
+@dataclass(eq=False, kw_only=True)
 class FoldTask:
-    """One fold, with the labels and groups of its training rows only."""
+    """One fold's work. It has the labels of its training rows, and no others.
+
+    Attributes
+    ----------
+    fold : Fold
+    labels, groups : ndarray of shape (training rows,)
+        Their class numbers or scores, and the names of what no split may part.
+    inputs : Inputs
+        Everyone's features and table columns, to pass to a `FittedPipeline`.
+    seed : int
+        This fold's seed.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes.
+    refit_inner : bool
+        Whether the steps that use labels are fitted again in each inner split.
+    device : str
+        The value of ``--device``.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_task
+    >>> task, pipeline = toy_task("pearson+edges+logistic")
+    >>> len(task.labels), task.fit(pipeline).model.coef_.shape
+    (20, (1, 66))
+    """
 
     fold: Fold
     labels: np.ndarray
@@ -57,158 +89,175 @@ class FoldTask:
     slow_models: tuple[Cache, str] | None = None
     """Where models that are slow to train are kept, and this fold's key there."""
     label_free: LabelFree = field(default_factory=dict)
+    """Stages that ignore the labels, which a copy of this task with other labels reuses."""
 
     def __post_init__(self) -> None:
-        self._prepared: dict[Any, _Prepared] = {}
+        self._preparations: dict[Any, Preparation] = {}
         self._latest: dict[str, Fit] = {}
         self._seconds = 0.0
 
     def fit(self, pipeline: Pipeline) -> FittedPipeline:
-        return self.recorded_fit(pipeline).fitted
+        """Tune and fit a pipeline. Asking again for the same one costs nothing."""
+        return self.timed_fit(pipeline).fitted
 
-    def recorded_fit(self, pipeline: Pipeline) -> Fit:
-        """The latest is kept, since several probes ask for it in turn."""
+    def timed_fit(self, pipeline: Pipeline) -> Fit:
+        """As `fit`, with the steps' warnings and the seconds that the model took."""
         if pipeline.identity not in self._latest:
             self._seconds = 0.0
-            with collected_warnings() as said:
-                candidates = pipeline.candidates()
-                scores = [self._inner_score(c) for c in candidates] if len(candidates) > 1 else [0]
-                fitted = self._fit_candidate(candidates[first_best(np.array(scores))])
-            self._latest = {pipeline.identity: Fit(self._poolable(fitted), said, self._seconds)}
+            with _collecting_warnings() as messages:
+                fitted = self._fit_candidate(self._tune(pipeline))
+            self._keep_latest(pipeline, Fit(fitted, messages, self._seconds))
         return self._latest[pipeline.identity]
 
-    @staticmethod
-    def fit_together(tasks: Sequence["FoldTask"], pipeline: Pipeline) -> None:
-        """Fit an untuned pipeline in several folds, as one batch of its model."""
-        fits = [task._arguments(pipeline) for task in tasks]
-        due = [
-            (task, fit)
-            for task, fit in zip(tasks, fits, strict=True)
-            if task._cached_model(pipeline) is None
-        ]
-        started = time.perf_counter()
-        pipeline.model.cls.fit_together([fit for _, fit in due])
-        seconds = (time.perf_counter() - started) / max(len(due), 1)
-        for task, (model, X, *_) in due:
-            task._keep_model(pipeline, model, X)
-            stage, _, visible = task.prepare(pipeline)
-            fitted = FittedPipeline(pipeline, stage, model, visible)
-            task._latest = {pipeline.identity: Fit(task._poolable(fitted), [], seconds)}
+    def prepare(self, pipeline: Pipeline) -> Preparation:
+        """Fit all that comes before the model. It is kept for a candidate that shares it."""
+        rows = [self.fold.train]
+        if pipeline.sees_unlabelled:
+            rows.append(np.array(self.fold.unlabelled, int))
+        if pipeline.is_transductive:
+            rows.append(self.fold.test)
+        visible = np.concatenate(rows)
+        steps = [step for step in pipeline.steps.values() if step.kind != "model"]
+        key = pipeline.spec, pipeline.key(*steps), pipeline.views, len(visible)
+        if key not in self._preparations:
+            self._preparations.clear()
+            stage = self.fit_stages(pipeline, visible)
+            refit = stage.refit if stage.depends_on_labels and self.refit_inner else None
+            splits = [InnerSplit(train, test, refit) for train, test in self.inner_rows]
+            self._preparations[key] = Preparation(stage, splits, visible)
+        return self._preparations[key]
+
+    def fit_stages(self, pipeline: Pipeline, visible: np.ndarray) -> Stage:
+        """Fit the features and transforms on some rows, of which the first have `labels`."""
+        return fit_stages(pipeline, self.inputs, visible, self.labels, self.seed, self.label_free)
 
     @cached_property
     def inner_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The (train, test) positions among the training rows, to tune on."""
         return inner_folds(self.labels, self.groups, self.fold.validation, self.seed)
 
-    def prepare(self, pipeline: Pipeline) -> _Prepared:
-        """The fitted stages, kept for the next candidate if only its model differs."""
-        rows = [self.fold.train]
-        if pipeline.is_transductive or pipeline.model.declares("semi_supervised"):
-            rows.append(np.array(self.fold.unlabelled, int))
-        visible = np.concatenate([*rows, self.fold.test] if pipeline.is_transductive else rows)
-        steps = [step for step in pipeline.steps.values() if step.kind != "model"]
-        key = pipeline.spec, pipeline.key(*steps), pipeline.views, len(visible)
-        if key not in self._prepared:
-            self._prepared.clear()
-            self._prepared[key] = _Prepared(*self._fit_stages(pipeline, visible), visible)
-        return self._prepared[key]
+    @staticmethod
+    def fit_together(tasks: Sequence["FoldTask"], pipeline: Pipeline) -> None:
+        """Fit an untuned pipeline in several folds, as one batch of its `Batching` model."""
+        due = [task for task in tasks if task._load_model(pipeline) is None]
+        calls = [task._fit_call(pipeline) for task in due]
+        started = time.perf_counter()
+        pipeline.model.cls.fit_together(calls)
+        seconds = (time.perf_counter() - started) / max(len(due), 1)
+        for task, call in zip(due, calls, strict=True):
+            task._store_model(pipeline, call)
+            stage, _, visible = task.prepare(pipeline)
+            fitted = FittedPipeline(pipeline, stage, call.model, visible)
+            task._keep_latest(pipeline, Fit(fitted, [], seconds))
 
-    def _poolable(self, fitted: FittedPipeline) -> FittedPipeline:
+    def _keep_latest(self, pipeline: Pipeline, fit: Fit) -> None:
         if self.fold.is_pooled and is_continuous(self.labels):
-            return fitted.standardising(self.inputs, len(self.labels))
-        return fitted
+            fit = fit._replace(
+                fitted=fit.fitted.with_standard_scores(self.inputs, len(self.labels))
+            )
+        self._latest = {pipeline.identity: fit}
 
-    def _fit_stages(
-        self, pipeline: Pipeline, visible: np.ndarray
-    ) -> tuple[Stage, list[InnerSplit]]:
-        stage = fit_stages(pipeline, self.inputs, visible, self.labels, self.seed, self.label_free)
-        refit = stage.refitted if stage.depends_on_labels and self.refit_inner else None
-        return stage, [InnerSplit(train, test, refit) for train, test in self.inner_rows]
+    def _tune(self, pipeline: Pipeline) -> Pipeline:
+        candidates = pipeline.candidates()
+        if len(candidates) == 1:
+            return candidates[0]
+        by_candidate = np.array([self._inner_scores(candidate) for candidate in candidates])
+        return candidates[Search(by_candidate.T).best]
 
-    def _fit_candidate(self, pipeline: Pipeline) -> FittedPipeline:
-        stage, _, visible = self.prepare(pipeline)
-        model = self._cached_model(pipeline)
-        if model is None:
-            model = self._trained(*self._arguments(pipeline))
-            self._keep_model(pipeline, model, stage.output.values)
-        return FittedPipeline(pipeline, stage, model, visible)
-
-    def _inner_score(self, pipeline: Pipeline) -> float:
-        if pipeline.model.declares("searches"):
-            searched = self._fit_candidate(pipeline).model
-            if hasattr(searched, "best_score_"):  # from the same inner splits
-                return searched.best_score_
+    def _inner_scores(self, pipeline: Pipeline) -> list[float]:
+        """One candidate's score on each inner split."""
         stage, splits, visible = self.prepare(pipeline)
+        if pipeline.model.tags.searches:
+            model = self._fit_candidate(pipeline).model
+            if hasattr(model, "best_score_"):  # it has already been scored on these splits
+                return [model.best_score_] * len(splits)
         scores = []
         for split in splits:
             X = (split.design or stage.output).values
-            model = self._trained(*self._arguments(pipeline, split))
+            model = self._train(self._fit_call(pipeline, split))
             if pipeline.is_transductive:
                 answers = inferred_answers(model, X)[split.test]
             else:
-                side = side_inputs(pipeline, self.inputs, visible[split.test])
+                side = self.inputs.beside_features(pipeline, visible[split.test])
                 answers = answers_of(model, X[split.test], side)
             truth = self.labels[split.test]
-            scores.append(tuning_score(self.scoring, truth, answers[:, :-1], answers[:, -1]))
-        return float(mean_over_splits(np.array(scores)))
+            score = tuning_score(self.scoring, truth, scores_in(answers), predicted_in(answers))
+            scores.append(float(score))
+        return scores
 
-    def _arguments(
-        self, pipeline: Pipeline, split: InnerSplit | None = None
-    ) -> tuple[Any, np.ndarray, np.ndarray, dict[str, Any]]:
-        """An unfitted model, and what to fit it on: the training fold, or one split of it."""
+    def _fit_candidate(self, pipeline: Pipeline) -> FittedPipeline:
+        stage, _, visible = self.prepare(pipeline)
+        model = self._load_model(pipeline)
+        if model is None:
+            call = self._fit_call(pipeline)
+            model = self._train(call)
+            self._store_model(pipeline, call)
+        return FittedPipeline(pipeline, stage, model, visible)
+
+    def _fit_call(self, pipeline: Pipeline, split: InnerSplit | None = None) -> _FitCall:
+        """Make the model, and gather what to fit it on: the training fold, or one split of it."""
         stage, splits, visible = self.prepare(pipeline)
         design: Design = (split.design if split else None) or stage.output
         labelled = split.train if split else np.arange(len(self.labels))
-        unlabelled = np.arange(len(self.labels), len(visible))
-        rows = np.arange(len(visible)) if pipeline.is_transductive else np.r_[labelled, unlabelled]
-        place = labelled if pipeline.is_transductive else np.arange(len(labelled))
+        if pipeline.is_transductive:
+            rows, places = np.arange(len(visible)), labelled
+        else:
+            unlabelled = np.arange(len(self.labels), len(visible))
+            rows, places = np.r_[labelled, unlabelled], np.arange(len(labelled))
         y = np.full(len(rows), np.nan if is_continuous(self.labels) else -1)
-        y[place] = self.labels[labelled]
+        y[places] = self.labels[labelled]
 
-        info = pipeline.model
-        run = {"target_type": "continuous" if is_continuous(self.labels) else "classes"}
-        run |= {"scoring": self.scoring} if info.declares("searches") else {}
-        run |= {"device": self.device} if hasattr(info.cls, "uses_gpu") else {}
-        model = info.make(pipeline.parameters_of(info), self.seed, **run)
-        extras = side_inputs(pipeline, self.inputs, visible[rows])
-        if info.declares("takes_views"):
+        model, tags = self._make_model(pipeline), pipeline.model.tags
+        extras = self.inputs.beside_features(pipeline, visible[rows])
+        if tags.takes_views:
             extras["blocks"] = design.blocks
         if has_fit_parameter(model, "splits"):
             if split:
                 nested = inner_folds(self.labels[labelled], self.groups[labelled], None, self.seed)
-                splits = [InnerSplit(place[train], place[test]) for train, test in nested]
+                splits = [InnerSplit(places[train], places[test]) for train, test in nested]
             extras["splits"] = splits
-        is_whole = len(rows) == len(visible) and info.package == "bidsnet"  # ours change no input
-        return model, design.values if is_whole else design.values[rows], y, extras
+        needs_no_copy = tags.shares_input and len(rows) == len(visible)
+        return _FitCall(model, design.values if needs_no_copy else design.values[rows], y, extras)
 
-    def _trained(self, model: Any, X: np.ndarray, y: np.ndarray, extras: dict[str, Any]) -> Any:
+    def _make_model(self, pipeline: Pipeline) -> Any:
+        target_type = "continuous" if is_continuous(self.labels) else "classes"
+        run = {"target_type": target_type, "device": self.device}
+        if pipeline.model.tags.searches:
+            run["scoring"] = self.scoring
+        return pipeline.make(pipeline.model, self.seed, **run)
+
+    def _train(self, call: _FitCall) -> Any:
         started = time.perf_counter()
-        model.fit(X, y, **extras)
+        call.model.fit(call.X, call.y, **call.extras)
         self._seconds += time.perf_counter() - started
-        return model
+        return call.model
 
-    def _cached_model(self, pipeline: Pipeline) -> Any:
-        if not (self.slow_models and hasattr(pipeline.model.cls, "is_slow")):
+    def _load_model(self, pipeline: Pipeline) -> Any:
+        """The slow model that an earlier run trained in this fold, or None."""
+        if not (self.slow_models and pipeline.model.implements(Slow)):
             return None
         cache, key = self.slow_models
         stored = cache.load_array(digest(key, pipeline.identity))
         if stored is None:
             return None
         self._seconds = np.nan
-        return unpack(stored.tobytes())
+        return unpack(stored.tobytes(), [pipeline.model])
 
-    def _keep_model(self, pipeline: Pipeline, model: Any, X: np.ndarray) -> None:
-        if self.slow_models and hasattr(model, "is_slow") and model.is_slow(*X.shape):
+    def _store_model(self, pipeline: Pipeline, call: _FitCall) -> None:
+        if self.slow_models and isinstance(call.model, Slow) and call.model.is_slow(*call.X.shape):
             cache, key = self.slow_models
-            cache.save_array(digest(key, pipeline.identity), np.frombuffer(pack(model), np.uint8))
+            with suppress(UnsavableError):  # it is then only trained again
+                content = np.frombuffer(pack(call.model, [pipeline.model]), np.uint8)
+                cache.save_array(digest(key, pipeline.identity), content)
 
 
 @contextmanager
-def collected_warnings() -> Iterator[list[str]]:
-    """Such as a failure to converge, rather than a library's word to programmers."""
-    said: list[str] = []
+def _collecting_warnings() -> Iterator[list[str]]:
+    """Collect what concerns the user, such as a failure to converge, but no deprecation."""
+    messages: list[str] = []
     with warnings.catch_warnings(record=True, action="default") as caught:
-        yield said
-    said += [
+        yield messages
+    messages += [
         str(warning.message).strip().partition("\n")[0]
         for warning in caught or ()
         if issubclass(warning.category, UserWarning | RuntimeWarning)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bidsnet.evaluation.answers import predicted_in, scores_in
 from bidsnet.evaluation.splits import FEWEST_FOR_R, Fold, Samples, Scheme
 from bidsnet.statistics.scores import indicators, is_continuous, macro_auc, mean_of_defined
 
@@ -15,6 +16,7 @@ Fit = tuple[int, Fold, np.ndarray]
 
 
 def metric_names(samples: Samples) -> tuple[str, ...]:
+    """The metrics of this kind of target, in the order of every array of them."""
     return CLASS_METRICS if samples.classes else SCALE_METRICS
 
 
@@ -129,7 +131,7 @@ def metric_values(
     A metric that needs a class which `truth` lacks is NaN. R² is relative to `variance`, by
     default that of `truth`.
     """
-    scores, predicted = answers[..., :-1], answers[..., -1]
+    scores, predicted = scores_in(answers), predicted_in(answers)
     with np.errstate(invalid="ignore", divide="ignore"):
         if is_continuous(truth):
             if variance is None:

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bidsnet.evaluation.evaluator import Evaluation, Evaluator, Request
-from bidsnet.evaluation.fitted import from_decisions, standardise_scores
+from bidsnet.contracts.capabilities import Relabelling
+from bidsnet.evaluation.answers import from_decisions, standardise_scores
+from bidsnet.evaluation.evaluator import Evaluation, Evaluator, Request, Ticket
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
 from bidsnet.evaluation.probes import Probe
 from bidsnet.evaluation.splits import Fold, TooFewError, surplus
-from bidsnet.evaluation.stages import uses_labels
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.scores import is_continuous
 from bidsnet.util.keys import derive_seed, digest
@@ -23,9 +23,9 @@ _QUICK_AT_ONCE, _SLOW_AT_ONCE = 1000, 50
 
 
 def is_quick(pipeline: Pipeline) -> bool:
-    """Whether one factorisation serves every permutation."""
-    is_label_free = not pipeline.tuned and not any(map(uses_labels, pipeline.steps.values()))
-    return is_label_free and hasattr(pipeline.model.cls, "decide_for_labellings")
+    """Whether a pipeline's model can be trained on every permutation at once."""
+    is_label_free = not pipeline.tuned and not pipeline.uses_labels_before_model
+    return is_label_free and pipeline.model.implements(Relabelling)
 
 
 def exchange_labels(
@@ -47,8 +47,8 @@ def exchange_labels(
     for member, row in enumerate(first_rows):
         members[groups[row]].append((sites[row], member))
     alike = defaultdict(list)
-    for own in map(sorted, members.values()):
-        alike[tuple(site for site, _ in own)].append([member for _, member in own])
+    for group in map(sorted, members.values()):
+        alike[tuple(site for site, _ in group)].append([member for _, member in group])
     blocks = [
         (np.array(rows), np.unique(key, return_inverse=True)[1]) for key, rows in alike.items()
     ]
@@ -67,19 +67,18 @@ def training_labels(evaluation: Evaluation, labellings: np.ndarray, fold: Fold) 
     or their scores would spread less than the true one can, and p would be too small.
     """
     samples, rows = evaluation.samples, fold.unbalanced().train
-    if evaluation.scheme.kind == "kfold" and not samples.classes:
+    if evaluation.scheme.kind == "kfold" and not (samples.classes or evaluation.scheme.splitter):
         labellings = labellings.copy()
         for test in (other.test for other in evaluation.folds if other.repeat == fold.repeat):
-            labellings[:, test] += samples.labels[test].mean() - labellings[:, test].mean(
-                axis=1, keepdims=True
-            )
+            means = labellings[:, test].mean(axis=1, keepdims=True)
+            labellings[:, test] += samples.labels[test].mean() - means
     labels = labellings[:, rows]
     return samples.adjusted.for_training(labels, rows) if samples.adjusted else labels
 
 
 @dataclass(frozen=True, eq=False)
 class _Relabelled(Probe):
-    """Permutations × held-out rows × answers."""
+    """Gives the answers under other labels: permutations × held-out rows × answers."""
 
     name: str
     number: int
@@ -89,12 +88,14 @@ class _Relabelled(Probe):
 
     @property
     def job(self) -> int:
+        """Slow permutations are spread over jobs of their own."""
         return self.number
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         if not is_quick(pipeline):
-            return np.array([self._refitted(task, pipeline, labels) for labels in self.labels])
-        fitted, (stage, splits, _) = task.fit(pipeline), task.prepare(pipeline)
+            return np.array([self._refit(task, pipeline, labels) for labels in self.labels])
+        fitted = task.fit(pipeline)
+        stage, splits, _ = task.prepare(pipeline)
         labels = self.labels[:, np.isin(task.fold.unbalanced().train, task.fold.train)]
         (X, blocks), new = stage.output, stage.apply(task.inputs, task.fold.test)
         is_standardised = fitted.training_scores is not None
@@ -105,7 +106,7 @@ class _Relabelled(Probe):
             standardise_scores(answers, decisions[:, len(new) :, 0]) if is_standardised else answers
         )
 
-    def _refitted(self, task: FoldTask, pipeline: Pipeline, labels: np.ndarray) -> np.ndarray:
+    def _refit(self, task: FoldTask, pipeline: Pipeline, labels: np.ndarray) -> np.ndarray:
         fold, groups = task.fold.unbalanced(), self.groups
         if task.fold.omitted:  # thin this labelling as the true one was thinned
             spare = surplus(labels, np.bincount(task.labels), task.seed)
@@ -124,22 +125,29 @@ class _Relabelled(Probe):
 
 @dataclass(frozen=True, eq=False)
 class PermutationTest:
+    """Asks for each pipeline's answers under shuffled labels, and scores them."""
+
     evaluator: Evaluator
     people: Sequence[str]
     sites: Sequence[str]
     asked: int | None
-    """None gives quick pipelines a test in a small cohort."""
+    """The number of permutations. With None, quick pipelines get a test in a small cohort."""
 
     def count(self, pipeline: Pipeline) -> int:
+        """How many permutations a pipeline gets."""
         if self.asked is not None:
             return self.asked
-        return DEFAULT_COUNT * (is_quick(pipeline) and len(set(self.people)) < DEFAULT_BELOW_PEOPLE)
+        is_small = len(set(self.people)) < DEFAULT_BELOW_PEOPLE
+        return DEFAULT_COUNT if is_small and is_quick(pipeline) else 0
 
     def requests(self, pipeline: Pipeline) -> list[Request]:
-        """By fold, then by batch of permutations. Of random clusterings, the first is used."""
-        count, size = self.count(pipeline), _QUICK_AT_ONCE if is_quick(pipeline) else _SLOW_AT_ONCE
+        """Ask for each fold and batch of permutations. Of random clusterings, the first is used."""
+        count = self.count(pipeline)
+        if not count:
+            return []
+        size = _QUICK_AT_ONCE if is_quick(pipeline) else _SLOW_AT_ONCE
         requests, samples = [], self.evaluator.samples
-        for fold in self.evaluator.folds_of(pipeline) if count else ():
+        for fold in self.evaluator.folds_of(pipeline):
             rows = fold.unbalanced().train
             for start in range(0, count, size):
                 shuffles = self._labellings[start : start + size]
@@ -150,19 +158,16 @@ class PermutationTest:
                 requests.append(Request(pipeline, fold, probe))
         return requests
 
-    def null(self, pipeline: Pipeline) -> np.ndarray | None:
-        """Permutations × metrics."""
-        requests = self.requests(pipeline)
-        if not requests:
-            return None
+    def null(self, ticket: Ticket) -> np.ndarray | None:
+        """Score the answers to `requests`: permutations × metrics, or None without any."""
         by_fold = defaultdict(list)
-        for request, batch in zip(
-            requests, self.evaluator.fetch(requests, "Permutations"), strict=True
-        ):
-            by_fold[request.fold].append(batch)
-        runs = ((fold.repeat, fold, np.concatenate(batches)) for fold, batches in by_fold.items())
-        labels, evaluator = self._labellings[: self.count(pipeline)], self.evaluator
-        return mean_metrics(held_out_sets(evaluator.samples, evaluator.scheme, runs, labels))
+        for request, answers in ticket:
+            by_fold[request.fold].append(answers)
+        fits = [(fold.repeat, fold, np.concatenate(batches)) for fold, batches in by_fold.items()]
+        if not fits:
+            return None
+        labels, evaluator = self._labellings[: len(fits[0][2])], self.evaluator
+        return mean_metrics(held_out_sets(evaluator.samples, evaluator.scheme, fits, labels))
 
     @cached_property
     def _key(self) -> str:
@@ -176,11 +181,3 @@ class PermutationTest:
             samples.labels, self.people, samples.groups.tolist(), self.sites, seeds
         )
         return labels if is_continuous(labels) else labels.astype(np.int8)
-
-
-def permutation_p(observed: float, null: np.ndarray, higher_is_better: bool) -> float:
-    null = null[~np.isnan(null)]
-    if np.isnan(observed) or not len(null):
-        return np.nan
-    gains = null - observed if higher_is_better else observed - null
-    return (1 + np.sum(gains >= -1e-12)) / (1 + len(null))

@@ -10,12 +10,34 @@ import numpy as np
 from bidsnet.errors import DataError
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.util.keys import digest
+from bidsnet.pipelines.registry import registry
+from bidsnet.util.keys import Opaque, digest
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """Runs in a worker, and is cached by its class and fields. It gives an array, or JSON."""
+    """A question to a pipeline in one fold. A subclass implements ``__call__(task, pipeline)``.
+
+    It runs in a worker. Its answer is cached by its class, its package's version and its dataclass
+    fields, so a subclass with parameters has to be a dataclass too.
+
+    Attributes
+    ----------
+    gives_array : bool
+        With False, its answer is anything that JSON can hold.
+    version : int
+        Raise it when its answers change.
+
+    Examples
+    --------
+    >>> import bidsnet
+    >>> from bidsnet.testing import toy_task
+    >>> class Weights(bidsnet.Probe):
+    ...     def __call__(self, task, pipeline):
+    ...         return task.fit(pipeline).model.coef_
+    >>> Weights()(*toy_task("pearson+edges+ridge")).shape
+    (1, 66)
+    """
 
     gives_array: ClassVar[bool] = True
     version: ClassVar[int] = 1
@@ -25,13 +47,20 @@ class Probe:
 
     @cached_property
     def key(self) -> str:
-        values = [getattr(self, part.name) for part in fields(self) if part.compare]
-        return digest(type(self).__qualname__, self.version, [_summary(v) for v in values])
+        """A digest of all that decides its answers."""
+        values = [_shorten(getattr(self, part.name)) for part in fields(self) if part.compare]
+        return digest(registry().code_identity(type(self)), self.version, values)
 
     @property
     def job(self) -> int:
-        """Probes with another number than 0 need no fit, and run as jobs of their own."""
+        """0 if it shares the fold's fit. Probes with another number run as a job of their own."""
         return 0
+
+
+def _shorten(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.shape, str(value.dtype), hashlib.sha256(value.tobytes()).hexdigest()
+    return [_shorten(item) for item in value] if isinstance(value, list) else value
 
 
 @dataclass(frozen=True)
@@ -39,7 +68,7 @@ class Outcome:
     """What a pipeline did in one fold."""
 
     answers: Any
-    """For the held-out rows; see `evaluation.fitted`."""
+    """For the held-out rows; see `evaluation.answers`."""
     chosen: dict[str, Any]
     """The tuned values, by STEP.PARAMETER."""
     notes: list[str]
@@ -49,19 +78,13 @@ class Outcome:
     """For each site or confound column, the held-out rows that it could not be taken out of."""
 
 
-def _summary(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-    return [*map(_summary, value)] if isinstance(value, list) else value
-
-
 class Predictions(Probe):
-    """An `Outcome`'s fields: for the held-out rows or, where there are none, the unlabelled."""
+    """Gives an `Outcome`'s fields, for the held-out rows or, without any, for the unlabelled."""
 
     gives_array = False
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> dict[str, Any]:
-        fitted, notes, _ = task.recorded_fit(pipeline)
+        fitted, warnings, _ = task.timed_fit(pipeline)
         rows = task.fold.test if len(task.fold.test) else np.array(task.fold.unlabelled, int)
         answers = fitted.answers(task.inputs, rows) if len(rows) else np.empty((0, 2))
         if not np.isfinite(answers).all():
@@ -69,18 +92,14 @@ class Predictions(Probe):
                 f"{pipeline.name} gave scores that are not finite in fold {task.fold.name}. "
                 f"Check the parameters of {pipeline.model.name}."
             )
+        chosen, notes = {}, set(warnings)
+        for name, parameter in pipeline.tuned:
+            value = fitted.pipeline.parameters[name][parameter]
+            chosen[f"{name}.{parameter}"] = str(value) if isinstance(value, Opaque) else value
         steps = [(stage.name, stage.step) for stage in fitted.stage.lineage()]
-        steps.append((pipeline.model.name, fitted.model))
-        chosen = {f"{s}.{p}": fitted.pipeline.parameters[s][p] for s, p in pipeline.tuned}
-        for name, step in steps:
-            chosen |= {f"{name}.{p}": v for p, v in getattr(step, "best_params_", {}).items()}
-            notes = notes + [f"{name}: {note}" for note in getattr(step, "notes_", ())]
-        record = len(task.inner_rows), fitted.left_unadjusted(task.inputs, rows)
-        return asdict(Outcome(answers.tolist(), chosen, sorted(set(notes)), *record))
-
-
-class TrainingTime(Probe):
-    """The seconds that the model took, with its tuning; NaN if it had been trained earlier."""
-
-    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
-        return np.array([task.recorded_fit(pipeline).seconds])
+        for name, step in [*steps, (pipeline.model.name, fitted.model)]:
+            chosen |= {f"{name}.{key}": x for key, x in getattr(step, "best_params_", {}).items()}
+            notes |= {f"{name}: {note}" for note in getattr(step, "notes_", ())}
+        unadjusted = fitted.left_unadjusted(task.inputs, rows)
+        outcome = Outcome(answers.tolist(), chosen, sorted(notes), len(task.inner_rows), unadjusted)
+        return asdict(outcome)

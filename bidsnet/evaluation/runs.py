@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from bidsnet.evaluation.estimates import Estimate, estimates
-from bidsnet.evaluation.evaluator import Evaluation, Evaluator
+from bidsnet.evaluation.evaluator import Batch, Evaluation, Evaluator, Request, Ticket
 from bidsnet.evaluation.metrics import Fit, HeldOut, held_out_folds, held_out_sets
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.splits import Fold
@@ -16,10 +17,26 @@ from bidsnet.pipelines.pipeline import Pipeline
 
 @dataclass(frozen=True, eq=False)
 class Runs:
+    """One pipeline's outcomes in all folds and repeats."""
+
     evaluation: Evaluation
     pipeline: Pipeline
     fits: Sequence[tuple[int, Fold, Outcome]]
     """The repeat, the fold and the outcome of each."""
+
+    @classmethod
+    def from_ticket(cls, evaluation: Evaluation, pipeline: Pipeline, ticket: Ticket) -> Self:
+        """Gather the answers to `prediction_requests`. A builder's draws count as more repeats."""
+        n_repeats = evaluation.folds[-1].repeat
+        fits = [
+            (
+                request.pipeline.draw * n_repeats + request.fold.repeat,
+                request.fold,
+                Outcome(**answer),
+            )
+            for request, answer in ticket
+        ]
+        return cls(evaluation, pipeline, fits)
 
     @property
     def named(self) -> dict[str, str]:
@@ -28,20 +45,22 @@ class Runs:
 
     @cached_property
     def sets(self) -> list[HeldOut]:
+        """The held-out answers, gathered by their test set."""
         return held_out_sets(self.evaluation.samples, self.evaluation.scheme, self._answers)
 
     @cached_property
     def by_fit(self) -> list[HeldOut]:
-        """In the order of `fits`."""
+        """The held-out answers of each of `fits`."""
         return held_out_folds(self.evaluation.samples, self.evaluation.scheme, self._answers)
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
+        """Each metric by name, with all that its interval needs."""
         return self._estimates(self.evaluation.seed)
 
     @cached_property
     def point_estimates(self) -> dict[str, Estimate]:
-        """Without the bootstrap."""
+        """Each metric by name, without the bootstrap that only an interval needs."""
         return self._estimates(None)
 
     @cached_property
@@ -52,22 +71,20 @@ class Runs:
         return estimates(self.sets, self.evaluation.samples, self.evaluation.scheme, seed)
 
 
+def prediction_requests(
+    evaluator: Evaluator, pipeline: Pipeline, most_draws: int | None = None
+) -> list[Request]:
+    """Ask for a pipeline's predictions in each fold, for each draw of a random builder."""
+    return [
+        request for draw in pipeline.draws()[:most_draws] for request in evaluator.requests(draw)
+    ]
+
+
 def run_pipelines(
     evaluator: Evaluator, pipelines: Sequence[Pipeline], label: str, most_draws: int | None = None
 ) -> list[Runs]:
-    """Each draw of a random builder counts as further repeats."""
-    draws = [pipeline.draws()[:most_draws] for pipeline in pipelines]
-    outcomes = iter(evaluator.run([draw for several in draws for draw in several], label))
-    repeats = evaluator.folds[-1].repeat
-    return [
-        Runs(
-            evaluator,
-            pipeline,
-            [
-                (draw.draw * repeats + fold.repeat, fold, outcome)
-                for draw in several
-                for fold, outcome in zip(evaluator.folds_of(draw), next(outcomes), strict=True)
-            ],
-        )
-        for pipeline, several in zip(pipelines, draws, strict=True)
-    ]
+    """Cross-validate some pipelines."""
+    batch = Batch(evaluator)
+    tickets = [batch.submit(prediction_requests(evaluator, p, most_draws)) for p in pipelines]
+    batch.run(label)
+    return [Runs.from_ticket(evaluator, *pair) for pair in zip(pipelines, tickets, strict=True)]

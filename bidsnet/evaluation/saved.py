@@ -5,23 +5,44 @@ import json
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import sklearn
 from pydantic import BaseModel
 
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Probe
-from bidsnet.pipelines.archive import UnsavableError, open_archive, pack, unpack
-from bidsnet.pipelines.pipeline import Pipeline, parse_pipeline
+from bidsnet.evaluation.stages import Joined, Source, Transformed
+from bidsnet.pipelines.archive import (
+    UnsavableError,
+    open_archive,
+    pack,
+    restore,
+    scikit_learn_estimators_in,
+    scikit_learn_types,
+    unpack,
+)
+from bidsnet.pipelines.builtin import DEFAULT_HARMONIZER
+from bidsnet.pipelines.grammar import parse_pipeline
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import registry
+from bidsnet.pipelines.step_info import StepInfo, unwrap
+from bidsnet.transforms.adjustment import ConfoundRegression, Encoding, Harmonization
+from bidsnet.transforms.combat import ComBat
+from bidsnet.util.text import in_words
 
-FORMAT_VERSION = 2
-"""Version 2 added `guess`, the outlines, and splines for confounds. Version 1 is still read."""
+FORMAT_VERSION = 3
+"""Every earlier version is still read.
+
+Version 2 added `guess`, the outlines, and splines for confounds. Version 3 added `harmonizer`,
+`estimators` and `scikit_learn`.
+"""
 _ABOUT, _OUTLINES = "about.json", "outlines.zip"
-_ZIP = b"PK"
+_STAGE_TYPES = (Source, Transformed, Joined, Harmonization, ConfoundRegression, Encoding)
+_SAVED, _UNSAVABLE = b"+", b"-"
 
 
 class Acquisition(BaseModel):
@@ -43,7 +64,7 @@ class Acquisition(BaseModel):
 
 
 class About(BaseModel):
-    """It names nobody."""
+    """What a model file says of its pipeline and its training cohort. It names nobody."""
 
     format_version: int = FORMAT_VERSION
     software: str
@@ -66,26 +87,33 @@ class About(BaseModel):
     """Sorted one-way digests of the training scans, by which `predict` knows them again."""
     guess: float | None = None
     """The training mean, or the number of the commonest class."""
+    harmonizer: str | None = DEFAULT_HARMONIZER
+    estimators: dict[str, tuple[str, str]] = {}
+    """The kind and the class of each step that was given as an estimator, and not by name."""
+    scikit_learn: str | None = None
+    """The version that the steps were fitted with."""
 
 
-class Packed(Probe):
-    """The bytes of the fitted steps or, if one cannot be saved, of the reason."""
+class PackedSteps(Probe):
+    """Gives bytes: a mark, and then the zip of the fitted steps or why there is none."""
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         fitted = task.fit(pipeline)
-        parts = {"stage": fitted.stage, "model": fitted.model}
+        parameters = {name: unwrap(x) for name, x in fitted.pipeline.all_parameters.items()}
+        parts = {"stage": fitted.stage, "model": fitted.model, "parameters": parameters}
         try:
-            content = pack(parts | {"parameters": fitted.pipeline.all_parameters})
+            content = _SAVED + pack(parts, list(pipeline.steps.values()), _STAGE_TYPES)
         except UnsavableError as error:
-            content = str(error).encode()
+            content = _UNSAVABLE + str(error).encode()
         return np.frombuffer(content, np.uint8)
 
 
 def model_file(packed: np.ndarray, about: About, outlines: Sequence[np.ndarray]) -> bytes:
-    """A zip of `about.json`, the outlines, and the steps as `evaluation.archive` writes them."""
-    if packed[:2].tobytes() != _ZIP:
-        raise UnsavableError(packed.tobytes().decode())
-    buffer = io.BytesIO(packed.tobytes())
+    """Return a model file: the answer of `PackedSteps`, with `about.json` and the outlines."""
+    mark, content = packed[:1].tobytes(), packed[1:].tobytes()
+    if mark == _UNSAVABLE:
+        raise UnsavableError(content.decode())
+    buffer = io.BytesIO(content)
     with zipfile.ZipFile(buffer, "a") as archive:
         archive.writestr(zipfile.ZipInfo(_ABOUT), about.model_dump_json(indent=1))
         archive.writestr(zipfile.ZipInfo(_OUTLINES), pack(list(outlines)))
@@ -94,6 +122,8 @@ def model_file(packed: np.ndarray, about: About, outlines: Sequence[np.ndarray])
 
 @dataclass(frozen=True)
 class SavedModel:
+    """The content of a model file."""
+
     about: About
     fitted: FittedPipeline
     outlines: Sequence[np.ndarray]
@@ -101,24 +131,70 @@ class SavedModel:
 
     @classmethod
     def read(cls, content: bytes) -> Self:
+        """Load a file of any released format. None of its code is run."""
         about = _about(content)
-        for name, (package, version) in about.packages.items():
-            try:
-                registry().find(name)
-            except UsageError:
-                raise DataError(
-                    f"It needs the step {name!r}. Install {package} {version}."
-                ) from None
-        parts = unpack(content)
-        pipeline = parse_pipeline(about.spec, about.name).with_parameters(parts["parameters"])
-        pipeline = replace(pipeline, confounds=tuple(about.confounds), harmonize=about.harmonize)
-        pipeline = pipeline.on_parts(range(len(about.acquisitions)), {})
+        with open_archive(content) as archive:
+            pipeline = _pipeline_of(about)
+            outlines = unpack(archive.read(_OUTLINES)) if _OUTLINES in archive.namelist() else []
+        parts = unpack(content, list(pipeline.steps.values()), _STAGE_TYPES, _MIGRATIONS)
+        pipeline = pipeline.with_parameters(parts["parameters"])
         for source, view in zip(parts["stage"].sources, pipeline.views, strict=True):
             source.bind(pipeline.view_key(view))
         fitted = FittedPipeline(pipeline, parts["stage"], parts["model"], np.arange(0))
-        with open_archive(content) as archive:
-            outlines = unpack(archive.read(_OUTLINES)) if _OUTLINES in archive.namelist() else []
         return cls(about, fitted, outlines)
+
+    @property
+    def version_warning(self) -> str | None:
+        """A sentence if it holds estimators that another version of scikit-learn has fitted."""
+        saved_with = self.about.scikit_learn
+        if saved_with in (None, sklearn.__version__):
+            return None
+        estimators = scikit_learn_estimators_in([self.fitted.stage, self.fitted.model])
+        if not estimators:
+            return None
+        return (
+            f"The model's {in_words(sorted(estimators))} was fitted with scikit-learn "
+            f"{saved_with}, and this is {sklearn.__version__}, so its predictions may differ. "
+            "Install that version, or train the model again."
+        )
+
+
+def _pipeline_of(about: About) -> Pipeline:
+    """The pipeline that a file describes, still without its parameters."""
+    estimators = {}
+    for name, (package, version) in about.packages.items():
+        if name in about.estimators:
+            kind, class_name = about.estimators[name]
+            estimators[name] = StepInfo(
+                name, kind, scikit_learn_types()[class_name], package, version
+            )
+            continue
+        try:
+            registry().find(name)
+        except UsageError:
+            raise DataError(f"It needs the step {name!r}. Install {package} {version}.") from None
+    pipeline = replace(
+        parse_pipeline(about.spec, about.name, estimators),
+        confounds=tuple(about.confounds),
+        harmonize=about.harmonize,
+        harmonizer=registry().find(str(about.harmonizer)) if about.harmonize else None,
+    )
+    return pipeline.on_parts(range(len(about.acquisitions)), {})
+
+
+def _migrate_encoding(state: dict[str, Any]) -> Encoding:
+    """Format 1 fitted confounds by straight lines, which are splines without knots."""
+    return restore(Encoding, {"knots": {name: np.empty(0) for name in state["levels"]}} | state)
+
+
+def _migrate_combat(state: dict[str, Any]) -> Harmonization:
+    """Up to format 2, ComBat was no step and held its column. A single site adjusted nobody."""
+    count = len(state["sites"]) if len(state["sites"]) > 1 else 0
+    fitted = {f"{name}_": state[name][:count] for name in ("sites", "scales", "shifts")}
+    return restore(Harmonization, {"column": state["column"], "step": restore(ComBat, fitted)})
+
+
+_MIGRATIONS = {"Encoding": _migrate_encoding, "ComBat": _migrate_combat}
 
 
 def _about(content: bytes) -> About:

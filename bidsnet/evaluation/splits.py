@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -40,15 +41,21 @@ class TooFewError(DataError):
 
 @dataclass(frozen=True)
 class Scheme:
+    """A way to split a cohort, as `--cv` names it."""
+
     kind: str
     """One of `--cv`'s, or `external` for a saved model on another dataset."""
     folds: int | None = None
     test_share: float = 0.5
     validation_share: float = 0.0
     column: str | None = None
+    splitter: str | None = None
+    """The name of the scikit-learn splitter that drew `drawn`. `kind` is then its nearest kin."""
+    drawn: Sequence["Fold"] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read the value of `--cv`."""
         kind, _, argument = (part.strip() for part in text.partition(":"))
         if kind not in _FORMS:
             raise UsageError(f"--cv {text}: no scheme is named {kind!r}. {suggest(kind, _FORMS)}")
@@ -95,43 +102,71 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """One split of a cohort's rows.
+
+    Attributes
+    ----------
+    repeat : int
+        Which repeat of the scheme it belongs to, from 1.
+    name : str
+        Its name in the tables.
+    train, test : ndarray of int
+        The positions of its rows in the cohort.
+    validation : ndarray of int or None
+        The positions within `train` that a fixed split sets aside for tuning.
+    omitted : tuple of int
+        Rows that leave-one-out drops from `train`, to even out the class counts.
+    unlabelled : tuple of int
+        Rows without a label that a model may learn from: no held-out row is of their group.
+    is_pooled : bool
+        Whether its scores are compared with those of other folds, as under leave-one-out.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_task
+    >>> fold = toy_task("auto")[0].fold
+    >>> fold.name, len(fold.train), len(fold.test)
+    ('1', 20, 10)
+    """
+
     repeat: int
     name: str
     train: np.ndarray
     test: np.ndarray
     validation: np.ndarray | None = None
-    """Positions within `train` that a fixed split sets aside for tuning."""
     omitted: tuple[int, ...] = ()
-    """Rows that leave-one-out drops from `train`, to even out the class counts."""
     unlabelled: tuple[int, ...] = ()
-    """Rows without a label that a model may learn from: no held-out row is of their group."""
     is_pooled: bool = False
-    """Whether its scores are compared with those of other folds, as under leave-one-out."""
 
     def unbalanced(self) -> Self:
+        """The same fold, with its omitted rows back among the training rows."""
         train = np.union1d(self.train, np.array(self.omitted, int))
         return replace(self, train=train, omitted=()) if self.omitted else self
 
 
 def outer_folds(scheme: Scheme, samples: Samples, repeats: int, seed: int) -> list[Fold]:
+    """Draw the folds of all repeats, and refuse any that leaves too few people to train on."""
     folds = []
-    for repeat in range(1, repeats + 1):
+    for repeat in range(1, 1 + (scheme.drawn[-1].repeat if scheme.drawn else repeats)):
         repeat_seed = derive_seed(seed, "folds", repeat)
-        if scheme.kind == "split":
-            folds.append(_fixed_split(scheme, samples, repeat))
-            continue
-        tests = _test_sets(scheme, samples, repeat_seed)
-        drawn = [
-            Fold(repeat, name, _unrelated_to(test, samples), test, is_pooled=scheme.kind == "loo")
-            for name, test in tests.items()
-        ]
-        if scheme.validation_share:
-            drawn = [_with_validation(drawn[0], scheme, samples, repeat_seed)]
+        drawn = _draw_repeat(scheme, samples, repeat, repeat_seed)
         is_thinned = scheme.kind == "loo" and samples.classes
-        folds += _balanced(drawn, samples.labels, repeat_seed) if is_thinned else drawn
+        folds += _even_out_classes(drawn, samples.labels, repeat_seed) if is_thinned else drawn
     for fold in folds:
         _check_trainable(fold, samples)
     return [_with_unlabelled(fold, samples) for fold in folds]
+
+
+def _draw_repeat(scheme: Scheme, samples: Samples, repeat: int, seed: int) -> list[Fold]:
+    if scheme.drawn:
+        return [fold for fold in scheme.drawn if fold.repeat == repeat]
+    if scheme.kind == "split":
+        return [_fixed_split(scheme, samples, repeat)]
+    folds = [
+        Fold(repeat, name, _unrelated_to(test, samples), test, is_pooled=scheme.kind == "loo")
+        for name, test in _test_sets(scheme, samples, seed).items()
+    ]
+    return [_with_validation(folds[0], scheme, samples, seed)] if scheme.validation_share else folds
 
 
 def inner_folds(
@@ -179,10 +214,11 @@ def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndar
         each = 1 if samples.classes else FEWEST_FOR_R
         count = scheme.folds or max(min(DEFAULT_FOLDS, smallest // each), 2)
         if count * each > smallest:
+            where = " in each class" if samples.classes else ""
+            remedy = "fewer folds, or --cv loo" if count > 2 else "--cv loo"
             raise DataError(
-                f"{count} folds need {count * each} people or families"
-                f"{' in each class' * bool(samples.classes)}, but there are "
-                f"{_class_sizes(samples)}. Use {'fewer folds, or ' * (count > 2)}--cv loo."
+                f"{count} folds need {count * each} people or families{where}, but there are "
+                f"{_class_sizes(samples)}. Use {remedy}."
             )
         tests = [test for test in _stratified(labels, groups, count, seed) if len(test)]
     return {str(number): test for number, test in enumerate(tests, 1)}
@@ -222,10 +258,12 @@ def _quantiles(values: np.ndarray, most: int) -> np.ndarray:
 
 
 def _with_validation(fold: Fold, scheme: Scheme, samples: Samples, seed: int) -> Fold:
-    own = replace(samples, labels=samples.labels[fold.train], groups=samples.groups[fold.train])
-    fewest = max(len(samples.classes), 2) / len(set(own.groups))
+    training = replace(
+        samples, labels=samples.labels[fold.train], groups=samples.groups[fold.train]
+    )
+    fewest = max(len(samples.classes), 2) / len(set(training.groups))
     share = max(scheme.validation_share / (1 - scheme.test_share), fewest)
-    return replace(fold, validation=_held_out(own, share, seed))
+    return replace(fold, validation=_held_out(training, share, seed))
 
 
 def _with_unlabelled(fold: Fold, samples: Samples) -> Fold:
@@ -235,7 +273,7 @@ def _with_unlabelled(fold: Fold, samples: Samples) -> Fold:
     return replace(fold, unlabelled=tuple((len(samples.labels) + np.flatnonzero(is_free)).tolist()))
 
 
-def _balanced(folds: list[Fold], labels: np.ndarray, seed: int) -> list[Fold]:
+def _even_out_classes(folds: list[Fold], labels: np.ndarray, seed: int) -> list[Fold]:
     """Thin the training sets, so that their class counts do not reveal the held-out label."""
     counts = np.min(
         [np.bincount(labels[f.train], minlength=labels.max() + 1) for f in folds], axis=0
@@ -285,9 +323,8 @@ def _check_trainable(fold: Fold, samples: Samples) -> None:
     labels, groups = samples.labels[fold.train], samples.groups[fold.train]
     sizes = _groups_per_class(labels, groups, len(samples.classes))
     if min(sizes) < 2:
-        left = class_count(
-            min(sizes), samples.classes[np.argmin(sizes)] if samples.classes else "people"
-        )
+        smallest = samples.classes[np.argmin(sizes)] if samples.classes else "people"
+        left = class_count(min(sizes), smallest)
         is_tiny = min(_groups_per_class(samples.labels, samples.groups, len(samples.classes))) < 3
         remedy = "Use another --cv scheme."
         if is_tiny:
@@ -314,4 +351,5 @@ def _class_sizes(samples: Samples) -> str:
 
 
 def natural_order(text: str) -> list[int | str]:
+    """A sort key under which "site 2" comes before "site 10"."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]

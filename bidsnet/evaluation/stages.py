@@ -1,5 +1,6 @@
 """The fitted path from a pipeline's inputs to the features that its model sees."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,16 +12,17 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, clone
 
 from bidsnet.contracts import Design
+from bidsnet.contracts.capabilities import LinearTransform
 from bidsnet.errors import DataError
 from bidsnet.networks import Network
 from bidsnet.pipelines.pipeline import Pipeline, View
-from bidsnet.pipelines.registry import StepInfo
+from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.statistics.scores import mean_of_defined
-from bidsnet.transforms.adjustment import ComBat, ConfoundRegression, Encoding
+from bidsnet.transforms.adjustment import ConfoundRegression, Encoding, Harmonization
 
 
 @dataclass(frozen=True, eq=False)
-class Input:
+class ViewInput:
     """What a view starts from, for every row of the analysis."""
 
     types: np.ndarray
@@ -32,6 +34,7 @@ class Input:
     """The number of each row's first session, and the count of all."""
 
     def sessions(self, rows: np.ndarray) -> "_Sessions":
+        """The networks of all sessions of some rows."""
         numbers = [n for row in rows for n in range(self.starts[row], self.starts[row + 1])]
         return _Sessions(self.networks, numbers)
 
@@ -54,12 +57,17 @@ class _Sessions(Sequence[Network]):
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """It holds no labels."""
+    """The features and table columns that a fold reads, for every row. It holds no labels."""
 
-    views: Mapping[str, Input]
+    views: Mapping[str, ViewInput]
     """By `Pipeline.view_key`."""
     table: pd.DataFrame
     """The columns that the pipelines read."""
+
+    def beside_features(self, pipeline: Pipeline, rows: np.ndarray) -> dict[str, Any]:
+        """The keywords that a pipeline's model takes beside the features of these rows."""
+        columns = list(pipeline.phenotypes)
+        return {"phenotypes": self.table.iloc[rows][columns]} if columns else {}
 
 
 class Stage:
@@ -67,9 +75,9 @@ class Stage:
 
     The first `len(labels)` of those rows are the training rows. Only a transductive or
     semi-supervised pipeline sees more, and then only its label-free steps are fitted on them.
-    A saved model keeps no attribute that starts with an underscore.
     """
 
+    saves_private = False
     _output: Design
     parents: Sequence["Stage"] = ()
     depends_on_labels = False
@@ -78,36 +86,48 @@ class Stage:
 
     @property
     def output(self) -> Design:
+        """Its features for the rows that it was fitted on."""
         return self._output
 
     def apply(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        """The output for other rows."""
-        return self.given({source: source.read(inputs, rows) for source in self.sources})
+        """Return its features for any rows."""
+        return self.output_for({source: source.read(inputs, rows) for source in self.sources})
 
-    def given(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
-        """The output, had each source given these features."""
+    def with_output_of(self, inputs: Inputs, rows: np.ndarray) -> "Stage":
+        """Return a copy that is fitted as this one is, but whose `output` is that of other rows."""
+        stage = copy.copy(self)
+        stage._output = Design(self.apply(inputs, rows), self.output.blocks)
+        return stage
+
+    def output_for(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
+        """Return its features, had each source given these features."""
         raise NotImplementedError
 
-    def pulled_back(self, weights: Any) -> dict["Source", Any] | None:
-        """For each source, what gives `output @ weights` up to a constant; None if not linear."""
+    def pull_back(self, weights: Any) -> dict["Source", Any] | None:
+        """Return each source's weights that give `output @ weights`, up to a constant.
+
+        That is None if a step on the way is not linear.
+        """
         raise NotImplementedError
 
-    def refitted(self, train: np.ndarray) -> Design:
-        """`output`, had the steps that use labels been fitted on `train` alone."""
+    def refit(self, train: np.ndarray) -> Design:
+        """Return `output`, had the steps that use labels been fitted on `train` alone."""
         return self.output
 
     def lineage(self) -> list["Stage"]:
+        """List the stages that lead to this one, and then itself."""
         return [*(stage for parent in self.parents for stage in parent.lineage()), self]
 
     @property
     def sources(self) -> list["Source"]:
+        """The first stage of each view."""
         return [stage for stage in self.lineage() if isinstance(stage, Source)]
 
 
 class Source(Stage):
     """A view's features: missing values filled by the visible rows' mean, then adjusted."""
 
-    adjustments: Sequence[ComBat | ConfoundRegression] = ()
+    adjustments: Sequence[Harmonization | ConfoundRegression] = ()
 
     def __init__(
         self, pipeline: Pipeline, view: View, inputs: Inputs, rows: np.ndarray, seed: int
@@ -122,12 +142,14 @@ class Source(Stage):
         if len(gaps):
             self.means[gaps] = np.nan_to_num(mean_of_defined(values[:, gaps]))
             np.copyto(values, self.means, where=np.isnan(values))
-        self.adjustments = []
-        wanted: Any = (ComBat, pipeline.harmonize), (ConfoundRegression, pipeline.confounds)
-        for adjustment, columns in wanted:
-            if columns:
-                self.adjustments.append(adjustment(columns, values, inputs.table.iloc[rows]))
-                values[:] = self.adjustments[-1].adjusted(values, inputs.table.iloc[rows])
+        table, self.adjustments = inputs.table.iloc[rows], []
+        if pipeline.harmonize and pipeline.harmonizer:
+            harmonizer = pipeline.make(pipeline.harmonizer, seed)
+            self.adjustments.append(Harmonization(pipeline.harmonize, harmonizer, values, table))
+            values[:] = self.adjustments[-1].adjust(values, table)
+        if pipeline.confounds:
+            self.adjustments.append(ConfoundRegression(pipeline.confounds, values, table))
+            values[:] = self.adjustments[-1].adjust(values, table)
         self._output = Design(values, source.types)
 
     def bind(self, key: str) -> None:
@@ -135,19 +157,20 @@ class Source(Stage):
         self._key = key
 
     def read(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        """Return the filled and adjusted features of some rows."""
         values = self._features(inputs.views[self._key], rows)
         np.copyto(values, self.means, where=np.isnan(values))
         for adjustment in self.adjustments:
-            values[:] = adjustment.adjusted(values, inputs.table.iloc[rows])
+            values[:] = adjustment.adjust(values, inputs.table.iloc[rows])
         return values
 
-    def given(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
+    def output_for(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
         return features[self]
 
-    def pulled_back(self, weights: Any) -> dict["Source", Any] | None:
+    def pull_back(self, weights: Any) -> dict["Source", Any] | None:
         return {self: weights}
 
-    def _features(self, source: Input, rows: np.ndarray) -> np.ndarray:
+    def _features(self, source: ViewInput, rows: np.ndarray) -> np.ndarray:
         if source.values is not None:
             return source.values[rows]
         values = np.asarray(self.step.transform(source.sessions(rows)))
@@ -155,7 +178,7 @@ class Source(Stage):
         if len(values) == len(rows):
             return values
         ends = np.cumsum(np.diff(source.starts)[rows])[:-1]
-        return np.array([mean_of_defined(own) for own in np.split(values, ends)])
+        return np.array([mean_of_defined(sessions) for sessions in np.split(values, ends)])
 
 
 class Covariates(Source):
@@ -171,27 +194,32 @@ class Covariates(Source):
 
 
 class Transformed(Stage):
+    """A transform, fitted on the output of the stage before it."""
+
     def __init__(self, info: StepInfo, step: Any, parent: Stage, labels: np.ndarray) -> None:
         self.name, self.parents, self._labels = info.name, [parent], labels
-        self._uses_labels = uses_labels(info)
+        self._uses_labels = info.uses_labels
         self.depends_on_labels = self._uses_labels or parent.depends_on_labels
         self.step, self._unfitted = step, clone(step)
         self._output = self._fit(self.step, parent.output, np.arange(len(labels)))
 
-    def given(self, features: Mapping[Source, np.ndarray]) -> np.ndarray:
-        return np.asarray(self.step.transform(self.parents[0].given(features)))
+    def output_for(self, features: Mapping[Source, np.ndarray]) -> np.ndarray:
+        return np.asarray(self.step.transform(self.parents[0].output_for(features)))
 
-    def pulled_back(self, weights: Any) -> dict[Source, Any] | None:
-        matrix = getattr(self.step, "linear_map", None)
+    def pull_back(self, weights: Any) -> dict[Source, Any] | None:
         if hasattr(self.step, "get_support"):
             is_kept = self.step.get_support()
             matrix = sparse.eye_array(len(is_kept), format="csc")[:, is_kept]
-        return None if matrix is None else self.parents[0].pulled_back(matrix @ weights)
+        elif isinstance(self.step, LinearTransform):
+            matrix = self.step.linear_map()
+        else:
+            return None
+        return self.parents[0].pull_back(matrix @ weights)
 
-    def refitted(self, train: np.ndarray) -> Design:
+    def refit(self, train: np.ndarray) -> Design:
         if not self.depends_on_labels:
             return self.output
-        return self._fit(clone(self._unfitted), self.parents[0].refitted(train), train)
+        return self._fit(clone(self._unfitted), self.parents[0].refit(train), train)
 
     def _fit(self, step: Any, given: Design, train: np.ndarray) -> Design:
         if self._uses_labels:
@@ -201,11 +229,7 @@ class Transformed(Stage):
         values = np.asarray(step.transform(given.values))
         if not values.shape[1]:
             raise DataError(f"{self.name} left no features. Check its parameters and the data.")
-        if hasattr(step, "get_support"):
-            return Design(values, given.blocks[step.get_support()])
-        if isinstance(step, OneToOneFeatureMixin):
-            return Design(values, given.blocks)
-        return Design(values, np.zeros(values.shape[1], int))
+        return Design(values, blocks_after(step, given.blocks, values.shape[1]))
 
 
 class Joined(Stage):
@@ -216,32 +240,40 @@ class Joined(Stage):
         self.depends_on_labels = any(parent.depends_on_labels for parent in parents)
         self._output = self._join([parent.output for parent in parents])
 
-    def given(self, features: Mapping[Source, np.ndarray]) -> np.ndarray:
-        return np.hstack([parent.given(features) for parent in self.parents])
+    def output_for(self, features: Mapping[Source, np.ndarray]) -> np.ndarray:
+        return np.hstack([parent.output_for(features) for parent in self.parents])
 
-    def pulled_back(self, weights: Any) -> dict[Source, Any] | None:
-        found: dict[Source, Any] = {}
+    def pull_back(self, weights: Any) -> dict[Source, Any] | None:
+        by_source: dict[Source, Any] = {}
         start = 0
         for parent in self.parents:
             end = start + len(parent.output.blocks)
-            if (own := parent.pulled_back(weights[start:end])) is None:
+            of_parent = parent.pull_back(weights[start:end])
+            if of_parent is None:
                 return None
-            found, start = found | own, end
-        return found
+            by_source, start = by_source | of_parent, end
+        return by_source
 
-    def refitted(self, train: np.ndarray) -> Design:
-        return self._join([parent.refitted(train) for parent in self.parents])
+    def refit(self, train: np.ndarray) -> Design:
+        return self._join([parent.refit(train) for parent in self.parents])
 
     @staticmethod
     def _join(designs: list[Design]) -> Design:
-        firsts = np.cumsum([0, *(design.blocks.max() + 1 for design in designs[:-1])])
-        blocks = [design.blocks + first for design, first in zip(designs, firsts, strict=True)]
-        return Design(np.hstack([design.values for design in designs]), np.concatenate(blocks))
+        values = np.hstack([design.values for design in designs])
+        return Design(values, join_blocks([design.blocks for design in designs]))
 
 
-def uses_labels(step: StepInfo) -> bool:
-    """A transform that does not say otherwise may use labels."""
-    return step.kind == "transform" and step.declares("uses_labels", True)
+def blocks_after(transform: Any, blocks: np.ndarray, n_columns: int) -> np.ndarray:
+    """The block of each of a fitted transform's columns. One that mixes columns makes one block."""
+    if hasattr(transform, "get_support"):
+        return blocks[transform.get_support()]
+    return blocks if isinstance(transform, OneToOneFeatureMixin) else np.zeros(n_columns, int)
+
+
+def join_blocks(by_view: Sequence[np.ndarray]) -> np.ndarray:
+    """Put several views' blocks side by side, numbered so that no two views share one."""
+    firsts = np.cumsum([0, *(blocks.max() + 1 for blocks in by_view[:-1])])
+    return np.concatenate([blocks + first for blocks, first in zip(by_view, firsts, strict=True)])
 
 
 LabelFree = dict[tuple[int, int], tuple[Any, Stage]]
@@ -258,7 +290,7 @@ def fit_stages(
 ) -> Stage:
     """Fit all that comes before the model. `labels` are those of the first `visible` rows."""
 
-    def reused(place: tuple[int, int], key: Any, fit: Callable[[], Stage]) -> Stage:
+    def reuse_or_fit(place: tuple[int, int], key: Any, fit: Callable[[], Stage]) -> Stage:
         if place in kept and kept[place][0] == key:
             return kept[place][1]
         stage = fit()
@@ -266,17 +298,21 @@ def fit_stages(
             kept[place] = key, stage
         return stage
 
-    def through(transforms: Sequence[StepInfo], stage: Stage, number: int) -> Stage:
+    def fit_transforms(transforms: Sequence[StepInfo], stage: Stage, number: int) -> Stage:
         for depth, info in enumerate(transforms, 1):
             fit = partial(Transformed, info, pipeline.make(info, seed), stage, labels)
-            stage = reused((number, depth), (stage, pipeline.key(info)), fit)
+            stage = reuse_or_fit((number, depth), (stage, pipeline.key(info)), fit)
         return stage
 
+    harmonizer = pipeline.harmonizer and pipeline.key(pipeline.harmonizer)
+    adjustments = pipeline.harmonize, harmonizer, pipeline.confounds
     views = []
     for number, view in enumerate(pipeline.views):
-        key = pipeline.view_key(view), pipeline.harmonize, pipeline.confounds, visible.tobytes()
-        source = reused((number, 0), key, partial(Source, pipeline, view, inputs, visible, seed))
-        views.append(through(view.transforms, source, number))
+        key = pipeline.view_key(view), adjustments, visible.tobytes()
+        source = reuse_or_fit(
+            (number, 0), key, partial(Source, pipeline, view, inputs, visible, seed)
+        )
+        views.append(fit_transforms(view.transforms, source, number))
     views = views or [Covariates(pipeline.covariates, inputs, visible)]
-    joined = views[0] if len(views) == 1 else reused((-1, 0), views, partial(Joined, views))
-    return through(pipeline.transforms, joined, -1)
+    joined = views[0] if len(views) == 1 else reuse_or_fit((-1, 0), views, partial(Joined, views))
+    return fit_transforms(pipeline.transforms, joined, -1)

@@ -11,7 +11,7 @@ from bidsnet.evaluation.splits import natural_order
 from bidsnet.util.text import listing, suggest
 
 MOST_NAMED_CLASSES = 50
-_CONTROL_NAMES = {
+CONTROL_NAMES = {
     *("control", "controls", "con", "hc", "nc", "cn", "td", "healthy", "no", "false", "0")
 }
 
@@ -64,7 +64,7 @@ def resolve_classes(
             f"The target {column} has {len(present)} values, and the limit is "
             f"{MOST_NAMED_CLASSES} classes: {found}. Pick some with --classes."
         )
-    controls = [value for name, value in present.items() if name in _CONTROL_NAMES]
+    controls = [value for name, value in present.items() if name in CONTROL_NAMES]
     if len(present) == 2 and len(controls) != 1:
         raise UsageError(
             f"The target {column} has the values {found}, and it is unclear which are the "

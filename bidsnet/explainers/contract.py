@@ -1,124 +1,216 @@
-"""What an explainer is given, and what it returns."""
+"""What an explainer is given, and what it has to implement."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
-from bidsnet.contracts import Columns, Step
+from bidsnet.contracts.steps import Columns, Step
 from bidsnet.evaluation.evaluator import Evaluator, Request
 from bidsnet.evaluation.fitted import FittedPipeline
+from bidsnet.evaluation.metrics import held_out_sets, mean_metrics, metric_names
 from bidsnet.evaluation.probes import Probe
+from bidsnet.evaluation.runs import Runs, run_pipelines
 from bidsnet.evaluation.splits import Fold
 from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.results.finding import Finding
 from bidsnet.signals.atlas import Atlas
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
-    """The table `<name>.tsv`, and a section of the report unless its title is empty."""
-
-    name: str
-    title: str
-    caption: str
-    table: pd.DataFrame
-    columns: Mapping[str, str]
-    """What each column holds, for the sidecar."""
-    figures: Mapping[str, Any] = field(default_factory=dict)
-    """matplotlib figures, by the name of their SVG file."""
-    excerpt: pd.DataFrame | None = None
-    """What the report shows of the table."""
-    cautions: Sequence[str] = ()
-    """Sentences for the top of the report."""
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Context:
-    """A finished analysis. `labels`, `covariates` and the functions have one row per person."""
+    """A finished analysis, as an explainer sees it.
+
+    A person's sessions are not independent, so `labels`, `covariates`, `motion` and the functions
+    have one row for each person. The evaluator has the analysis's rows.
+
+    Attributes
+    ----------
+    pipelines : sequence of Pipeline
+        Those that the explainer applies to.
+    atlas : Atlas
+    classes : sequence of str
+        The negative class first. It is empty for a continuous target.
+    labels : ndarray of shape (people,)
+        Class numbers, or scores.
+    covariates : DataFrame
+        It has columns if the explainer `uses_covariates`, or if some were named.
+    motion : Series or None
+        Mean framewise displacement, if the explainer `uses_motion`.
+    features : callable
+        ``features(pipeline)`` is people × the stateless features of its first view, with NaN for
+        missing regions.
+    map_networks : callable
+        ``map_networks(pipeline, function)`` stacks a function of each person's network, averaged
+        over their sessions.
+    columns : callable
+        ``columns(pipeline)`` lists each view's `Columns`, with regions as positions in `atlas`.
+    evaluator : Evaluator
+    relabelled : callable
+        ``relabelled(labels)`` is the evaluator, had each person had that label.
+    identities : DataFrame
+        The columns that name each of the evaluator's rows.
+    answers : sequence of (Request, answer)
+        For each of the explainer's `requests`.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_context
+    >>> context = toy_context("pearson+edges+ridge")
+    >>> context.classes, context.features(context.pipelines[0]).shape
+    (('control', 'patient'), (30, 66))
+    """
 
     pipelines: Sequence[Pipeline]
-    """Those that the explainer applies to."""
     atlas: Atlas
     classes: Sequence[str]
-    """Empty for a continuous target."""
     labels: np.ndarray
     covariates: pd.DataFrame
+    motion: pd.Series | None
     features: Callable[[Pipeline], np.ndarray]
-    """The stateless features of a pipeline's first view, with NaN for missing regions."""
     map_networks: Callable[[Pipeline, Callable[[Any], np.ndarray]], np.ndarray]
-    """A function of each network of the first view, averaged over a person's sessions."""
+    columns: Callable[[Pipeline], list[Columns]]
     evaluator: Evaluator
     relabelled: Callable[[np.ndarray], Evaluator]
-    """The evaluator, had each person had the given label."""
     identities: pd.DataFrame
-    """The columns that name each of the evaluator's rows."""
-    motion: pd.Series | None
-    """Mean framewise displacement, where it is on record."""
-    columns: Callable[[Pipeline], list[Columns]]
-    """Of each of a pipeline's views, with regions as positions in `atlas`."""
+    answers: Sequence[tuple[Request, Any]] = ()
+    runs: Sequence[Runs] = ()
 
     def groups(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Each class's name, and which people are in it."""
+        """Yield each class's name, and which people are in it."""
         return ((name, self.labels == label) for label, name in enumerate(self.classes))
 
+    def runs_of(self, pipeline: Pipeline) -> Runs:
+        """Return how a pipeline did, if the explainer `explains_models`.
+
+        ``runs.estimates[metric]`` has a ``mean``, an ``sd`` and an ``interval()``, and
+        ``runs.fits`` has each (repeat, fold, outcome).
+        """
+        return next(runs for runs in self.runs if runs.pipeline.label == pipeline.label)
+
+    def score(self, answers_by_fold: Iterable[tuple[Fold, np.ndarray]]) -> np.ndarray:
+        """Return the main metric of other answers for each fold's held-out rows.
+
+        Answers are any axes × rows × (outputs + 1), and the result has those first axes.
+        """
+        samples, scheme = self.evaluator.samples, self.evaluator.scheme
+        fits = ((fold.repeat, fold, answers) for fold, answers in answers_by_fold)
+        scores = mean_metrics(held_out_sets(samples, scheme, fits))
+        return scores[..., metric_names(samples).index(self.evaluator.main_metric)]
+
+    def cross_validate(self, evaluator: Evaluator, label: str) -> list[Mapping[str, float]]:
+        """Return each pipeline's metrics under another evaluator, with one draw of any builder."""
+        all_runs = run_pipelines(evaluator, self.pipelines, label, most_draws=1)
+        return [{name: x.mean for name, x in runs.point_estimates.items()} for runs in all_runs]
+
     def fitted_folds(self, pipeline: Pipeline) -> Iterator[tuple[Fold, FittedPipeline]]:
-        """Fit each fold again. Fitting is seeded, so these are the models that were scored."""
+        """Fit each fold again, in this process. A `ModelExplainer` needs no second fit."""
         inputs = self.evaluator.load_inputs(pipeline.candidates())
         for fold in self.evaluator.folds_of(pipeline):
             yield fold, self.evaluator.task(fold, inputs).fit(pipeline)
 
 
 class Explainer(Step, ABC):
+    """A step that adds tables and figures to a finished analysis. It never feeds a model.
+
+    Attributes
+    ----------
+    needs : str
+        What it applies to, in words, for the message when it cannot run.
+    targets : {"two classes", "any"}
+    uses_covariates, uses_motion : bool
+        Whether its context has to have those.
+    explains_models : bool
+        Under ``--fuse`` it then gets the fused pipelines. Others get each task and atlas in turn.
+    is_default : bool
+        Whether the group level runs it where ``--explain`` is not given.
+
+    Examples
+    --------
+    >>> import bidsnet, pandas as pd
+    >>> from bidsnet.testing import toy_context
+    >>> class Sizes(bidsnet.Explainer):
+    ...     def explain(self, context):
+    ...         rows = [(name, members.sum()) for name, members in context.groups()]
+    ...         table = pd.DataFrame(rows, columns=["group", "n"])
+    ...         return [bidsnet.Finding("sizes", "Sizes", "People by class.", table, {})]
+    >>> Sizes().explain(toy_context("auto"))[0].table["n"].tolist()
+    [15, 15]
+    """
+
     needs: ClassVar[str] = "any pipeline"
-    """In words, for the message when it cannot run."""
+    targets: ClassVar[Literal["two classes", "any"]] = "two classes"
     uses_covariates: ClassVar[bool] = False
     uses_motion: ClassVar[bool] = False
-    targets: ClassVar[Literal["two classes", "any"]] = "two classes"
     explains_models: ClassVar[bool] = False
-    """Under --fuse it gets the fused pipelines. Others get each task and atlas in turn."""
     is_default: ClassVar[bool] = False
-    """The group level runs it unless --explain is given."""
+
+    @abstractmethod
+    def explain(self, context: Context) -> Sequence[Finding]:
+        """Return its findings."""
 
     def applies_to(self, pipeline: Pipeline) -> bool:
+        """Say whether a pipeline belongs in its context."""
         return True
 
     def can_run(self, pipelines: Sequence[Pipeline]) -> bool:
-        """Whether the pipelines that it applies to are enough."""
+        """Say whether the pipelines that it applies to are enough."""
         return bool(pipelines)
 
     def requests(self, context: Context) -> Sequence[Request]:
-        """What it will fetch from the evaluator, so that the folds are fitted only once."""
+        """List what it wants of the folds. The fits that are scored then answer that too."""
         return ()
 
     def features_used(self, pipelines: Sequence[Pipeline]) -> Sequence[Pipeline]:
-        """What else it will give `context.features`, so that the scans are read only once."""
+        """List any other pipelines that it will give ``context.features``, to read scans once."""
         return ()
-
-    @abstractmethod
-    def explain(self, context: Context) -> Sequence[Finding]: ...
 
 
 class ModelExplainer(Explainer):
-    """One that asks each fold's fitted model one thing."""
+    """An explainer that asks each fold's fitted model one thing, through a `Probe`.
+
+    Attributes
+    ----------
+    first_fold_only : bool
+        Whether one fold is enough.
+
+    Examples
+    --------
+    >>> import bidsnet, numpy as np, pandas as pd
+    >>> from bidsnet.testing import toy_context
+    >>> class TrainingSize(bidsnet.Probe):
+    ...     def __call__(self, task, pipeline):
+    ...         return np.array(len(task.fit(pipeline).visible))
+    >>> class Sizes(bidsnet.ModelExplainer):
+    ...     def probe(self, context, pipeline):
+    ...         return TrainingSize()
+    ...     def explain(self, context):
+    ...         sizes = [int(n) for _, n in self.probed(context, context.pipelines[0])]
+    ...         return [bidsnet.Finding("sizes", "", "By fold.", pd.DataFrame({"n": sizes}), {})]
+    >>> Sizes().explain(toy_context("auto", Sizes()))[0].table["n"].tolist()
+    [20, 20, 20]
+    """
 
     targets: ClassVar = "any"
     explains_models: ClassVar[bool] = True
     first_fold_only: ClassVar[bool] = False
 
     @abstractmethod
-    def probe(self, context: Context, pipeline: Pipeline) -> Probe: ...
+    def probe(self, context: Context, pipeline: Pipeline) -> Probe:
+        """Return what to ask of a pipeline."""
 
     def requests(self, context: Context) -> list[Request]:
-        return [request for p in context.pipelines for request in self._requests(context, p)]
+        """Ask each pipeline in each fold."""
+        requests = []
+        for pipeline in context.pipelines:
+            of_pipeline = context.evaluator.requests(pipeline, self.probe(context, pipeline))
+            requests += of_pipeline[:1] if self.first_fold_only else of_pipeline
+        return requests
 
-    def probed(self, context: Context, pipeline: Pipeline) -> list[tuple[Fold, np.ndarray]]:
-        requests = self._requests(context, pipeline)
-        found = context.evaluator.fetch(requests, type(self).__name__)
-        return [(request.fold, values) for request, values in zip(requests, found, strict=True)]
-
-    def _requests(self, context: Context, pipeline: Pipeline) -> list[Request]:
-        requests = context.evaluator.requests(pipeline, self.probe(context, pipeline))
-        return requests[:1] if self.first_fold_only else requests
+    def probed(self, context: Context, pipeline: Pipeline) -> list[tuple[Fold, Any]]:
+        """Return each fold of a pipeline, with its answer to the probe."""
+        answers = context.answers
+        return [(asked.fold, x) for asked, x in answers if asked.pipeline.name == pipeline.name]

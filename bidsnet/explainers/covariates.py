@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet import Context, Explainer, Finding
 from bidsnet.explainers.views import COLUMNS, HyperExplainer, coefficients
 from bidsnet.features.hcc import MEASURES
 from bidsnet.figures.cohort import covariates_figure, demographics_figure

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet import Context, Explainer, Finding, Pipeline
 from bidsnet.explainers.views import COLUMNS, distinct_views
 from bidsnet.figures.regions import MOST_BARS, MOST_ON_BRAIN, differences_figure
-from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.ks import ks_test
 from bidsnet.statistics.multiple import benjamini_hochberg
 from bidsnet.statistics.scores import mean_of_defined
@@ -33,7 +32,13 @@ _COLUMNS = COLUMNS | {
 
 @dataclass
 class GroupDifferences(Explainer):
-    """Features that differ between the classes, with corrected p, on a brain."""
+    """Features that differ between the classes, with corrected p, on a brain.
+
+    Parameters
+    ----------
+    q : float
+        The false-discovery rate at which a feature counts as significant.
+    """
 
     methods_text = (
         "Each feature was compared between the classes in the whole cohort by an exact "
@@ -105,11 +110,12 @@ def differences(context: Context, method: Pipeline, q: float) -> pd.DataFrame:
 
 
 def differing_regions(context: Context, method: Pipeline, q: float) -> tuple[list[str], bool]:
-    """The significant regions or, with False, the top ones."""
+    """List the significant regions or else the top ones, and say which of the two."""
     table = differences(context, method, q)
     significant = table["region"][table["significant"]].unique().tolist()
     return significant or table["region"].unique().tolist()[:TOP], bool(significant)
 
 
 def fill_with_means(values: np.ndarray) -> np.ndarray:
+    """Fill each missing value with its column's mean."""
     return np.where(np.isnan(values), np.nan_to_num(mean_of_defined(values)), values)

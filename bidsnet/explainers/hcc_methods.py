@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.explainers.contract import Context, Finding
+from bidsnet import Context, Finding
 from bidsnet.explainers.views import COLUMNS, HyperExplainer, coefficients
 from bidsnet.features.hcc import MEASURES
 from bidsnet.figures.hypernetworks import agreement_figure, mean_hcc_figure
@@ -85,7 +85,15 @@ class Agreement(_Comparison):
 
 @dataclass
 class MeanCoefficients(_Comparison):
-    """Mean HCCs compared between methods within each class, by permutation with FDR."""
+    """Mean HCCs compared between methods within each class, by permutation with FDR.
+
+    Parameters
+    ----------
+    permutations : int
+        The number of sign flips in each test.
+    random_state : int
+        The seed.
+    """
 
     methods_text = (
         "Mean clustering coefficients were compared between the methods by {permutations} sign "

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.explainers.contract import Context, Finding
+from bidsnet import Context, Finding, Hypergraph
 from bidsnet.explainers.differences import TOP, Rate, differing_regions
 from bidsnet.explainers.views import COLUMNS, HyperExplainer, hyper_methods
 from bidsnet.figures.hypernetworks import degrees_figure
 from bidsnet.figures.regions import hyperedges_figure
-from bidsnet.networks import Hypergraph
 from bidsnet.statistics.scores import mean_of_defined
 
 _COLUMNS = COLUMNS | {
@@ -51,7 +50,15 @@ class EdgeDegrees(HyperExplainer):
 
 @dataclass
 class AverageHyperedges(HyperExplainer):
-    """Each class's average hyper-edge of the regions that differ, on a brain."""
+    """Each class's average hyper-edge of the regions that differ, on a brain.
+
+    Parameters
+    ----------
+    q : float
+        The false-discovery rate at which a region counts as differing between the classes.
+    level : float
+        The penalty level whose hyper-edges are averaged. The builder's nearest is used.
+    """
 
     methods_text = (
         "Each class's average hyper-edge at level {level} was found for the regions that differed "

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bidsnet.evaluation.probes import Probe, TrainingTime
-from bidsnet.evaluation.runs import run_pipelines
-from bidsnet.explainers.contract import Context, Finding, ModelExplainer
-from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.scores import mean_of_defined
 
@@ -22,6 +19,13 @@ _COLUMNS = {
 }
 
 
+class _TrainingTime(Probe):
+    """Gives the seconds that the model took, with its tuning; NaN if it was trained earlier."""
+
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        return np.array([task.timed_fit(pipeline).seconds])
+
+
 @dataclass
 class ModelTable(ModelExplainer):
     """Each pipeline's score, its test against the last pipeline, and its training time."""
@@ -31,32 +35,27 @@ class ModelTable(ModelExplainer):
     )
 
     def probe(self, context: Context, pipeline: Pipeline) -> Probe:
-        return TrainingTime()
+        return _TrainingTime()
 
     def explain(self, context: Context) -> list[Finding]:
         metric, rows = context.evaluator.main_metric, []
-        runs = run_pipelines(context.evaluator, context.pipelines, "Folds")
-        for own in runs:
-            score, key = own.estimates[metric], f"{own.pipeline.model.name}.epochs"
-            p = np.nan if own is runs[-1] else (score - runs[-1].estimates[metric]).p_of_zero()
-            seconds = np.concatenate([values for _, values in self.probed(context, own.pipeline)])
-            epochs = np.mean([outcome.chosen.get(key, np.nan) for *_, outcome in own.fits])
-            rows.append(
-                (
-                    own.pipeline.name,
-                    metric,
-                    score.mean,
-                    score.sd,
-                    p,
-                    mean_of_defined(seconds),
-                    epochs,
-                )
+        reference = context.pipelines[-1]
+        for pipeline in context.pipelines:
+            runs, p = context.runs_of(pipeline), np.nan
+            score = runs.estimates[metric]
+            if pipeline is not reference:
+                p = (score - context.runs_of(reference).estimates[metric]).p_of_zero()
+            seconds = mean_of_defined(
+                np.concatenate([x for _, x in self.probed(context, pipeline)])
             )
+            key = f"{pipeline.model.name}.epochs"
+            epochs = np.mean([outcome.chosen.get(key, np.nan) for *_, outcome in runs.fits])
+            rows.append((pipeline.name, metric, score.mean, score.sd, p, seconds, epochs))
         table = pd.DataFrame(rows, columns=["pipeline", "metric", *_COLUMNS])
         table["p"] = holm(table["p"].to_numpy(float))
         caption = (
             f"The mean and standard deviation over the splits. p compares each pipeline with "
-            f"{runs[-1].pipeline.name}. It allows for the people that splits share, which a "
+            f"{reference.name}. It allows for the people that splits share, which a "
             "two-sample t-test does not, so it is much larger. Seconds are for training one model."
         )
         return [

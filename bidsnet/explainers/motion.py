@@ -1,6 +1,5 @@
 """QC-FC: how far head motion still shapes each correlation, by distance too."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,15 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet import Context, Explainer, Finding, Pipeline, parse_pipeline
 from bidsnet.figures.cohort import motion_figure
-from bidsnet.pipelines.pipeline import Pipeline, parse_pipeline
 from bidsnet.statistics.linear import column_correlations, correlation
 from bidsnet.statistics.multiple import benjamini_hochberg
 
-logger = logging.getLogger(__name__)
 _WORRYING_SHARE = 0.25
-_FEWEST_PEOPLE, _EDGES_AT_ONCE = 5, 1000
+_EDGES_AT_ONCE = 1000
 _COLUMNS = {
     "feature": "The pair of regions.",
     "distance": "Between their centres, in mm; n/a without coordinates.",
@@ -44,12 +41,11 @@ class MotionAndEdges(Explainer):
     uses_motion = True
 
     def features_used(self, pipelines: Sequence[Pipeline]) -> list[Pipeline]:
+        """Ask for the Pearson edges, whatever the pipelines are."""
         return [parse_pipeline("pearson+edges+ridge").on_parts([pipelines[0].views[0].part], {})]
 
     def explain(self, context: Context) -> list[Finding]:
-        if context.motion is None or context.motion.count() < _FEWEST_PEOPLE:
-            logger.info("qc-fc is left out: too little motion is on record.")
-            return []
+        assert context.motion is not None
         (pearson,) = self.features_used(context.pipelines)
         (columns,), has = context.columns(pearson), context.motion.notna().to_numpy()
         edges, motion = context.features(pearson), context.motion.to_numpy(float)[has]
@@ -82,16 +78,8 @@ class MotionAndEdges(Explainer):
                 "so a model can read motion from them."
             )
         figures, overall = {"qc-fc": motion_figure(tested)}, pd.DataFrame([summary])
+        title = "Does motion shape the connections?"
         return [
-            Finding(
-                "qc-fc",
-                "Does motion shape the connections?",
-                caption,
-                table,
-                _COLUMNS,
-                figures,
-                overall,
-                cautions,
-            ),
+            Finding("qc-fc", title, caption, table, _COLUMNS, figures, overall, cautions),
             Finding("qc-fc-summary", "", "QC-FC over all pairs of regions.", overall, _COLUMNS),
         ]

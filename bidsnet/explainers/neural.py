@@ -5,13 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bidsnet.evaluation.fitted import side_inputs
-from bidsnet.evaluation.fitting import FoldTask
-from bidsnet.evaluation.probes import Probe
-from bidsnet.explainers.contract import Context, Finding, ModelExplainer
+from bidsnet import (
+    Context,
+    Embedding,
+    Finding,
+    FoldTask,
+    Iterative,
+    ModelExplainer,
+    OnGraph,
+    Pipeline,
+    Probe,
+)
 from bidsnet.figures.neural import curves_figure, edge_weights_figure, embedding_figure
-from bidsnet.models.neural.population_graph import SIMILARITIES
-from bidsnet.pipelines.pipeline import Pipeline
 
 _MOST_EPOCHS_SHOWN, _BINS = 250, 50
 _LAYERS = ("input", "last hidden layer")
@@ -34,20 +39,19 @@ _COLUMNS = {
 
 
 class _Embedded(Probe):
-    """Layers × the training rows, then the held-out ones × 2."""
+    """Gives t-SNE coordinates: layers × the training rows, then the held-out ones × 2."""
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         from sklearn.manifold import TSNE
 
         fitted, rows = task.fit(pipeline), np.r_[task.fold.train, task.fold.test]
         X = fitted.stage.apply(task.inputs, rows)
-        if fitted.has_seen(rows):
-            side = side_inputs(fitted.pipeline, task.inputs, fitted.visible)
-            hidden = fitted.model.transduce(fitted.stage.output.values, **side)[1][
-                fitted.positions(rows)
-            ]
+        if fitted.has_seen(rows) and isinstance(fitted.model, OnGraph):
+            side = fitted.side_inputs(task.inputs, fitted.visible)
+            _, hidden = fitted.model.transduce(fitted.stage.output.values, **side)
+            hidden = hidden[fitted.positions(rows)]
         else:
-            hidden = fitted.model.embed(X, **side_inputs(fitted.pipeline, task.inputs, rows))
+            hidden = fitted.model.embed(X, **fitted.side_inputs(task.inputs, rows))
         tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), random_state=task.seed)
         layers = [np.pad(v / (v.std() or 1), ((0, 0), (0, 1))) for v in (X, hidden.astype(float))]
         return np.array(
@@ -57,25 +61,32 @@ class _Embedded(Probe):
 
 class _History(Probe):
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
-        return task.fit(pipeline).model.history_.reshape(-1, len(_CURVES))
+        return np.asarray(task.fit(pipeline).model.training_history())
 
 
 class _WeightShares(Probe):
-    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
-        weights = task.fit(pipeline).model.edge_weights().values()
-        return np.array([np.histogram(w.clip(max=1), _BINS, (0, 1))[0] / len(w) for w in weights])
+    """Gives, for each similarity, the share of the graph's pairs in each bin of weights."""
+
+    gives_array = False
+
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> dict[str, list[float]]:
+        shares = {}
+        for name, weights in task.fit(pipeline).model.edge_weights().items():
+            counts, _ = np.histogram(weights.clip(max=1), _BINS, (0, 1))
+            shares[name] = (counts / len(weights)).tolist()
+        return shares
 
 
 @dataclass
-class Embedding(ModelExplainer):
+class HiddenLayer(ModelExplainer):
     """t-SNE of a neural model's input and of its last hidden layer."""
 
-    needs = "a pipeline with a neural model"
+    needs = "a pipeline with a neural model that can embed, such as mlp"
     first_fold_only = True
     methods_text = "The input and the last hidden layer were drawn by t-SNE [@maaten2008]."
 
     def applies_to(self, pipeline: Pipeline) -> bool:
-        return hasattr(pipeline.model.cls, "embed")
+        return pipeline.model.implements(Embedding)
 
     def probe(self, context: Context, pipeline: Pipeline) -> Probe:
         return _Embedded()
@@ -85,11 +96,9 @@ class Embedding(ModelExplainer):
         for pipeline in context.pipelines:
             ((fold, layers),) = self.probed(context, pipeline)
             rows = np.r_[fold.train, fold.test]
-            truth = (
-                np.array(samples.classes)[samples.labels[rows]]
-                if samples.classes
-                else samples.labels[rows]
-            )
+            truth = samples.labels[rows]
+            if samples.classes:
+                truth = np.array(samples.classes)[truth]
             roles = np.repeat(["training", "held out"], [len(fold.train), len(fold.test)])
             people = context.identities.iloc[rows].assign(
                 pipeline=pipeline.name, role=roles, truth=truth
@@ -109,11 +118,14 @@ class Embedding(ModelExplainer):
 
 
 @dataclass
-class Curves(Embedding):
-    """A neural model's training and validation loss and accuracy, by epoch."""
+class Curves(ModelExplainer):
+    """A model's training and validation loss and accuracy, by epoch."""
 
-    first_fold_only = False
-    methods_text = "The neural models' training and validation losses were recorded by epoch."
+    needs = "a pipeline whose model has a training_history, such as mlp"
+    methods_text = "The models' losses in training were recorded by epoch."
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        return pipeline.model.implements(Iterative)
 
     def probe(self, context: Context, pipeline: Pipeline) -> Probe:
         return _History()
@@ -124,25 +136,17 @@ class Curves(Embedding):
             for fold, history in self.probed(context, pipeline):
                 epochs = np.unique(np.linspace(0, len(history) - 1, _MOST_EPOCHS_SHOWN).astype(int))
                 named = {"pipeline": pipeline.name, "repeat": fold.repeat, "fold": fold.name}
-                tables.append(
-                    pd.DataFrame(
-                        named
-                        | {"epoch": epochs}
-                        | dict(zip(_CURVES, history[epochs].T, strict=True))
-                    )
-                )
+                curves = dict(zip(_CURVES, history[epochs].T, strict=True))
+                tables.append(pd.DataFrame({**named, "epoch": epochs, **curves}))
         table = pd.concat(tables, ignore_index=True)
         table = table if context.classes else table.drop(columns=_CURVES[1::2])
         caption = (
-            "A line for each split: the chosen settings on its first validation set, which is a "
-            "part of the training fold. A gap between the colours is overfitting. The model keeps "
-            "the epoch with the lowest validation loss; tuning.tsv has it."
+            "A line for each split, as the model recorded it. Any validation set is a part of the "
+            "training fold, and a gap between the colours is overfitting. If the model chose an "
+            "epoch to keep, tuning.tsv has it."
         )
-        return [
-            Finding(
-                "curves", "Training", caption, table, _COLUMNS, {"curves": curves_figure(table)}
-            )
-        ]
+        figures = {"curves": curves_figure(table)}
+        return [Finding("curves", "Training", caption, table, _COLUMNS, figures)]
 
 
 @dataclass
@@ -150,11 +154,11 @@ class EdgeWeights(ModelExplainer):
     """The distribution of the population graph's edge weights, under each similarity."""
 
     methods_text = "The population graph's edge weights were described in the first split."
-    needs = "a pipeline with gcn"
+    needs = "a pipeline whose model has a graph, such as gcn"
     first_fold_only = True
 
     def applies_to(self, pipeline: Pipeline) -> bool:
-        return hasattr(pipeline.model.cls, "edge_weights")
+        return pipeline.model.implements(OnGraph)
 
     def probe(self, context: Context, pipeline: Pipeline) -> Probe:
         return _WeightShares()
@@ -166,7 +170,7 @@ class EdgeWeights(ModelExplainer):
                 {"pipeline": pipeline.name, "similarity": name, "weight": middles, "share": shares}
             )
             for pipeline in context.pipelines
-            for name, shares in zip(SIMILARITIES, self.probed(context, pipeline)[0][1], strict=True)
+            for name, shares in self.probed(context, pipeline)[0][1].items()
         ).reset_index(drop=True)
         caption = (
             "The similarity of every pair of people in the first split's graph, before each keeps "

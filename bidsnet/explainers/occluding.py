@@ -7,70 +7,63 @@ from typing import Any
 
 import numpy as np
 
-from bidsnet.evaluation.fitted import FittedPipeline, answers_of, from_decisions, side_inputs
-from bidsnet.evaluation.fitting import FoldTask
-from bidsnet.evaluation.probes import Probe
-from bidsnet.evaluation.stages import Source
-from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet import FittedPipeline, FoldTask, OnGraph, Pipeline, Probe
 
 _VALUES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
 class Occluded(Probe):
-    """Sets × held-out rows × answers."""
+    """Gives the answers without each set of regions: sets × held-out rows × answers."""
 
     sets: np.ndarray
     """Sets × regions."""
     regions: Sequence[np.ndarray]
-    """Of each view's columns."""
+    """The regions of each view's columns."""
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
-        return task.fit(pipeline).finished(self._answers(task, pipeline))
+        return task.fit(pipeline).finish(self._answers(task, pipeline))
 
     def _answers(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         fitted, test = task.fit(pipeline), task.fold.test
         model = fitted.model
         # Subjects who share a graph lose the regions together, and the graph is drawn anew.
-        is_joint = fitted.has_seen(test) and hasattr(model, "transduce")
+        is_joint = fitted.has_seen(test) and isinstance(model, OnGraph)
         rows = fitted.visible if is_joint else test
         views = [
             _View(
                 source,
                 source.read(task.inputs, rows),
                 regions,
-                view.features.declares("occluded_value", None),
+                view.features.cls.occluded_value,
             )
             for source, regions, view in zip(
                 fitted.stage.sources, self.regions, pipeline.views, strict=True
             )
         ]
-        whole = fitted.stage.given({view.source: view.values for view in views})
+        whole = fitted.stage.output_for({view.source: view.values for view in views})
 
         def answer(stack: np.ndarray) -> np.ndarray:
             if is_joint:
-                side = side_inputs(fitted.pipeline, task.inputs, rows)
+                side = fitted.side_inputs(task.inputs, rows)
                 decisions = np.array([model.transduce(X, **side)[0] for X in stack])
-                return from_decisions(model, decisions[:, fitted.positions(test)])
-            side = side_inputs(fitted.pipeline, task.inputs, np.tile(rows, len(stack)))
-            return answers_of(model, np.concatenate(stack), side).reshape(len(stack), len(rows), -1)
+                return fitted.answer_decisions(decisions[:, fitted.positions(test)])
+            answers = fitted.answer_features(
+                np.concatenate(stack), task.inputs, np.tile(rows, len(stack))
+            )
+            return answers.reshape(len(stack), len(rows), -1)
 
         shift_of = partial(_shift, fitted, views, n_regions=self.sets.shape[1])
         if pipeline.model.is_linear and (shift := shift_of(np.atleast_2d(model.coef_).T)):
-            return from_decisions(model, answer(whole[None])[..., :-1] + shift(self.sets))
+            return fitted.answer_decisions(answer(whole[None])[..., :-1] + shift(self.sets))
         width = sum(view.values.shape[1] for view in views)
         if 2 * whole.shape[1] < width and (shift := shift_of(np.eye(whole.shape[1]))):
             return np.concatenate([answer(whole + shift(s)) for s in self._chunks(whole.size)])
-        return np.concatenate(
-            [
-                answer(
-                    fitted.stage.given({v.source: v.without(sets) for v in views}).reshape(
-                        len(sets), *whole.shape
-                    )
-                )
-                for sets in self._chunks(len(rows) * width)
-            ]
-        )
+        answers = []
+        for sets in self._chunks(len(rows) * width):
+            X = fitted.stage.output_for({view.source: view.without(sets) for view in views})
+            answers.append(answer(X.reshape(len(sets), *whole.shape)))
+        return np.concatenate(answers)
 
     def _chunks(self, values_each: int) -> list[np.ndarray]:
         size = max(_VALUES_AT_ONCE // values_each, 1)
@@ -79,17 +72,20 @@ class Occluded(Probe):
 
 @dataclass(frozen=True, eq=False)
 class _View:
-    source: Source
+    """One view's untransformed features of the rows to answer for."""
+
+    source: Any
     values: np.ndarray
     regions: np.ndarray
     blank: float | None
 
     @cached_property
     def blanks(self) -> Any:
+        """What is written in place of each feature."""
         return self.source.output.values.mean(axis=0) if self.blank is None else self.blank
 
     def without(self, sets: np.ndarray) -> np.ndarray:
-        """The rows once for each set."""
+        """Repeat the rows for each set, with that set's features blanked out."""
         is_touched = np.any(sets[:, None, self.regions], axis=-1)
         return np.concatenate(np.where(is_touched, self.blanks, self.values))
 
@@ -111,7 +107,7 @@ class _View:
         by_region = np.array([of((first == r) | (last == r)) for r in range(n_regions)])
 
         def shifted(sets: np.ndarray) -> np.ndarray:
-            twice = np.array([of(is_pair & own[first] & own[last]) for own in sets])
+            twice = np.array([of(is_pair & members[first] & members[last]) for members in sets])
             return np.tensordot(sets.astype(float), by_region, 1) - twice
 
         return shifted
@@ -121,7 +117,7 @@ def _shift(
     fitted: FittedPipeline, views: Sequence[_View], weights: np.ndarray, n_regions: int
 ) -> Any:
     """How sets change the model's input times `weights`; None unless the path to it is linear."""
-    pulled = fitted.stage.pulled_back(weights)
+    pulled = fitted.stage.pull_back(weights)
     if pulled is None or any(view.regions.shape[1] > 2 for view in views):
         return None
     shifts = [view.shift(pulled[view.source], n_regions) for view in views]

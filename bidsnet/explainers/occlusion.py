@@ -7,15 +7,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.evaluation.metrics import held_out_sets, mean_metrics, metric_names
-from bidsnet.evaluation.permutations import permutation_p
-from bidsnet.explainers.contract import Context, Finding, ModelExplainer
+from bidsnet import Atlas, Context, Finding, ModelExplainer, Pipeline
 from bidsnet.explainers.occluding import Occluded
 from bidsnet.figures.importance import occlusion_figure
-from bidsnet.figures.style import METRIC_NAMES
-from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.signals.atlas import Atlas
+from bidsnet.figures.names import METRIC_NAMES
 from bidsnet.statistics.multiple import benjamini_hochberg
+from bidsnet.statistics.permutation import permutation_p
 
 _COLUMNS = {
     "network": "The network that is blanked out; a single region, if the atlas has no networks.",
@@ -31,7 +28,17 @@ _COLUMNS = {
 
 @dataclass
 class Occlusion(ModelExplainer):
-    """The held-out score that is lost without each network, against random region sets."""
+    """The held-out score that is lost without each network, against random region sets.
+
+    Parameters
+    ----------
+    random_sets : int
+        How many random sets of regions each network is compared with.
+    pipelines : sequence of str
+        The names of the pipelines to explain. Without any, all are.
+    random_state : int
+        The seed.
+    """
 
     needs = "one of the pipelines in occlusion.pipelines"
     methods_text = (
@@ -48,20 +55,18 @@ class Occlusion(ModelExplainer):
         return not self.pipelines or pipeline.name in self.pipelines
 
     def probe(self, context: Context, pipeline: Pipeline) -> Occluded:
-        """No region; each region; each network; then the random sets of each size."""
+        """Blank no region, each region, each network, and then the random sets of each size."""
         networks, count = _networks(context.atlas), len(context.atlas.names)
         generator = np.random.default_rng(self.random_state)
         ranks = generator.permuted(np.tile(np.arange(count), (self.random_sets, 1)), axis=1)
         sets = [np.zeros(count, bool), np.eye(count, dtype=bool), *networks.values()]
         sets += [ranks < size for size in _sizes(networks)]
-        return Occluded(np.vstack(sets), [own.regions for own in context.columns(pipeline)])
+        return Occluded(np.vstack(sets), [view.regions for view in context.columns(pipeline)])
 
     def explain(self, context: Context) -> list[Finding]:
         atlas, metric = context.atlas, context.evaluator.main_metric
-        found = [self._tables(context, pipeline) for pipeline in context.pipelines]
-        table, by_region = (
-            pd.concat(tables, ignore_index=True) for tables in zip(*found, strict=True)
-        )
+        by_pipeline = [self._tables(context, pipeline) for pipeline in context.pipelines]
+        table, by_region = (pd.concat(t, ignore_index=True) for t in zip(*by_pipeline, strict=True))
         unit = "network" if _networks(atlas) else "region"
         caption = (
             f"The held-out {METRIC_NAMES[metric]} that is lost when a {unit} is blanked out and "
@@ -74,39 +79,20 @@ class Occlusion(ModelExplainer):
             if unit == "network"
             else "The atlas has no networks, so p is only a region's rank among all, and no test."
         )
-        figures = {"occlusion": occlusion_figure(found, atlas, metric)}
+        figures = {"occlusion": occlusion_figure(by_pipeline, atlas, metric)}
         top = table.groupby("pipeline", sort=False).head(15)
+        title = f"Which {unit}s does the score depend on?"
+        of_regions = "The score lost without each single region."
         return [
-            Finding(
-                "occlusion",
-                f"Which {unit}s does the score depend on?",
-                caption,
-                table,
-                _COLUMNS,
-                figures,
-                top,
-            ),
-            Finding(
-                "occlusion-regions",
-                "",
-                "The score lost without each single region.",
-                by_region,
-                _COLUMNS,
-            ),
+            Finding("occlusion", title, caption, table, _COLUMNS, figures, top),
+            Finding("occlusion-regions", "", of_regions, by_region, _COLUMNS),
         ]
 
     def _tables(self, context: Context, pipeline: Pipeline) -> tuple[pd.DataFrame, pd.DataFrame]:
-        evaluator, names, networks = (
-            context.evaluator,
-            context.atlas.names,
-            _networks(context.atlas),
-        )
-        runs = ((fold.repeat, fold, answers) for fold, answers in self.probed(context, pipeline))
-        scores = mean_metrics(held_out_sets(evaluator.samples, evaluator.scheme, runs))
-        scores = scores[:, metric_names(evaluator.samples).index(evaluator.main_metric)]
-        single, own, random = np.split(
-            scores[0] - scores[1:], [len(names), len(names) + len(networks)]
-        )
+        names, networks = context.atlas.names, _networks(context.atlas)
+        scores = context.score(self.probed(context, pipeline))
+        ends = [len(names), len(names) + len(networks)]
+        single, by_network, random = np.split(scores[0] - scores[1:], ends)
         null = dict(zip(_sizes(networks), random.reshape(-1, self.random_sets), strict=True))
         of_regions = [
             (name, 1, drop, permutation_p(drop, np.delete(single, i), True))
@@ -114,12 +100,11 @@ class Occlusion(ModelExplainer):
         ]
         of_networks = [
             (name, members.sum(), drop, permutation_p(drop, null[members.sum()], True))
-            for (name, members), drop in zip(networks.items(), own, strict=True)
+            for (name, members), drop in zip(networks.items(), by_network, strict=True)
         ]
         by_region = _table(pipeline, of_regions).rename(columns={"network": "region"})
-        return _table(pipeline, of_networks or of_regions), by_region.drop(
-            columns=["regions", "drop_per_region"]
-        )
+        by_region = by_region.drop(columns=["regions", "drop_per_region"])
+        return _table(pipeline, of_networks or of_regions), by_region
 
 
 def _table(pipeline: Pipeline, rows: list[tuple[str, int, float, float]]) -> pd.DataFrame:
@@ -131,7 +116,7 @@ def _table(pipeline: Pipeline, rows: list[tuple[str, int, float, float]]) -> pd.
 
 
 def _networks(atlas: Atlas) -> dict[str, np.ndarray]:
-    """Which regions are in each; none unless there are several."""
+    """Which regions are in each network. An atlas with a single one counts as having none."""
     labels = np.array(atlas.networks or ())
     found = {
         name: labels == name for name in dict.fromkeys(labels.tolist()) if name not in ("", "n/a")

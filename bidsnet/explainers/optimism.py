@@ -3,22 +3,23 @@
 This file leaks labels on purpose. Its results go to a table of their own, and nowhere else.
 """
 
-from dataclasses import dataclass, fields
-from typing import Annotated, ClassVar
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bidsnet.contracts import Design, InnerSplit
-from bidsnet.evaluation.evaluator import Evaluator
-from bidsnet.evaluation.fitting import FoldTask
-from bidsnet.evaluation.runs import run_pipelines
-from bidsnet.evaluation.splits import Fold
-from bidsnet.evaluation.stages import Inputs, Stage, fit_stages, uses_labels
-from bidsnet.explainers.contract import Context, Explainer, Finding
+from bidsnet import (
+    Context,
+    Evaluator,
+    Explainer,
+    Finding,
+    Fold,
+    FoldTask,
+    Pipeline,
+)
 from bidsnet.figures.performance import optimism_figure
-from bidsnet.pipelines.pipeline import Pipeline
 
 _COLUMNS = {
     "selection": "`in fold` is the honest way; under `all subjects` it saw the held-out labels.",
@@ -31,7 +32,15 @@ _COLUMNS = {
 
 @dataclass
 class Optimism(Explainer):
-    """The score when selection sees all subjects, beside the honest one, and both on shuffles."""
+    """The score when selection sees all subjects, beside the honest one, and both on shuffles.
+
+    Parameters
+    ----------
+    shuffles : int
+        How many shuffles of the labels to evaluate both ways.
+    random_state : int
+        The seed.
+    """
 
     methods_text = (
         "To measure the leak, features were also selected on all people before cross-validation, "
@@ -44,7 +53,7 @@ class Optimism(Explainer):
     random_state: int = 0
 
     def applies_to(self, pipeline: Pipeline) -> bool:
-        return any(map(uses_labels, pipeline.steps.values()))
+        return pipeline.uses_labels_before_model
 
     def explain(self, context: Context) -> list[Finding]:
         generator = np.random.default_rng(self.random_state)
@@ -53,17 +62,13 @@ class Optimism(Explainer):
         evaluators += [("shuffled", context.relabelled(labels)) for labels in shuffles]
         rows = []
         for number, (labels, honest) in enumerate(evaluators, 1):
-            given = {field.name: getattr(honest, field.name) for field in fields(honest)}
-            given["inputs_key"] += " leaky"  # its results must not be taken for honest ones
-            leaky = _LeakyEvaluator(**given)
+            # Under another key, its results can never be taken for honest ones.
+            leaky = _LeakyEvaluator(**_fields(honest, inputs_key=f"{honest.inputs_key} leaky"))
             for selection, evaluator in (("in fold", honest), ("all subjects", leaky)):
                 label = f"Optimism {number} of {len(evaluators)}, {selection}"
-                # One clustering: all of them, for each shuffle, would take hours.
-                for runs in run_pipelines(evaluator, context.pipelines, label, most_draws=1):
-                    rows += [
-                        (runs.pipeline.name, selection, labels, metric, estimate.mean)
-                        for metric, estimate in runs.point_estimates.items()
-                    ]
+                scores = context.cross_validate(evaluator, label)
+                for pipeline, metrics in zip(context.pipelines, scores, strict=True):
+                    rows += [(pipeline.name, selection, labels, *pair) for pair in metrics.items()]
         keys = ["pipeline", "selection", "labels", "metric"]
         grouped = pd.DataFrame(rows, columns=[*keys, "value"]).groupby(keys, sort=False)["value"]
         table = grouped.agg(runs="count", mean="mean", sd="std").reset_index()
@@ -83,20 +88,24 @@ class Optimism(Explainer):
 
 @dataclass(eq=False, kw_only=True)
 class _LeakyTask(FoldTask):
+    """Fits the steps before the model on everyone's labels, and only the model in the fold."""
+
     all_labels: np.ndarray
 
-    def _fit_stages(
-        self, pipeline: Pipeline, visible: np.ndarray
-    ) -> tuple[Stage, list[InnerSplit]]:
+    def fit_stages(self, pipeline: Pipeline, visible: np.ndarray) -> Any:
+        """Fit them with the held-out rows after the training rows."""
         labelled = visible[visible < len(self.all_labels)]
         rows = np.concatenate([labelled, np.setdiff1d(np.arange(len(self.all_labels)), labelled)])
-        stage = fit_stages(pipeline, self.inputs, rows, self.all_labels[rows], self.seed, {})
-        stage._output = Design(stage.apply(self.inputs, visible), stage.output.blocks)
-        return stage, [InnerSplit(*split) for split in self.inner_rows]
+        everyone = replace(self, labels=self.all_labels[rows], label_free={})
+        return FoldTask.fit_stages(everyone, pipeline, rows).with_output_of(self.inputs, visible)
 
 
 class _LeakyEvaluator(Evaluator):
-    def task(self, fold: Fold, inputs: Inputs) -> FoldTask:
-        honest = super().task(fold, inputs)
-        given = {field.name: getattr(honest, field.name) for field in fields(honest)}
-        return _LeakyTask(**given, all_labels=self.samples.labels)
+    def task(self, fold: Fold, inputs: Any) -> FoldTask:
+        """Hand the fold every label. Its selection is then not repeated in the inner splits."""
+        honest = _fields(super().task(fold, inputs), refit_inner=False)
+        return _LeakyTask(**honest, all_labels=self.samples.labels)
+
+
+def _fields(instance: Any, **changes: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in fields(instance)} | changes

@@ -12,11 +12,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr
 
-from bidsnet.evaluation.fitting import FoldTask
-from bidsnet.evaluation.probes import Probe
-from bidsnet.explainers.contract import Context, Finding, ModelExplainer
+from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe
 from bidsnet.figures.importance import patterns_figure
-from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.statistics.linear import association_z
 from bidsnet.statistics.multiple import benjamini_hochberg
 from bidsnet.statistics.scores import indicators, is_continuous
@@ -43,7 +40,7 @@ _COLUMNS = {
 
 
 class _Pattern(Probe):
-    """(The pattern, z against the target) × outputs × the columns of all views."""
+    """Gives (the pattern, z against the target) × outputs × the columns of all views."""
 
     version: ClassVar[int] = 2
 
@@ -77,16 +74,13 @@ class Patterns(ModelExplainer):
         return _Pattern()
 
     def explain(self, context: Context) -> list[Finding]:
-        found = [own for pipeline in context.pipelines for own in self._tables(context, pipeline)]
+        by_view = [view for p in context.pipelines for view in self._tables(context, p)]
         edges, regions, networks = (
-            pd.concat(t, ignore_index=True) for t in zip(*found, strict=True)
+            pd.concat(tables, ignore_index=True) for tables in zip(*by_view, strict=True)
         )
-        positive = context.classes[1] if len(context.classes) == 2 else ""
-        higher = (
-            f"in {positive}"
-            if positive
-            else ("in that class" if context.classes else "with the target")
-        )
+        higher = "in that class" if context.classes else "with the target"
+        if len(context.classes) == 2:
+            higher = f"in {context.classes[1]}"
         caption = (
             "Each feature's covariance with the model's score (its activation pattern), averaged "
             f"over the training folds. A positive pattern is higher {higher}. The bars give "
@@ -96,23 +90,16 @@ class Patterns(ModelExplainer):
             "at 0.05. A region paired with itself is the diagonal of tangent features: how much "
             "of its signal the other regions do not share."
         )
-        top = pd.concat([own[:10] for own, _, _ in found]).drop(
-            columns=["region", "other_region", "sd"]
-        )
+        top = pd.concat([features[:10] for features, _, _ in by_view])
+        top = top.drop(columns=["region", "other_region", "sd"])
         top = top.drop(columns="view") if top["view"].nunique() == 1 else top
-        figures = {"patterns": patterns_figure(found, context.atlas, higher)}
+        figures = {"patterns": patterns_figure(by_view, context.atlas, higher)}
+        of_regions = "The patterns of each region's features."
+        of_networks = "The patterns of each pair of networks."
         findings = [
             Finding("patterns", "Where in the brain?", caption, edges, _COLUMNS, figures, top),
-            Finding(
-                "patterns-regions", "", "The patterns of each region's features.", regions, _COLUMNS
-            ),
-            Finding(
-                "patterns-networks",
-                "",
-                "The patterns of each pair of networks.",
-                networks,
-                _COLUMNS,
-            ),
+            Finding("patterns-regions", "", of_regions, regions, _COLUMNS),
+            Finding("patterns-networks", "", of_networks, networks, _COLUMNS),
         ]
         return [finding for finding in findings if len(finding.table)]
 
@@ -152,7 +139,7 @@ def _summary(by_fold: np.ndarray) -> dict[str, np.ndarray]:
     return {"pattern": mean, "sd": spread}
 
 
-def _grouped(
+def _group(
     by_fold: np.ndarray, p_fdr: np.ndarray, groups: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """The groups that have columns, and a row for each."""
@@ -170,7 +157,7 @@ def _by_region(
     by_fold: np.ndarray, p_fdr: np.ndarray, first: np.ndarray, last: np.ndarray, names: np.ndarray
 ) -> pd.DataFrame:
     pairs = np.flatnonzero(first != last)
-    regions, table = _grouped(
+    regions, table = _group(
         by_fold, p_fdr, np.r_[first, last[pairs]], np.r_[np.arange(len(first)), pairs]
     )
     table.insert(0, "region", names[regions])
@@ -188,7 +175,7 @@ def _by_network(
         return pd.DataFrame()
     codes, names = pd.factorize(np.array(networks, object))
     low, high = np.sort([codes[first], codes[last]], axis=0)
-    pairs, table = _grouped(by_fold, p_fdr, low * len(names) + high, np.arange(len(first)))
+    pairs, table = _group(by_fold, p_fdr, low * len(names) + high, np.arange(len(first)))
     table.insert(0, "network", names[pairs // len(names)])
     table.insert(1, "other_network", names[pairs % len(names)])
     return table

@@ -1,11 +1,12 @@
 """How much the regions that only one method finds are worth for classification."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import pandas as pd
 from pydantic import PositiveInt
 
-from bidsnet.explainers.contract import Context, Finding
+from bidsnet import Context, Finding
 from bidsnet.explainers.differences import Rate, differing_regions, fill_with_means
 from bidsnet.explainers.views import COLUMNS, HyperExplainer, coefficients, hyper_methods
 from bidsnet.features.hcc import MEASURES
@@ -22,7 +23,15 @@ _COLUMNS = COLUMNS | {
 
 @dataclass
 class ReliefWeights(HyperExplainer):
-    """Relief weights, by method, of the regions that only one of two methods finds."""
+    """Relief weights, by method, of the regions that only one of two methods finds.
+
+    Parameters
+    ----------
+    q : float
+        The false-discovery rate at which a region counts as differing between the classes.
+    neighbours : int
+        How many of each person's nearest hits and misses a weight rests on.
+    """
 
     methods_text = (
         "Relief weights were computed in the whole cohort for the regions that differed most "
@@ -40,22 +49,17 @@ class ReliefWeights(HyperExplainer):
             finders = {region: name for name in pair for region in found[name][0]}
             regions = [r for r in finders if sum(r in found[name][0] for name in pair) == 1]
             positions = [context.atlas.names.index(region) for region in regions]
-            for name in pair if regions else ():
+            if not regions:
+                continue
+            for name in pair:
                 X = fill_with_means(values[name][:, :, positions].reshape(len(context.labels), -1))
-                weights = iter(relief_weights(X, context.labels == 1, self.neighbours))
-                rows += [
-                    (
-                        " and ".join(pair),
-                        name,
-                        r,
-                        finders[r],
-                        found[finders[r]][1],
-                        m,
-                        next(weights),
-                    )
-                    for m in MEASURES
-                    for r in regions
-                ]
+                weights = relief_weights(X, context.labels == 1, self.neighbours)
+                for (measure, region), weight in zip(
+                    product(MEASURES, regions), weights, strict=True
+                ):
+                    finder = finders[region]
+                    about = region, finder, found[finder][1], measure
+                    rows.append((" and ".join(pair), name, *about, weight))
         names = ["comparison", "method", "region", "found_by", "significant", "measure", "weight"]
         table = pd.DataFrame(rows, columns=names)
         caption = (

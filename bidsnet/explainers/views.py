@@ -7,10 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from bidsnet.explainers.contract import Context, Explainer
+from bidsnet import Context, Explainer, Pipeline, View, parse_pipeline
 from bidsnet.features.hcc import MEASURES
-from bidsnet.pipelines.pipeline import Pipeline, View
-from bidsnet.pipelines.registry import registry
 
 COLUMNS = {
     "method": "The builder. Of tuned values the first is used, and of random clusterings too.",
@@ -23,15 +21,16 @@ COLUMNS = {
 
 
 def distinct_views(pipelines: Sequence[Pipeline], hyper: bool = False) -> list[Pipeline]:
-    """A one-view pipeline for each builder and features; `hyper`: each hyper-network with hcc."""
+    """List a pipeline for each view. With `hyper`, list the hyper-networks' HCCs."""
+    # Features that are fitted in a fold cannot describe a whole cohort, so edges stand in for them.
+    (stand_in,) = parse_pipeline("lasso+hcc+ridge" if hyper else "pearson+edges+ridge").views
     found: dict[str, Pipeline] = {}
     for pipeline in pipelines:
         first = pipeline.candidates()[0]
         for view in first.views:
-            features = registry().find("hcc", ["features"]) if hyper else view.features
-            if not features.declares("stateless"):  # there is nothing to describe without a fold
-                features = registry().find("edges", ["features"])
-            if view.builder.declares("gives") == features.cls.takes:
+            keeps_features = view.features.cls.stateless and not hyper
+            features = view.features if keeps_features else stand_in.features
+            if view.builder.cls.gives == features.cls.takes:
                 single = replace(first, views=(View(view.builder, features, (), view.part),))
                 found.setdefault(single.view_key(single.views[0]), single)
 
@@ -56,13 +55,14 @@ class HyperExplainer(Explainer):
         return bool(distinct_views([pipeline], hyper=True))
 
     def can_run(self, pipelines: Sequence[Pipeline]) -> bool:
+        """Say whether there are enough different hyper-networks."""
         return len(distinct_views(pipelines, hyper=True)) >= self.fewest_methods
 
 
 def hyper_methods(context: Context) -> list[Pipeline]:
-    """The first is the one that the others are compared with."""
+    """List the hyper-network methods, first the one that the others are compared with."""
     methods = distinct_views(context.pipelines, hyper=True)
-    return sorted(methods, key=lambda method: not method.views[0].builder.declares("is_reference"))
+    return sorted(methods, key=lambda method: not method.views[0].builder.cls.is_reference)
 
 
 def coefficients(context: Context) -> dict[str, np.ndarray]:

@@ -6,8 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from bidsnet.contracts import Columns, Features
-from bidsnet.networks import MatrixNetwork
+from bidsnet import Columns, Features, MatrixNetwork
 
 
 @dataclass
@@ -18,17 +17,21 @@ class Edges(Features):
     occluded_value = 0.0
 
     def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
+        """Return networks × pairs of regions."""
         return np.array([upper_triangle(network.matrix) for network in networks])
 
     def columns(self, regions: Sequence[str]) -> Columns:
+        """Name each pair of regions."""
         return pair_columns(tuple(regions))
 
 
 def upper_triangle(matrix: np.ndarray) -> np.ndarray:
+    """The values above the diagonal, row by row."""
     return matrix[~np.tri(len(matrix), dtype=bool)]
 
 
 @lru_cache(maxsize=2)
 def pair_columns(regions: tuple[str, ...]) -> Columns:
+    """A column for each pair of regions, in the order of `upper_triangle`."""
     pairs = np.column_stack(np.triu_indices(len(regions), 1))
     return Columns(tuple(f"{regions[i]}--{regions[j]}" for i, j in pairs.tolist()), pairs)

@@ -7,29 +7,34 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from bidsnet.contracts import Columns, Features
+from bidsnet import Columns, Features, MatrixNetwork
 from bidsnet.features.bits import ONE, count_bits
 from bidsnet.features.regional import regional_columns
-from bidsnet.networks import MatrixNetwork
 from bidsnet.numerics.jit import kernel
 
 MEASURES = ("degree", "betweenness", "efficiency")
+_Densities = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(max_length=100)]
 
 
 @dataclass
 class GraphMeasures(Features):
-    """Degree, betweenness and nodal efficiency, each as its area over the graph's densities."""
+    """Degree, betweenness and nodal efficiency, each as its area over the graph's densities.
+
+    Parameters
+    ----------
+    densities : sequence of float
+        The shares of the strongest connections that are kept, each of which gives one graph.
+    """
 
     methods_text = (
         "each region's degree, betweenness and nodal efficiency, integrated over the densities "
         "{densities}"
     )
 
-    densities: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(max_length=100)] = (
-        *(0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4),
-    )
+    densities: _Densities = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4)
 
     def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
+        """Return networks × (measures × regions)."""
         densities = np.unique(self.densities)
         rows = np.full((len(networks), len(MEASURES), len(networks[0].regions)), np.nan)
         for row, network in zip(rows, networks, strict=True):
@@ -43,6 +48,7 @@ class GraphMeasures(Features):
         return rows.reshape(len(networks), -1)
 
     def columns(self, regions: Sequence[str]) -> Columns:
+        """Name each measure of each region."""
         return regional_columns(MEASURES, regions)
 
 

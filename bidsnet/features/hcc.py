@@ -14,10 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsnet.contracts import Columns, Features
+from bidsnet import Columns, Features, Hypergraph
 from bidsnet.features.bits import ONE, count_bits
 from bidsnet.features.regional import regional_columns
-from bidsnet.networks import Hypergraph
 from bidsnet.numerics.jit import kernel
 
 MEASURES = ("HCC1", "HCC2", "HCC3")
@@ -31,6 +30,7 @@ class ClusteringCoefficients(Features):
     takes = "hypergraph"
 
     def transform(self, networks: Sequence[Hypergraph]) -> np.ndarray:
+        """Return networks × (coefficients × regions)."""
         rows = []
         for network in networks:
             edges = network.incidence
@@ -40,6 +40,7 @@ class ClusteringCoefficients(Features):
         return np.array(rows)
 
     def columns(self, regions: Sequence[str]) -> Columns:
+        """Name each coefficient of each region."""
         return regional_columns(MEASURES, regions)
 
 

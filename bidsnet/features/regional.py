@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bidsnet.contracts import Columns
+from bidsnet import Columns
 
 
 def regional_columns(measures: Sequence[str], regions: Sequence[str]) -> Columns:

@@ -7,14 +7,13 @@ Their Euclidean length is then proportional to the geodesic distance from the re
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
-from bidsnet.contracts import Columns, Features
+from bidsnet import Columns, Features, MatrixNetwork
 from bidsnet.features.edges import pair_columns, upper_triangle
-from bidsnet.networks import MatrixNetwork
 
 _SINGULAR, _RAISED_TO = 1e-6, 0.05
 _TOLERANCE, _MOST_STEPS = 1e-4, 50
@@ -22,7 +21,14 @@ _TOLERANCE, _MOST_STEPS = 1e-4, 50
 
 @dataclass
 class Tangent(Features):
-    """Each covariance's departure from the training fold's mean, in the tangent space."""
+    """Each covariance's departure from the training fold's mean, in the tangent space.
+
+    Parameters
+    ----------
+    reference : {"geometric", "arithmetic"}
+        Which mean of the training covariances is the point of tangency. The arithmetic one is much
+        quicker to find.
+    """
 
     methods_text = (
         "its embedding in the tangent space at the training set's {reference} mean [@varoquaux2010]"
@@ -31,17 +37,18 @@ class Tangent(Features):
 
     reference: Literal["geometric", "arithmetic"] = "geometric"
 
-    def fit(self, networks: Sequence[MatrixNetwork]) -> Self:
+    def fit(self, networks: Sequence[MatrixNetwork], y: Any = None) -> Self:
+        """Find the reference, and the matrix that whitens it."""
+        super().fit(networks)
         self.notes_: list[str] = []
-        mean = sum(map(self._definite, networks), np.zeros(networks[0].matrix.shape)) / len(
-            networks
-        )
-        self.whitening_ = _function(mean, lambda values: values**-0.5)
+        total = sum(map(self._definite, networks), np.zeros(networks[0].matrix.shape))
+        self.whitening_ = _function(total / len(networks), lambda values: values**-0.5)
         if self.reference == "geometric":
             self._move_to_geometric_mean(networks)
         return self
 
     def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
+        """Return networks × (pairs of regions, and then each region with itself)."""
         size = len(self.whitening_)
         rows = np.empty((len(networks), size * (size + 1) // 2), networks[0].matrix.dtype)
         for row, logarithm in zip(rows, self._logarithms(networks, self.whitening_), strict=True):
@@ -49,9 +56,10 @@ class Tangent(Features):
         return rows
 
     def columns(self, regions: Sequence[str]) -> Columns:
-        pairs, own = pair_columns(tuple(regions)), np.arange(len(regions))
+        """Name each pair of regions, and then the diagonal."""
+        pairs, positions = pair_columns(tuple(regions)), np.arange(len(regions))
         names = [*pairs.names, *(f"{name}--{name}" for name in regions)]
-        return Columns(names, np.vstack([pairs.regions, np.column_stack([own, own])]))
+        return Columns(names, np.vstack([pairs.regions, np.column_stack([positions, positions])]))
 
     def _move_to_geometric_mean(self, networks: Sequence[MatrixNetwork]) -> None:
         """Gradient descent with Barzilai-Borwein steps, in a frame that moves with the mean."""
@@ -69,7 +77,7 @@ class Tangent(Features):
     def _logarithms(
         self, networks: Sequence[MatrixNetwork], frame: np.ndarray
     ) -> Iterable[np.ndarray]:
-        """In single precision, which halves the time and leaves errors near 1e-5."""
+        """Each whitened matrix's logarithm. Single precision halves the time; errors are 1e-5."""
         frame = frame.astype(np.float32)
         for network in networks:
             whitened = frame @ self._definite(network).astype(np.float32) @ frame.T
@@ -77,7 +85,7 @@ class Tangent(Features):
             yield (vectors * np.log(np.maximum(values, 1e-7 * values[-1]))) @ vectors.T
 
     def _definite(self, network: MatrixNetwork) -> np.ndarray:
-        """A missing region enters as uncorrelated, with unit variance."""
+        """The matrix, made positive definite. A missing region is uncorrelated, with variance 1."""
         matrix = network.matrix
         if network.missing.any():
             matrix = np.nan_to_num(matrix) + np.diag(network.missing)

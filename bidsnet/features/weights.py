@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsnet.contracts import Columns, Features
+from bidsnet import Columns, Features, Hypergraph
 from bidsnet.features.edges import pair_columns, upper_triangle
-from bidsnet.networks import Hypergraph
 
 
 @dataclass
@@ -18,6 +17,7 @@ class Weights(Features):
     takes = "hypergraph"
 
     def transform(self, networks: Sequence[Hypergraph]) -> np.ndarray:
+        """Return networks × pairs of regions."""
         rows = []
         for network in networks:
             n, levels = len(network.regions), len(network.levels)
@@ -29,4 +29,5 @@ class Weights(Features):
         return np.array(rows)
 
     def columns(self, regions: Sequence[str]) -> Columns:
+        """Name each pair of regions."""
         return pair_columns(tuple(regions))

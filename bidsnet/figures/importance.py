@@ -8,16 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bidsnet.figures.names import METRIC_NAMES
 from bidsnet.figures.regions import add_legend, draw_feature, glass_brain
-from bidsnet.figures.style import (
-    COLOURS,
-    DIVERGING,
-    GREY,
-    METRIC_NAMES,
-    heatmap,
-    house_style,
-    shorten,
-)
+from bidsnet.figures.style import COLOURS, DIVERGING, GREY, heatmap, house_style, shorten
 from bidsnet.signals.atlas import Atlas
 
 _MOST_BARS = 15

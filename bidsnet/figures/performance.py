@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bidsnet.figures.style import GREY, METRIC_NAMES, grouped_bars, heatmap, house_style, panels
+from bidsnet.figures.names import METRIC_NAMES
+from bidsnet.figures.style import GREY, grouped_bars, heatmap, house_style, panels
 
 
 @house_style()

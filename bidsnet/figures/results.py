@@ -8,16 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bidsnet.figures.style import (
-    COLOURS,
-    GREY,
-    METRIC_NAMES,
-    colour,
-    house_style,
-    labels_of,
-    panels,
-    shorten,
-)
+from bidsnet.figures.names import METRIC_NAMES, labels_of
+from bidsnet.figures.style import COLOURS, GREY, colour, house_style, panels, shorten
 
 _MOST_POINTS = 3000
 

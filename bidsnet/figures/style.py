@@ -17,17 +17,6 @@ from matplotlib.figure import Figure
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#888888"
 DIVERGING = LinearSegmentedColormap.from_list("bidsnet", [COLOURS[0], "white", COLOURS[1]])
-_BASELINE_LABELS = {"covariates": "covariates alone", "linear-baseline": "linear baseline"}
-METRIC_NAMES = {
-    "auc": "AUC",
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-    "r": "correlation (r)",
-    "r2": "R²",
-    "mae": "mean absolute error",
-}
 _NO_GLYPH = "Glyph .* missing from"
 _STYLE = {
     "axes.prop_cycle": mpl.cycler(linestyle=["-", "--", ":"]) * mpl.cycler(color=COLOURS),
@@ -84,20 +73,6 @@ def shorten(text: str, most: int = 34) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def labels_of(table: pd.DataFrame, side: str = "") -> list[str]:
-    """Label each row by its pipeline, with its task and atlas where several are compared.
-
-    `side` is the suffix of those columns' names, in a table that compares two pipelines.
-    """
-    names = table[f"pipeline{side}"].replace(_BASELINE_LABELS)
-    conditions = table[[key + side for key in ("task", "atlas") if key + side in table]].to_numpy()
-    labels = []
-    for name, row in zip(names, conditions, strict=True):
-        condition = ", ".join(value for value in row if isinstance(value, str))
-        labels.append(f"{name} ({condition})" if condition else name)
-    return labels
-
-
 def panels(
     count: int, most_across: int, width: float, height: float, **options: Any
 ) -> tuple[Figure, list[Axes]]:
@@ -138,7 +113,7 @@ def grouped_bars(
     for i, (name, part) in enumerate(series):
         x = clusters.get_indexer(part[along]) + (i + 0.5) * width - 0.4
         errors = part[error] if error else None
-        axes.bar(x, part[height], width, yerr=errors, label=name, color=COLOURS[i], ecolor="0.25")
+        axes.bar(x, part[height], width, yerr=errors, label=name, color=colour(i), ecolor="0.25")
     is_crowded = len(clusters) > 4
     axes.set_xticks(range(len(clusters)), clusters, rotation=90 if is_crowded else 0)
     axes.tick_params("x", labelsize=7 if is_crowded else 9, length=0)

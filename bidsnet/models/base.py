@@ -1,6 +1,6 @@
 """What the built-in models share. `statistics.scores` gives the shapes of labels and decisions."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -14,16 +14,15 @@ from sklearn.utils import RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bidsnet.contracts import MOST_CLASSES, InnerSplit, TargetType
+from bidsnet import InnerSplit
 from bidsnet.errors import DataError
 from bidsnet.statistics.scores import (
     Scoring,
     classes_of,
-    first_best,
     is_continuous,
-    mean_over_splits,
-    tuning_score,
 )
+from bidsnet.statistics.search import Search
+from bidsnet.statistics.target_types import looks_continuous
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Grid = Positive | tuple[Positive, ...]
@@ -40,9 +39,14 @@ def _has_probabilities(model: "BaseModel") -> bool:
 
 
 class BaseModel(ClassifierMixin, BaseEstimator):
-    """A classifier of two or more classes or, if it has `target_type`, a regressor as well."""
+    """A classifier of two or more classes or, if it has `target_type`, a regressor as well.
+
+    A subclass implements `fit` and `_decide`.
+    """
 
     regression: ClassVar[bool] = False
+    shares_input: ClassVar = True
+    saves_private: ClassVar = False
     square_matrices: ClassVar[tuple[float, float]] = (5, np.inf)
     _precisions: ClassVar[Any] = np.float64
     log_odds_per_unit_: float | None = 1.0
@@ -50,28 +54,33 @@ class BaseModel(ClassifierMixin, BaseEstimator):
 
     @property
     def regresses(self) -> bool:
+        """Whether its target is continuous: as it was fitted or, before that, as it is told."""
         if hasattr(self, "n_outputs_"):
             return not hasattr(self, "classes_")
         return getattr(self, "target_type", None) == "continuous"
 
     def predict(self, X: Any, **side: Any) -> np.ndarray:
-        return self._predicted(self.decisions(X, **side))
+        """Return each row's class or value."""
+        return self._predict_from(self.decisions(X, **side))
 
     @available_if(_classifies)
     def decision_function(self, X: Any, **side: Any) -> np.ndarray:
+        """Return each row's score for the second class or, of more classes, rows × classes."""
         decisions = self.decisions(X, **side)
         return decisions[:, 0] if self.n_outputs_ == 1 else decisions
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, **side: Any) -> np.ndarray:
+        """Return rows × classes."""
         return self._probabilities(self.decisions(X, **side))
 
     def decisions(self, X: Any, **side: Any) -> np.ndarray:
-        """Rows × outputs."""
+        """Return rows × outputs, from which the scores and the predictions follow."""
         check_is_fitted(self, "n_outputs_")
         return self._decide(validate_data(self, X, dtype=self._precisions, reset=False), **side)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy or, for a continuous target, R²."""
         if self.regresses:
             return r2_score(y, self.predict(X), sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
@@ -86,34 +95,37 @@ class BaseModel(ClassifierMixin, BaseEstimator):
     def _decide(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def _predicted(self, decisions: np.ndarray) -> np.ndarray:
+    def _predict_from(self, decisions: np.ndarray) -> np.ndarray:
         return decisions[..., 0] if self.regresses else self.classes_[classes_of(decisions)]
 
     def _probabilities(self, decisions: np.ndarray) -> np.ndarray:
         return softmax(_for_each_class(decisions) * (self.log_odds_per_unit_ or 1.0), axis=1)
 
-    def _encoded(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Checked features, and the labels as class numbers or floats."""
+    def _check_data(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the checked features, and the labels as class numbers or floats."""
         X, y = validate_data(self, X, y, dtype=self._precisions)
-        return X, self._labels(y)
+        return X, self._encode_labels(y)
 
-    def _labels(self, y: np.ndarray) -> np.ndarray:
+    def _encode_labels(self, y: np.ndarray) -> np.ndarray:
         name = type(self).__name__
-        classes, labels = np.unique(y, return_inverse=True)
-        kind: TargetType = getattr(self, "target_type", "auto")
-        if kind == "auto" and y.dtype.kind in "iuf":
-            is_scale = (self.regression and len(classes) > MOST_CLASSES) or np.any(classes % 1)
-            kind = "continuous" if is_scale else "classes"
         self.__dict__.pop("classes_", None)
-        if kind == "continuous":
+        if self._is_scale(y):
             if not self.regression:
                 raise DataError(f"{name} tells classes apart, but y is continuous. Use ridge.")
             self.n_outputs_ = 1
             return y.astype(np.float64)
+        classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
-            raise DataError(f"{name} needs two classes or more; y has {len(classes)}.")
-        self.classes_, self.n_outputs_ = classes, len(classes) if len(classes) > 2 else 1
+            raise DataError(f"{name} needs two classes or more, but y has one class.")
+        self.classes_ = classes
+        self.n_outputs_ = len(classes) if len(classes) > 2 else 1
         return labels
+
+    def _is_scale(self, y: np.ndarray) -> bool:
+        target_type = getattr(self, "target_type", "auto")
+        if target_type != "auto" or y.dtype.kind not in "iuf":
+            return target_type == "continuous"
+        return looks_continuous(y) if self.regression else bool(np.any(y % 1))
 
     def _search(
         self,
@@ -122,28 +134,18 @@ class BaseModel(ClassifierMixin, BaseEstimator):
         labels: np.ndarray,
         scoring: Scoring,
     ) -> tuple[int, np.ndarray, np.ndarray]:
-        """Score each candidate on the inner splits.
+        """Score each candidate on the inner splits, and keep the scores.
 
-        `decide` gives a split's decisions, as candidates (on any axes) × test rows × outputs.
-        Returns the flat position of the best, its held-out decisions, and their labels.
+        `decide` gives one split's decisions, as candidates × test rows × outputs. Returns the
+        position of the best candidate, its held-out decisions, and their labels.
         """
         splits = inner_splits(splits, labels)
         decisions = [decide(split) for split in splits]
-        best = self._best(decisions, [labels[split.test] for split in splits], scoring)
-        held_out = [found.reshape(-1, *found.shape[-2:])[best] for found in decisions]
-        return best, np.vstack(held_out), labels[np.concatenate([s.test for s in splits])]
-
-    def _best(
-        self, decisions: Sequence[np.ndarray], truths: Sequence[np.ndarray], scoring: Scoring
-    ) -> int:
-        scores = [tuning_score(scoring, *pair) for pair in zip(truths, decisions, strict=True)]
-        self.inner_scores_ = mean_over_splits(np.array(scores))
-        best = self._pick(np.array(scores))
-        self.best_score_ = self.inner_scores_.flat[best]
-        return best
-
-    def _pick(self, by_split: np.ndarray) -> int:
-        return int(first_best(self.inner_scores_))
+        truths = [labels[split.test] for split in splits]
+        search = Search.of(scoring, truths, decisions)
+        best = int(search.best)
+        self.inner_scores_, self.best_score_ = search.scores, search.scores[best]
+        return best, np.vstack([of_split[best] for of_split in decisions]), np.concatenate(truths)
 
 
 def calibrated_slope(decisions: np.ndarray, labels: np.ndarray) -> float:
@@ -167,7 +169,10 @@ def inner_splits(splits: Splits, labels: np.ndarray) -> list[InnerSplit]:
     if splits is None:
         smallest = len(labels) if is_continuous(labels) else np.bincount(labels).min()
         if smallest < 2:
-            raise DataError("Tuning needs two subjects of each class. Give single values instead.")
+            raise DataError(
+                "Tuning needs two subjects of each class, and has only 1 sample. "
+                "Give single values."
+            )
         splitter = KFold if is_continuous(labels) else StratifiedKFold
         splits = splitter(min(5, smallest)).split(labels, labels)
     return [s if isinstance(s, InnerSplit) else InnerSplit(s[0], s[1]) for s in splits]

@@ -16,6 +16,7 @@ class Kernel:
     gammas: tuple[float, ...] = ()
 
     def of(self, pairs: list[np.ndarray]) -> np.ndarray:
+        """Return the kernel, from each block's squared distances or from the dot products."""
         if not self.gammas:
             return pairs[0]
         terms = zip(self.weights, self.gammas, pairs, strict=True)
@@ -31,4 +32,5 @@ def block_distances(A: np.ndarray, B: np.ndarray, blocks: Any) -> list[np.ndarra
 
 
 def median_gammas(distances: list[np.ndarray]) -> tuple[float, ...]:
+    """For each block, the inverse of its median squared distance."""
     return tuple(1 / typical_squared_distance(block) for block in distances)

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from bidsnet.contracts import InnerSplit
+from bidsnet import InnerSplit
 from bidsnet.models.base import BaseModel, ClassWeight, Grid, Splits, class_weights
 from bidsnet.numerics.linalg import principal_scores
 from bidsnet.statistics.scores import Scoring, indicators
@@ -23,7 +23,17 @@ from bidsnet.statistics.scores import Scoring, indicators
 
 @dataclass(eq=False, repr=False)
 class Logistic(BaseModel):
-    """L2 logistic regression with balanced classes; C is tuned in the fold."""
+    """L2 logistic regression with balanced classes; C is tuned in the fold.
+
+    Parameters
+    ----------
+    C : float or sequence of float
+        The inverse of the penalty's strength. Lower values give a simpler model.
+    class_weight : {"balanced", "none"}
+        With "balanced", each class counts as much as any other, whatever its size.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    """
 
     methods_text = "L2-penalised logistic regression (C: {C}; class weights: {class_weight})"
     searches: ClassVar = ("C",)
@@ -34,7 +44,8 @@ class Logistic(BaseModel):
     scoring: Scoring = "roc_auc"
 
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
-        X, labels = self._encoded(X, y)
+        """Fit on rows × features. `splits` are the (train, test) positions to tune on."""
+        X, labels = self._check_data(X, y)
         mean = X.mean(axis=0)
         centred = X - mean
         rotated, squares = principal_scores(centred)
@@ -94,6 +105,5 @@ def _minimise(
         return loss, (ridge * w - (weight * expit(-margin)) @ margins) * scale
 
     options = {"gtol": 1e-7, "ftol": 1e-15}
-    return (
-        minimize(objective, start / scale, jac=True, method="L-BFGS-B", options=options).x * scale
-    )
+    solution = minimize(objective, start / scale, jac=True, method="L-BFGS-B", options=options)
+    return solution.x * scale

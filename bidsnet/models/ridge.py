@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from bidsnet.contracts import InnerSplit, TargetType
+from bidsnet import InnerSplit
 from bidsnet.models.base import BaseModel, Grid, Splits, calibrated_slope, inner_splits
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.models.ridge_systems import FeatureSystem, KernelSystem, product
@@ -21,13 +21,11 @@ from bidsnet.numerics.linalg import FLOATS, MANY_ROWS
 from bidsnet.statistics.scores import (
     Scoring,
     class_midpoints,
-    first_best,
     indicators,
     is_continuous,
-    mean_over_splits,
-    near_best,
-    tuning_score,
 )
+from bidsnet.statistics.search import Search
+from bidsnet.statistics.target_types import TargetType
 
 # Multiples of the centred kernel's mean diagonal, the most regularised first.
 _RELATIVE_FOR_CLASSES = np.array([3.0, 1.0, 0.3, 0.1, 0.03])
@@ -36,7 +34,7 @@ System = KernelSystem | FeatureSystem
 
 
 class _Solution(NamedTuple):
-    """Each field has a first axis of labellings."""
+    """The fitted weights and their tuning. Each field has a first axis of labellings."""
 
     duals: np.ndarray
     intercepts: np.ndarray
@@ -50,6 +48,8 @@ class _Solution(NamedTuple):
 class _Ridge(BaseModel):
     regression: ClassVar = True
     searches: ClassVar = ("alpha",)
+    balances_classes: ClassVar = True
+    value_words: ClassVar = {"alpha": {"relative": "tuned, relative to the kernel's variance"}}
 
     alpha: Grid | Literal["relative"] = "relative"
     scoring: Scoring = "roc_auc"
@@ -72,11 +72,10 @@ class _Ridge(BaseModel):
 
     def _fit(self, X: Any, y: Any, splits: Splits, blocks: Any) -> tuple[np.ndarray, np.ndarray]:
         """Returns the checked features and their dual weights."""
-        X, labels = self._encoded(X, y)
+        X, labels = self._check_data(X, y)
         system = self._system(X, blocks)
-        solution = _Solution(
-            *(field[0] for field in self._solve(system, labels[None], inner_splits(splits, labels)))
-        )
+        solutions = self._solve(system, labels[None], inner_splits(splits, labels))
+        solution = _Solution(*(field[0] for field in solutions))
         self.intercept_, self.inner_scores_ = solution.intercepts, solution.inner_scores
         self.best_score_ = self.inner_scores_.max()
         if len(self.inner_scores_) > 1:
@@ -88,26 +87,25 @@ class _Ridge(BaseModel):
     def _solve(self, system: System, labels: np.ndarray, splits: list[InnerSplit]) -> _Solution:
         paths = [self._held_out(system, labels, split) for split in splits]
         truths = [labels[:, split.test] for split in splits]
-        scores = [tuning_score(self.scoring, *pair) for pair in zip(truths, paths, strict=True)]
-        inner_scores = mean_over_splits(np.array(scores))
-        best = first_best(inner_scores, axis=0)
+        search = Search.of(self.scoring, truths, paths)
+        best = search.best
         if isinstance(self.alpha, str) and not self.regresses:
-            best = near_best(np.array(scores)).argmax(axis=0)
+            best = search.is_near_best.argmax(axis=0)
         held_out = np.concatenate([path[best, np.arange(len(best))] for path in paths], axis=1)
         truth = np.hstack(truths)
 
         alphas = self._alphas(system)[best]
-        targets, means = _coded(labels, self.n_outputs_)
+        targets, means = _code_targets(labels, self.n_outputs_)
         duals, offsets = system.weights(targets, alphas)
         intercepts = means[:, 0] - offsets
         if not self.regresses:
             thresholds = class_midpoints(held_out, indicators(truth, self.n_outputs_))
             intercepts, held_out = intercepts - thresholds, held_out - thresholds[:, None]
-        return _Solution(duals, intercepts, alphas, inner_scores.T, held_out, truth)
+        return _Solution(duals, intercepts, alphas, search.scores.T, held_out, truth)
 
     def _held_out(self, system: System, labels: np.ndarray, split: InnerSplit) -> np.ndarray:
         system = self._system(*split.design) if split.design else system
-        targets, means = _coded(labels[:, split.train], self.n_outputs_)
+        targets, means = _code_targets(labels[:, split.train], self.n_outputs_)
         return means + system.paths(split.train, split.test, targets, self._alphas(system))
 
     def _alphas(self, system: System) -> np.ndarray:
@@ -118,7 +116,18 @@ class _Ridge(BaseModel):
 
 @dataclass(eq=False, repr=False)
 class Ridge(_Ridge):
-    """Linear ridge, for classes or a continuous target; alpha is tuned in the fold."""
+    """Linear ridge, for classes or a continuous target; alpha is tuned in the fold.
+
+    Parameters
+    ----------
+    alpha : float, sequence of float or "relative"
+        The penalty. "relative" tunes it over multiples of the centred kernel's mean diagonal, so
+        that the features' scale does not matter.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    target_type : {"auto", "classes", "continuous"}
+        With "auto", numbers are continuous if they have fractions or over 10 values.
+    """
 
     methods_text = "ridge regression (penalty: {alpha})"
     linear: ClassVar = True
@@ -126,15 +135,16 @@ class Ridge(_Ridge):
     _precisions: ClassVar = FLOATS
 
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
+        """Fit on rows × features. `splits` are the (train, test) positions to tune on."""
         X, duals = self._fit(X, y, splits, None)
         self.coef_ = duals.T.astype(X.dtype) @ X
         self.intercept_ = self.intercept_ - self.coef_ @ X.mean(axis=0)
         return self
 
     def _system(self, X: np.ndarray, blocks: Any) -> System:
-        return (
-            FeatureSystem(X - X.mean(axis=0)) if len(X) > MANY_ROWS else super()._system(X, blocks)
-        )
+        if len(X) > MANY_ROWS:
+            return FeatureSystem(X - X.mean(axis=0))
+        return super()._system(X, blocks)
 
     def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
         mean = X.mean(axis=0)
@@ -148,14 +158,27 @@ class Ridge(_Ridge):
 
 @dataclass(eq=False, repr=False)
 class KernelRidge(_Ridge):
-    """Ridge on the mean of a Gaussian kernel for each view; alpha is tuned in the fold."""
+    """Ridge on the mean of a Gaussian kernel for each view; alpha is tuned in the fold.
+
+    Parameters
+    ----------
+    alpha : float, sequence of float or "relative"
+        The penalty. "relative" tunes it over multiples of the centred kernel's mean diagonal, so
+        that the features' scale does not matter.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    target_type : {"auto", "classes", "continuous"}
+        With "auto", numbers are continuous if they have fractions or over 10 values.
+    """
 
     methods_text = (
         "kernel ridge regression on Gaussian kernels at the median distance (penalty: {alpha})"
     )
     takes_views: ClassVar = True
+    saved_types: ClassVar = (Kernel,)
 
     def fit(self, X: Any, y: Any, splits: Splits = None, blocks: Any = None) -> Self:
+        """Fit on rows × features. `blocks` has each column's view; without it there is one."""
         self.blocks_ = None if blocks is None else np.array(blocks)
         rows, self.dual_coef_ = self._fit(X, y, splits, self.blocks_)
         self.training_rows_ = rows
@@ -175,7 +198,7 @@ def _mean_kernel(distances: list[np.ndarray]) -> Kernel:
     return Kernel((1 / len(distances),) * len(distances), median_gammas(distances))
 
 
-def _coded(labels: np.ndarray, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
+def _code_targets(labels: np.ndarray, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Centred targets, labellings × rows × outputs, and the means that were taken off."""
     if is_continuous(labels):
         means = labels.mean(axis=1)[:, None, None]

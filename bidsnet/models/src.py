@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from bidsnet.contracts import InnerSplit
+from bidsnet import InnerSplit
 from bidsnet.errors import DataError
 from bidsnet.models.base import BaseModel, Grid, Splits, calibrated_slope
 from bidsnet.numerics.homotopy import MOST_PREDICTORS, solve_lasso
@@ -22,16 +22,26 @@ from bidsnet.statistics.scores import Scoring
 
 @dataclass(eq=False, repr=False)
 class SparseRepresentation(BaseModel):
-    """Sparse representation: the class whose training subjects rebuild a subject best."""
+    """Sparse representation: the class whose training subjects rebuild a subject best.
+
+    Parameters
+    ----------
+    l1 : float or sequence of float
+        The penalty on the rebuilding weights. Higher values use fewer training subjects.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    """
 
     methods_text = "sparse representation classification (L1 penalty: {l1})"
     searches: ClassVar = ("l1",)
+    balances_classes: ClassVar = True
 
     l1: Grid = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
     scoring: Scoring = "roc_auc"
 
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
-        X, self.labels_ = self._encoded(X, y)
+        """Fit on rows × features. `splits` are the (train, test) positions to tune on."""
+        X, self.labels_ = self._check_data(X, y)
         if len(X) > MOST_PREDICTORS:
             raise DataError(f"src takes at most {MOST_PREDICTORS} subjects. Use another model.")
         self.training_rows_, self.log_odds_per_unit_ = normalize(X), None
@@ -45,7 +55,7 @@ class SparseRepresentation(BaseModel):
         return self
 
     def codes(self, X: Any) -> np.ndarray:
-        """α: rows × training subjects."""
+        """Return α, the weights that rebuild each row: rows × training subjects."""
         D = self.training_rows_
         return solve_lasso(D @ D.T, normalize(X) @ D.T, np.array([self.l1_]))[0]
 
@@ -65,8 +75,9 @@ class SparseRepresentation(BaseModel):
         codes = solve_lasso(gram, products, grid[::-1])[::-1]
         residuals = np.empty((*codes.shape[:2], len(self.classes_)))
         for label in range(len(self.classes_)):
-            own = labels == label
-            part = codes[..., own]
-            change = np.sum(part * (part @ gram[np.ix_(own, own)] - 2 * products[:, own]), axis=-1)
+            members = labels == label
+            part = codes[..., members]
+            rebuilt = part @ gram[np.ix_(members, members)]
+            change = np.sum(part * (rebuilt - 2 * products[:, members]), axis=-1)
             residuals[..., label] = np.sqrt(np.maximum(np.sum(X * X, axis=1) + change, 0))
         return -residuals if self.n_outputs_ > 1 else residuals[..., :1] - residuals[..., 1:]

@@ -11,12 +11,13 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from bidsnet.contracts import InnerSplit, TargetType
+from bidsnet import InnerSplit
 from bidsnet.models.base import BaseModel, ClassWeight, Grid, Splits, calibrated_slope
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
 from bidsnet.models.libsvm import solve_duals
 from bidsnet.numerics.linalg import typical_squared_distance
 from bidsnet.statistics.scores import Scoring, class_midpoints, classes_of, indicators
+from bidsnet.statistics.target_types import TargetType
 
 _AROUND_MEDIAN = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
 _MOST_MIXTURES = 40
@@ -27,6 +28,7 @@ _UNEQUAL_SIZES, _UNEQUAL_RECALLS = 1.2, 0.2
 class _SVM(BaseModel):
     version: ClassVar = 2
     regression: ClassVar = True
+    saved_types: ClassVar = (Kernel,)
 
     C: Grid = (0.25, 1.0, 4.0, 16.0, 64.0)
     class_weight: ClassWeight = "balanced"
@@ -34,7 +36,8 @@ class _SVM(BaseModel):
     target_type: TargetType = "auto"
 
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
-        return self._fit(*self._encoded(X, y), splits, None)
+        """Fit on rows × features. `splits` are the (train, test) positions to tune on."""
+        return self._fit(*self._check_data(X, y), splits, None)
 
     def _pairs(self, A: np.ndarray, B: np.ndarray, blocks: Any) -> list[np.ndarray]:
         """What the kernels are functions of."""
@@ -57,6 +60,7 @@ class _SVM(BaseModel):
         if len(Cs) * len(kernels) > 1 or (balances and splits is not None):
             decide = partial(self._decisions, pairs, labels, Cs, kernels)
             best, held_out, truth = self._search(decide, splits, labels, self.scoring)
+            self.inner_scores_ = self.inner_scores_.reshape(len(Cs), len(kernels))
             best_C, best_kernel = divmod(best, len(kernels))
             if len(Cs) * len(kernels) > 1:
                 self.best_params_ = {"C": float(Cs[best_C])} | self._describe(kernels[best_kernel])
@@ -91,7 +95,7 @@ class _SVM(BaseModel):
         kernels: list[Kernel],
         split: InnerSplit,
     ) -> np.ndarray:
-        """C × kernel × test rows × outputs."""
+        """Candidates × test rows × outputs, with every kernel at the lowest C first."""
         train, test = split
         if split.design:
             pairs = self._pairs(split.design.values, *split.design)
@@ -102,14 +106,27 @@ class _SVM(BaseModel):
         for i, kernel in enumerate(kernels):
             duals, intercepts = self._solve(kernel.of(within), labels[train], Cs)
             decisions[:, i] = kernel.of(across) @ duals + intercepts
-        return decisions
+        return decisions.reshape(-1, *decisions.shape[2:])
 
 
 @dataclass(eq=False, repr=False)
 class LinearSVM(_SVM):
-    """Linear SVM; C is tuned in the fold."""
+    """Linear SVM; C is tuned in the fold.
+
+    Parameters
+    ----------
+    C : float or sequence of float
+        The cost of a training error. Lower values give a wider margin and a simpler model.
+    class_weight : {"balanced", "none"}
+        With "balanced", each class counts as much as any other, whatever its size.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    target_type : {"auto", "classes", "continuous"}
+        With "auto", numbers are continuous if they have fractions or over 10 values.
+    """
 
     methods_text = "a linear support-vector machine (C: {C}; class weights: {class_weight})"
+    regression_text = "a linear support-vector machine (C: {C})"
     searches: ClassVar = ("C",)
     linear: ClassVar = True
 
@@ -130,12 +147,31 @@ class LinearSVM(_SVM):
 
 @dataclass(eq=False, repr=False)
 class RadialSVM(_SVM):
-    """SVM with a Gaussian kernel; C and gamma are tuned in the fold."""
+    """SVM with a Gaussian kernel; C and gamma are tuned in the fold.
+
+    Parameters
+    ----------
+    C : float or sequence of float
+        The cost of a training error. Lower values give a wider margin and a simpler model.
+    class_weight : {"balanced", "none"}
+        With "balanced", each class counts as much as any other, whatever its size.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    target_type : {"auto", "classes", "continuous"}
+        With "auto", numbers are continuous if they have fractions or over 10 values.
+    gamma : float, sequence of float or "median"
+        The kernel is exp(−gamma × squared distance). "median" tunes it from ¼ to 4 times the
+        inverse of the median squared distance.
+    """
 
     methods_text = (
         "a support-vector machine with a Gaussian kernel (C: {C}; gamma: {gamma}; class weights: "
         "{class_weight})"
     )
+    regression_text = "a support-vector machine with a Gaussian kernel (C: {C}; gamma: {gamma})"
+    value_words: ClassVar = {
+        "gamma": {"median": "tuned around the inverse of the median squared distance"}
+    }
     searches: ClassVar = ("C", "gamma")
 
     gamma: Grid | Literal["median"] = "median"
@@ -153,7 +189,19 @@ class RadialSVM(_SVM):
 
 @dataclass(eq=False, repr=False)
 class MultiKernelSVM(_SVM):
-    """SVM with a Gaussian kernel for each view or HCC type; their weights are tuned in the fold."""
+    """SVM with a Gaussian kernel for each view or HCC type; their weights are tuned in the fold.
+
+    Parameters
+    ----------
+    C : float or sequence of float
+        The cost of a training error. Lower values give a wider margin and a simpler model.
+    class_weight : {"balanced", "none"}
+        With "balanced", each class counts as much as any other, whatever its size.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    target_type : {"auto", "classes", "continuous"}
+        With "auto", numbers are continuous if they have fractions or over 10 values.
+    """
 
     methods_text = (
         "a support-vector machine with a tuned mixture of Gaussian kernels, one for each view "
@@ -163,11 +211,10 @@ class MultiKernelSVM(_SVM):
     takes_views: ClassVar = True
 
     def fit(self, X: Any, y: Any, splits: Splits = None, blocks: Any = None) -> Self:
-        """`blocks` has a label for each column; without it there is one kernel."""
-        X, labels = self._encoded(X, y)
-        return self._fit(
-            X, labels, splits, np.zeros(X.shape[1]) if blocks is None else np.array(blocks)
-        )
+        """Fit on rows × features. `blocks` has each column's kernel; without it there is one."""
+        X, labels = self._check_data(X, y)
+        blocks = np.zeros(X.shape[1]) if blocks is None else np.array(blocks)
+        return self._fit(X, labels, splits, blocks)
 
     def _pairs(self, A: np.ndarray, B: np.ndarray, blocks: Any) -> list[np.ndarray]:
         """A block that selection empties in an inner split keeps its place."""

@@ -7,13 +7,27 @@ import numpy as np
 from pydantic import PositiveInt
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from bidsnet.contracts import TargetType
 from bidsnet.models.base import BaseModel, ClassWeight
+from bidsnet.statistics.target_types import TargetType
 
 
 @dataclass(eq=False, repr=False)
 class Tree(BaseModel):
-    """Decision tree, split by Gini impurity or, for a continuous target, by squared error."""
+    """Decision tree, split by Gini impurity or, for a continuous target, by squared error.
+
+    Parameters
+    ----------
+    max_depth : int
+        The most splits from the root to a leaf.
+    min_samples_leaf : int
+        The fewest training people in a leaf.
+    class_weight : {"balanced", "none"}
+        With "balanced", each class counts as much as any other, whatever its size.
+    target_type : {"auto", "classes", "continuous"}
+        With "auto", numbers are continuous if they have fractions or over 10 values.
+    random_state : int
+        The seed.
+    """
 
     methods_text = (
         "a decision tree (greatest depth: {max_depth}; smallest leaf: {min_samples_leaf})"
@@ -21,6 +35,7 @@ class Tree(BaseModel):
     regression: ClassVar = True
     square_matrices: ClassVar = (0, 0)
     regularises: ClassVar = {"max_depth": "low", "min_samples_leaf": "high"}
+    log_odds_per_unit_ = None  # a leaf's shares are no calibrated probabilities
 
     max_depth: PositiveInt = 100
     min_samples_leaf: PositiveInt = 1
@@ -29,8 +44,8 @@ class Tree(BaseModel):
     random_state: int = 0
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, labels = self._encoded(X, y)
-        self.log_odds_per_unit_ = None
+        """Grow the tree on rows × features."""
+        X, labels = self._check_data(X, y)
         options = {n: getattr(self, n) for n in ("max_depth", "min_samples_leaf", "random_state")}
         if self.regresses:
             tree = DecisionTreeRegressor(**options).fit(X, labels).tree_

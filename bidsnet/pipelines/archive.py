@@ -1,59 +1,66 @@
 """Fitted steps as a zip of JSON and plain arrays. Loading one never runs code.
 
-A step is named by its registry name, and any other object by its name in a fixed list. No name
+A step is named by its registry name. Any other object is named by its class, which has to be one
+of scikit-learn's estimators, a helper that its step declares, or one that the caller lists. No name
 from a file is ever imported or called: an object is made empty, and given its attributes.
-Attributes of bidsnet's own objects that start with an underscore are left out.
 """
 
 import io
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from bidsnet.contracts.tags import StepTags
 from bidsnet.errors import DataError
-from bidsnet.evaluation.stages import Joined, Source, Transformed
-from bidsnet.models.kernels import Kernel
-from bidsnet.models.neural.population_graph import Nodes, PopulationGraph
-from bidsnet.pipelines.registry import StepInfo, registry
-from bidsnet.transforms.adjustment import ComBat, ConfoundRegression, Encoding
+from bidsnet.pipelines.registry import registry
+from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.util import compat
 
 MOST_BYTES = 16 * 2**30
 _INDEX = "model.json"
-_OWN = (Source, Transformed, Joined, ComBat, ConfoundRegression, Encoding)
-_OWN_BY_NAME = {cls.__name__: cls for cls in (*_OWN, Kernel, Nodes, PopulationGraph)}
-_FITTED_KINDS = ("features", "transform", "model")
+Migrations = Mapping[str, Callable[[dict[str, Any]], Any]]
+"""By the name of a class: what makes today's object from the attributes that a file holds."""
 
 
 class UnsavableError(DataError):
-    """A step holds something that is not on the list."""
+    """A step holds something that a file of plain data cannot."""
 
 
-def pack(value: Any) -> bytes:
-    arrays: list[np.ndarray] = []
-    index = json.dumps(_encoded(value, arrays), indent=1)
+def pack(value: Any, steps: Sequence[StepInfo] = (), helpers: Sequence[type] = ()) -> bytes:
+    """Return the zip of a value. It may hold `steps`, other registered steps, and `helpers`."""
+    writer = _Writer(steps)
+    index = json.dumps(writer.encode(value, helpers), indent=1)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_INDEX), index)
-        for number, array in enumerate(arrays):
+        for number, array in enumerate(writer.arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
 
 
-def unpack(content: bytes) -> Any:
+def unpack(
+    content: bytes,
+    steps: Sequence[StepInfo] = (),
+    helpers: Sequence[type] = (),
+    migrations: Migrations | None = None,
+) -> Any:
+    """Return the value that `pack` was given."""
     with open_archive(content) as archive:
-        return _decoded(json.loads(archive.read(_INDEX)), archive)
+        reader = _Reader(archive, steps, migrations or {})
+        return reader.decode(json.loads(archive.read(_INDEX)), helpers)
 
 
 @contextmanager
 def open_archive(content: bytes) -> Iterator[zipfile.ZipFile]:
+    """Open a zip, and turn whatever its damage raises into one clear error."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
@@ -65,106 +72,142 @@ def open_archive(content: bytes) -> Iterator[zipfile.ZipFile]:
         raise DataError(f"It is no whole bidsnet model ({error!r}). Copy it again.") from None
 
 
-def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
-    def each(values: Any) -> list[Any]:
-        return [_encoded(item, arrays) for item in values]
-
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.hasobject:
-            return {"objects": each(value.ravel()), "shape": value.shape}
-        arrays.append(np.asarray(value))
-        return {"scalar" if isinstance(value, np.generic) else "array": len(arrays) - 1}
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, list):
-        return each(value)
-    if isinstance(value, tuple | set):
-        return {"tuple": each(value)} if isinstance(value, tuple) else {"set": each(sorted(value))}
+def scikit_learn_estimators_in(value: Any) -> set[str]:
+    """The names of the classes within an unpacked value that scikit-learn's code has fitted."""
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        value = list(value.ravel())
     if isinstance(value, dict):
-        return {"dict": [each(pair) for pair in value.items()]}
-    if sparse.issparse(value):
-        rows = sparse.csr_array(value)
-        return {"sparse": each([rows.data, rows.indices, rows.indptr, rows.shape])}
-    if isinstance(value, np.random.RandomState):
-        return {"random": _encoded(value.get_state(), arrays)}
-    if compat.is_scikit_learn_tree(value):
-        return {"tree": each(value.__reduce__()[1:])}
-    return {**_type_name(type(value)), "state": _encoded(_state(value), arrays)}
-
-
-def _state(value: Any) -> dict[str, Any]:
-    is_own = type(value).__module__.startswith("bidsnet.")
-    return {k: v for k, v in vars(value).items() if not (is_own and k.startswith("_"))}
-
-
-def _type_name(cls: type) -> dict[str, Any]:
-    if step := next((step for step in _steps() if step.cls is cls), None):
-        return {"step": step.name, "version": step.declares("version", 1), "package": step.package}
-    if _OWN_BY_NAME.get(cls.__name__) is cls or _scikit_learn_types().get(cls.__name__) is cls:
-        return {"type": cls.__name__}
-    raise UnsavableError(
-        f"It holds a {cls.__module__}.{cls.__name__}. A saved step may hold only numbers, text, "
-        "lists, dicts, arrays, registered steps and scikit-learn estimators."
-    )
-
-
-def _decoded(value: Any, archive: zipfile.ZipFile) -> Any:
-    if isinstance(value, list):
-        return [_decoded(item, archive) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "state" in value:
-        instance: Any = object.__new__(_named_type(value))
-        vars(instance).update(_decoded(value["state"], archive))
-        _check_trees(instance)
-        _migrate(instance)
-        return instance
-    kind, content = next(iter(value.items()))
-    if kind in ("array", "scalar"):
-        array = np.load(io.BytesIO(archive.read(f"{content}.npy")), allow_pickle=False)
-        return array[()] if kind == "scalar" else array
-    parts = _decoded(content, archive)
-    if kind == "objects":
-        return np.fromiter(parts, object, len(parts)).reshape(value["shape"])
-    plain: dict[str, Any] = {"tuple": tuple, "set": set, "dict": dict}
-    plain |= {
-        "sparse": _sparse,
-        "tree": lambda tree: compat.rebuild_scikit_learn_tree(*tree),
-        "random": _random_state,
-    }
-    return plain[kind](parts)
-
-
-def _migrate(instance: Any) -> None:
-    """Format 1 fitted confounds by straight lines, which are splines without knots."""
-    if isinstance(instance, Encoding) and not hasattr(instance, "knots"):
-        instance.knots = {name: np.empty(0) for name in instance.levels}
-
-
-def _named_type(value: dict[str, Any]) -> type:
-    if "type" in value:
-        return _OWN_BY_NAME.get(value["type"]) or _scikit_learn_types()[value["type"]]
-    name, package = value["step"], value["package"]
-    step = next((s for s in _steps() if (s.name, s.package) == (name, package)), None)
-    if step is None:
-        raise DataError(f"It needs the step {name!r}. Install the package {package}.")
-    if step.declares("version", 1) != value["version"]:
-        raise DataError(
-            f"It holds version {value['version']} of the step {name!r}, and {package} has version "
-            f"{step.declares('version', 1)}. Install the release that saved it, or train it again."
-        )
-    return step.cls
-
-
-def _steps() -> list[StepInfo]:
-    return [step for kind in _FITTED_KINDS for step in registry().steps(kind)]
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return set().union(*map(scikit_learn_estimators_in, value))
+    for cls in type(value).__mro__:
+        if cls.__module__.startswith("sklearn.") and "fit" in vars(cls):
+            return {cls.__name__}
+    return scikit_learn_estimators_in(vars(value)) if hasattr(value, "__dict__") else set()
 
 
 @cache
-def _scikit_learn_types() -> dict[str, type]:
+def scikit_learn_types() -> dict[str, type]:
+    """All of scikit-learn's estimators, by name."""
     from sklearn.utils import all_estimators
 
     return dict(all_estimators())
+
+
+@dataclass
+class _Writer:
+    steps: Sequence[StepInfo]
+    """A worker's registry lacks the plugins that a notebook has added, so these come along."""
+    arrays: list[np.ndarray] = field(default_factory=list)
+
+    def encode(self, value: Any, helpers: Sequence[type]) -> Any:
+        def each(values: Any) -> list[Any]:
+            return [self.encode(item, helpers) for item in values]
+
+        if isinstance(value, np.ndarray | np.generic):
+            if value.dtype.hasobject:
+                return {"objects": each(value.ravel()), "shape": value.shape}
+            self.arrays.append(np.asarray(value))
+            return {"scalar" if isinstance(value, np.generic) else "array": len(self.arrays) - 1}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list):
+            return each(value)
+        if isinstance(value, tuple):
+            return {"tuple": each(value)}
+        if isinstance(value, set):
+            return {"set": each(sorted(value))}
+        if isinstance(value, dict):
+            return {"dict": [each(pair) for pair in value.items()]}
+        if sparse.issparse(value):
+            rows = sparse.csr_array(value)
+            return {"sparse": each([rows.data, rows.indices, rows.indptr, rows.shape])}
+        if isinstance(value, np.random.RandomState):
+            return {"random": self.encode(value.get_state(), helpers)}
+        if compat.is_scikit_learn_tree(value):
+            return {"tree": each(value.__reduce__()[1:])}
+        return self._encode_object(value, helpers)
+
+    def _encode_object(self, value: Any, helpers: Sequence[type]) -> dict[str, Any]:
+        cls = type(value)
+        name, tags = self._name_class(cls, helpers), StepTags.of(cls)
+        state = {k: v for k, v in vars(value).items() if tags.saves_private or k[0] != "_"}
+        return {**name, "state": self.encode(state, [*tags.saved_types, *helpers])}
+
+    def _name_class(self, cls: type, helpers: Sequence[type]) -> dict[str, Any]:
+        if cls in helpers:
+            return {"type": cls.__name__}
+        step = next((s for s in self.steps if s.is_registered and s.cls is cls), None)
+        if step := step or registry().find_class(cls):
+            return {"step": step.name, "version": step.tags.version, "package": step.package}
+        if scikit_learn_types().get(cls.__name__) is cls:
+            return {"type": cls.__name__}
+        raise UnsavableError(
+            f"It holds a {cls.__module__}.{cls.__name__}. A saved step may hold only numbers, "
+            "text, lists, dicts, arrays, registered steps, scikit-learn's estimators, and the "
+            "classes in its saved_types."
+        )
+
+
+@dataclass
+class _Reader:
+    archive: zipfile.ZipFile
+    steps: Sequence[StepInfo]
+    migrations: Migrations
+
+    def decode(self, value: Any, helpers: Sequence[type]) -> Any:
+        if isinstance(value, list):
+            return [self.decode(item, helpers) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "state" in value:
+            return self._decode_object(value, helpers)
+        kind, content = next(iter(value.items()))
+        if kind in ("array", "scalar"):
+            array = np.load(io.BytesIO(self.archive.read(f"{content}.npy")), allow_pickle=False)
+            return array[()] if kind == "scalar" else array
+        parts = self.decode(content, helpers)
+        if kind == "objects":
+            return np.fromiter(parts, object, len(parts)).reshape(value["shape"])
+        if kind == "tree":
+            return compat.rebuild_scikit_learn_tree(*parts)
+        return _CONTAINERS[kind](parts)
+
+    def _decode_object(self, value: dict[str, Any], helpers: Sequence[type]) -> Any:
+        if migrate := self.migrations.get(value.get("type", "")):
+            return migrate(self.decode(value["state"], helpers))
+        cls = self._find_type(value["type"], helpers) if "type" in value else self._find_step(value)
+        state = self.decode(value["state"], [*StepTags.of(cls).saved_types, *helpers])
+        tree = state.get("tree_")
+        if compat.is_scikit_learn_tree(tree) and tree.n_features != state["n_features_in_"]:
+            raise ValueError("a tree has other features than its estimator")
+        return restore(cls, state)
+
+    def _find_type(self, name: str, helpers: Sequence[type]) -> type:
+        return (
+            next((cls for cls in helpers if cls.__name__ == name), None)
+            or (scikit_learn_types()[name])
+        )
+
+    def _find_step(self, value: dict[str, Any]) -> type:
+        name, package = value["step"], value["package"]
+        steps = [*self.steps, *registry().listed()]
+        step = next((s for s in steps if (s.name, s.package) == (name, package)), None)
+        if step is None:
+            raise DataError(f"It needs the step {name!r}. Install the package {package}.")
+        if step.tags.version != value["version"]:
+            raise DataError(
+                f"It holds version {value['version']} of the step {name!r}, and {package} has "
+                f"version {step.tags.version}. Install the release that saved it, or train again."
+            )
+        return step.cls
+
+
+def restore(cls: type, state: Mapping[str, Any]) -> Any:
+    """Make an object from its attributes, without calling any of its code."""
+    instance: Any = object.__new__(cls)
+    vars(instance).update(state)
+    return instance
 
 
 def _sparse(parts: list[Any]) -> sparse.csr_array:
@@ -179,7 +222,10 @@ def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
     return generator
 
 
-def _check_trees(instance: Any) -> None:
-    tree: Any = vars(instance).get("tree_")
-    if compat.is_scikit_learn_tree(tree) and tree.n_features != instance.n_features_in_:
-        raise ValueError("a tree has other features than its estimator")
+_CONTAINERS: dict[str, Callable[[Any], Any]] = {
+    "tuple": tuple,
+    "set": set,
+    "dict": dict,
+    "sparse": _sparse,
+    "random": _random_state,
+}

@@ -1,114 +1,101 @@
-"""The built-in steps, as a plugin like any other. A kind is imported when it is asked for."""
+"""The built-in steps, as a plugin like any other. Each is imported when it is asked for."""
 
-from bidsnet.pipelines.hooks import Steps, hookimpl
+from bidsnet.contracts.hooks import Steps, hookimpl
+
+DEFAULT_HARMONIZER = "combat"
+
+
+@hookimpl
+def bidsnet_readers() -> Steps:
+    """The first reader that knows a file gets it, so those of the plainest names come last."""
+    return {
+        "cpac": "bidsnet.io.readers.cpac:Cpac",
+        "halfpipe": "bidsnet.io.readers.halfpipe:Halfpipe",
+        "giga-connectome": "bidsnet.io.readers.giga_connectome:GigaConnectome",
+        "xcp-d": "bidsnet.io.readers.xcpd:Xcpd",
+        "fmriprep": "bidsnet.io.readers.fmriprep:Fmriprep",
+    }
 
 
 @hookimpl
 def bidsnet_builders() -> Steps:
-    from bidsnet.connectivity.covariance import Covariance, Partial
-    from bidsnet.connectivity.dynamic import Dynamic
-    from bidsnet.connectivity.group_lasso import GroupLasso
-    from bidsnet.connectivity.lasso import ElasticNet, Lasso
-    from bidsnet.connectivity.pearson import Pearson
-
+    """Matrices, and then hyper-networks."""
     return {
-        "pearson": Pearson,
-        "partial": Partial,
-        "covariance": Covariance,
-        "dynamic": Dynamic,
-        "lasso": Lasso,
-        "enet": ElasticNet,
-        "group-lasso": GroupLasso,
+        "pearson": "bidsnet.connectivity.pearson:Pearson",
+        "partial": "bidsnet.connectivity.covariance:Partial",
+        "covariance": "bidsnet.connectivity.covariance:Covariance",
+        "dynamic": "bidsnet.connectivity.dynamic:Dynamic",
+        "lasso": "bidsnet.connectivity.lasso:Lasso",
+        "enet": "bidsnet.connectivity.lasso:ElasticNet",
+        "group-lasso": "bidsnet.connectivity.group_lasso:GroupLasso",
     }
 
 
 @hookimpl
 def bidsnet_features() -> Steps:
-    from bidsnet.features.edges import Edges
-    from bidsnet.features.graph import GraphMeasures
-    from bidsnet.features.hcc import ClusteringCoefficients
-    from bidsnet.features.tangent import Tangent
-    from bidsnet.features.weights import Weights
-
+    """Those of matrices, and then those of hyper-networks."""
     return {
-        "edges": Edges,
-        "tangent": Tangent,
-        "graph": GraphMeasures,
-        "hcc": ClusteringCoefficients,
-        "weights": Weights,
+        "edges": "bidsnet.features.edges:Edges",
+        "tangent": "bidsnet.features.tangent:Tangent",
+        "graph": "bidsnet.features.graph:GraphMeasures",
+        "hcc": "bidsnet.features.hcc:ClusteringCoefficients",
+        "weights": "bidsnet.features.weights:Weights",
     }
 
 
 @hookimpl
-def bidsnet_transforms() -> Steps:
-    from bidsnet.transforms.diffusion_map import DiffusionMap
-    from bidsnet.transforms.ks import KolmogorovSmirnov
-    from bidsnet.transforms.pca import PrincipalComponents
-    from bidsnet.transforms.relief import Relief
-    from bidsnet.transforms.scale import Scale
+def bidsnet_harmonizers() -> Steps:
+    """The default of `--harmonizer`."""
+    return {DEFAULT_HARMONIZER: "bidsnet.transforms.combat:ComBat"}
 
+
+@hookimpl
+def bidsnet_transforms() -> Steps:
+    """Those that ignore the labels, and then the selectors."""
     return {
-        "scale": Scale,
-        "pca": PrincipalComponents,
-        "diffusion-map": DiffusionMap,
-        "ks": KolmogorovSmirnov,
-        "relief": Relief,
+        "scale": "bidsnet.transforms.scale:Scale",
+        "pca": "bidsnet.transforms.pca:PrincipalComponents",
+        "diffusion-map": "bidsnet.transforms.diffusion_map:DiffusionMap",
+        "ks": "bidsnet.transforms.ks:KolmogorovSmirnov",
+        "relief": "bidsnet.transforms.relief:Relief",
     }
 
 
 @hookimpl
 def bidsnet_models() -> Steps:
-    from bidsnet.models.logistic import Logistic
-    from bidsnet.models.neural.gcn import PopulationGCN
-    from bidsnet.models.neural.mlp import Perceptron
-    from bidsnet.models.ridge import KernelRidge, Ridge
-    from bidsnet.models.src import SparseRepresentation
-    from bidsnet.models.svm import LinearSVM, MultiKernelSVM, RadialSVM
-    from bidsnet.models.tree import Tree
-
+    """From linear models to neural ones."""
     return {
-        "logistic": Logistic,
-        "ridge": Ridge,
-        "kernel-ridge": KernelRidge,
-        "svm-linear": LinearSVM,
-        "svm-rbf": RadialSVM,
-        "svm-multikernel": MultiKernelSVM,
-        "src": SparseRepresentation,
-        "tree": Tree,
-        "mlp": Perceptron,
-        "gcn": PopulationGCN,
+        "logistic": "bidsnet.models.logistic:Logistic",
+        "ridge": "bidsnet.models.ridge:Ridge",
+        "kernel-ridge": "bidsnet.models.ridge:KernelRidge",
+        "svm-linear": "bidsnet.models.svm:LinearSVM",
+        "svm-rbf": "bidsnet.models.svm:RadialSVM",
+        "svm-multikernel": "bidsnet.models.svm:MultiKernelSVM",
+        "src": "bidsnet.models.src:SparseRepresentation",
+        "tree": "bidsnet.models.tree:Tree",
+        "mlp": "bidsnet.models.neural.mlp:Perceptron",
+        "gcn": "bidsnet.models.neural.gcn:PopulationGCN",
     }
 
 
 @hookimpl
 def bidsnet_explainers() -> Steps:
-    from bidsnet.explainers.covariates import CoefficientsOnCovariates, Demographics
-    from bidsnet.explainers.differences import GroupDifferences
-    from bidsnet.explainers.hcc_methods import Agreement, MeanCoefficients
-    from bidsnet.explainers.hyperedges import AverageHyperedges, EdgeDegrees
-    from bidsnet.explainers.model_table import ModelTable
-    from bidsnet.explainers.motion import MotionAndEdges
-    from bidsnet.explainers.neural import Curves, EdgeWeights, Embedding
-    from bidsnet.explainers.occlusion import Occlusion
-    from bidsnet.explainers.optimism import Optimism
-    from bidsnet.explainers.patterns import Patterns
-    from bidsnet.explainers.relief_weights import ReliefWeights
-
+    """The general ones, then those of the population-GCN study and the hyper-network study."""
     return {
-        "patterns": Patterns,
-        "occlusion": Occlusion,
-        "qc-fc": MotionAndEdges,
-        "model-table": ModelTable,
-        "embedding": Embedding,
-        "curves": Curves,
-        "edge-weights": EdgeWeights,
-        "demographics": Demographics,
-        "group-differences": GroupDifferences,
-        "edge-degrees": EdgeDegrees,
-        "hyperedges": AverageHyperedges,
-        "relief-weights": ReliefWeights,
-        "hcc-agreement": Agreement,
-        "mean-hcc": MeanCoefficients,
-        "hcc-covariates": CoefficientsOnCovariates,
-        "optimism": Optimism,
+        "patterns": "bidsnet.explainers.patterns:Patterns",
+        "occlusion": "bidsnet.explainers.occlusion:Occlusion",
+        "qc-fc": "bidsnet.explainers.motion:MotionAndEdges",
+        "model-table": "bidsnet.explainers.model_table:ModelTable",
+        "embedding": "bidsnet.explainers.neural:HiddenLayer",
+        "curves": "bidsnet.explainers.neural:Curves",
+        "edge-weights": "bidsnet.explainers.neural:EdgeWeights",
+        "demographics": "bidsnet.explainers.covariates:Demographics",
+        "group-differences": "bidsnet.explainers.differences:GroupDifferences",
+        "edge-degrees": "bidsnet.explainers.hyperedges:EdgeDegrees",
+        "hyperedges": "bidsnet.explainers.hyperedges:AverageHyperedges",
+        "relief-weights": "bidsnet.explainers.relief_weights:ReliefWeights",
+        "hcc-agreement": "bidsnet.explainers.hcc_methods:Agreement",
+        "mean-hcc": "bidsnet.explainers.hcc_methods:MeanCoefficients",
+        "hcc-covariates": "bidsnet.explainers.covariates:CoefficientsOnCovariates",
+        "optimism": "bidsnet.explainers.optimism:Optimism",
     }

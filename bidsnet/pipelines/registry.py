@@ -1,20 +1,19 @@
-"""The steps that are installed: finding them by name, checking their parameters, making them."""
+"""The steps that plugins have registered, and finding one by its name."""
 
-import inspect
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple
 
 import pluggy
-from pydantic import TypeAdapter, ValidationError
 
 from bidsnet import __version__
+from bidsnet.contracts import hooks
 from bidsnet.errors import UsageError
-from bidsnet.pipelines import builtin, hooks
-from bidsnet.util import compat
+from bidsnet.pipelines import builtin
+from bidsnet.pipelines.step_info import StepInfo
+from bidsnet.util.keys import digest_object
 from bidsnet.util.text import suggest
 
 logger = logging.getLogger(__name__)
@@ -22,152 +21,67 @@ logger = logging.getLogger(__name__)
 HOOKS = {
     "builder": "bidsnet_builders",
     "features": "bidsnet_features",
+    "harmonizer": "bidsnet_harmonizers",
     "transform": "bidsnet_transforms",
     "model": "bidsnet_models",
     "explainer": "bidsnet_explainers",
+    "reader": "bidsnet_readers",
 }
-SET_BY_THE_RUN = ("random_state", "target_type", "device")
 
 
-@dataclass(frozen=True)
-class StepInfo:
-    """A registered step."""
-
+class _Package(NamedTuple):
     name: str
-    kind: str
-    cls: Any
-    package: str
-    package_version: str
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """Its parameters, other than those that the run sets, with their default values."""
-        found = _signature_defaults(self.cls)
-        return {name: value for name, value in found.items() if name not in SET_BY_THE_RUN}
-
-    @property
-    def is_seeded(self) -> bool:
-        return "random_state" in _signature_defaults(self.cls)
-
-    def declares(self, attribute: str, default: Any = False) -> Any:
-        return getattr(self.cls, attribute, default)
-
-    def checked(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """Validate parameters. In the result, a list is always a set of values to try."""
-        return {name: self._checked(name, value) for name, value in parameters.items()}
-
-    def make(self, parameters: Mapping[str, Any], seed: int, **run: Any) -> Any:
-        """The step gets those of the seed and `run` that it has a parameter for."""
-        taken = _signature_defaults(self.cls)
-        offered = {name: v for name, v in {"random_state": seed, **run}.items() if name in taken}
-        return self.cls(**(offered | dict(parameters)))
-
-    @property
-    def is_linear(self) -> bool:
-        return self.declares("linear", compat.is_linear_in_scikit_learn(self.cls))
-
-    def takes_target(self, is_continuous: bool) -> bool:
-        """A bare scikit-learn estimator goes by what it inherits from."""
-        from sklearn.base import ClassifierMixin, RegressorMixin
-
-        if self.kind not in ("transform", "model"):
-            return True
-        if hasattr(self.cls, "regression"):
-            return self.cls.regression or not is_continuous
-        return not issubclass(self.cls, ClassifierMixin if is_continuous else RegressorMixin)
-
-    def identity(self, parameters: Mapping[str, Any]) -> list[Any]:
-        """All that decides this step's results, for cache keys."""
-        version = self.package, self.package_version, self.declares("version", 1)
-        return [self.name, version, {**self.defaults, **parameters}]
-
-    def _checked(self, name: str, value: Any) -> Any:
-        defaults = self.defaults
-        if name not in defaults:
-            raise UsageError(f"{self.name} has no parameter {name!r}. {suggest(name, defaults)}")
-        if hasattr(value, "tolist"):
-            value = value.tolist()
-        if not isinstance(value, list | tuple | range):
-            return self._checked_value(name, value)
-        if not value:
-            raise UsageError(f"{self.name}.{name} is an empty list. Give at least one value.")
-        if name in self.declares("searches", ()):
-            return self._checked_value(name, tuple(value))
-        is_nested = isinstance(value[0], list | tuple)
-        if isinstance(defaults[name], tuple) and not is_nested:
-            return self._checked_value(name, tuple(value))
-        values = [self._checked_value(name, tuple(v) if isinstance(v, list) else v) for v in value]
-        return values if len(values) > 1 else values[0]
-
-    def _checked_value(self, name: str, value: Any) -> Any:
-        try:
-            if adapter := _type_adapter(self.cls, name):
-                return adapter.validate_python(value)
-            compat.check_scikit_learn_parameter(self.cls, name, value)
-            return value
-        except ValidationError as error:
-            cause = error.errors()[0]["msg"]
-        except ValueError as error:
-            cause = str(error)
-        raise UsageError(f"{self.name}.{name} cannot be {value!r}. {cause.rstrip('.')}.")
+    version: str
+    is_installed: bool = True
 
 
-@cache
-def _signature_defaults(cls: type) -> dict[str, Any]:
-    parameters = inspect.signature(cls).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty}
-
-
-@cache
-def _type_adapter(cls: Any, parameter: str) -> TypeAdapter[Any] | None:
-    try:
-        return TypeAdapter(get_type_hints(cls.__init__, include_extras=True)[parameter])
-    except (KeyError, NameError, TypeError):  # not annotated, or not with a type to check
-        return None
+_BUILT_IN = _Package("bidsnet", __version__)
 
 
 class Registry:
-    """The built-in plugin, and those of the `bidsnet` entry-point group."""
+    """The built-in plugin, those of the `bidsnet` entry-point group, and any added since.
+
+    A plugin or a step that fails to load is named in a warning, and stops only what needs it.
+    """
 
     def __init__(self) -> None:
         self._manager = pluggy.PluginManager("bidsnet")
         self._manager.add_hookspecs(hooks)
-        self._packages: dict[str | None, tuple[str, str]] = {}
-        self._steps: dict[str, list[StepInfo]] = {}
-        self._broken: dict[str, str] = {}
-        self.register(builtin, "bidsnet", __version__)
+        self._packages: dict[str | None, _Package] = {}
+        self._listed: dict[str, list[StepInfo]] = {}
+        self._failures: dict[str, str] = {}
+        self.register(builtin, _BUILT_IN)
         for entry in entry_points(group="bidsnet"):
-            package = (entry.dist.name, entry.dist.version) if entry.dist else (entry.name, "")
+            name, version = (
+                (entry.dist.name, entry.dist.version) if entry.dist else (entry.name, "")
+            )
             try:
-                self.register(entry.load(), *package)
-            except Exception as error:  # a broken plugin stops only what needs it
-                self._note_broken(package[0], error)
+                self.register(entry.load(), _Package(name, version))
+            except Exception as error:
+                self._note_failure(f"The plugin {name}", error)
 
-    def register(self, plugin: object, package: str, version: str) -> None:
-        self._packages[self._manager.register(plugin)] = package, version
-        self._steps.clear()
+    def register(self, plugin: object, package: _Package) -> None:
+        """Add a plugin. Its steps replace any of the same names from the same package."""
+        if self._manager.is_registered(plugin):
+            self._manager.unregister(plugin)
+        self._packages[self._manager.register(plugin, f"plugin-{len(self._packages)}")] = package
+        self._listed.clear()
+
+    def listed(self, kinds: Sequence[str] = tuple(HOOKS)) -> list[StepInfo]:
+        """The steps of some kinds, without importing any."""
+        for kind in kinds:
+            if kind not in self._listed:
+                self._listed[kind] = self._ask_plugins(kind)
+        return [step for kind in kinds for step in self._listed[kind]]
 
     def steps(self, kind: str) -> list[StepInfo]:
-        if kind not in self._steps:
-            self._steps[kind] = []
-            for hook in getattr(self._manager.hook, HOOKS[kind]).get_hookimpls():
-                package = self._packages[hook.plugin_name]
-                try:
-                    found = hook.function() or {}
-                except Exception as error:
-                    self._note_broken(package[0], error)
-                    continue
-                self._steps[kind] += [StepInfo(n, kind, c, *package) for n, c in found.items()]
-        return self._steps[kind]
+        """The steps of one kind that can be imported."""
+        return [step for step in self.listed([kind]) if self._loads(step)]
 
-    def find(self, name: str, kinds: Sequence[str] = tuple(HOOKS)) -> StepInfo:
-        steps: list[StepInfo] = []
-        matches: list[StepInfo] = []
-        for kind in kinds:
-            if kind == "explainer" and matches:  # spare the import of their plotting libraries
-                break
-            steps += self.steps(kind)
-            matches = [step for step in steps if step.name == name]
+    def find(self, name: str, kinds: Sequence[str] = tuple(HOOKS)[:-1]) -> StepInfo:
+        """The one step of this name. Readers are not looked for unless `kinds` asks for them."""
+        steps = self.listed(kinds)
+        matches = [step for step in steps if step.name == name]
         if len(matches) > 1:
             packages = " and ".join(step.package for step in matches)
             raise UsageError(f"{packages} both have a step named {name!r}. Uninstall one.")
@@ -175,23 +89,88 @@ class Registry:
             what = f"{kinds[0]} step" if len(kinds) == 1 else "step"
             hint = suggest(name, (step.name for step in steps))
             raise UsageError(
-                " ".join([f"No {what} is named {name!r}.", hint, *self._broken.values()])
+                " ".join([f"No {what} is named {name!r}.", hint, *self._failures.values()])
             )
+        if not self._loads(matches[0]):
+            failure = self._failures[f"The step {name}"]
+            raise UsageError(f"{failure} Upgrade {matches[0].package}, or use another step.")
         return matches[0]
 
-    def _note_broken(self, package: str, error: Exception) -> None:
-        self._broken[package] = f"The plugin {package} failed to load: {error!r}."
-        logger.warning(self._broken[package])
+    def find_class(self, cls: type) -> StepInfo | None:
+        """The step that this very class is registered as, if any."""
+        candidates = (step for step in self.listed() if step.module == cls.__module__)
+        return next((step for step in candidates if self._loads(step) and step.cls is cls), None)
+
+    def code_identity(self, cls: type) -> list[Any]:
+        """What changes when the code of a class does, if it comes with a plugin's steps."""
+        top = cls.__module__.partition(".")[0]
+        neighbours = (step for step in self.listed() if step.module.partition(".")[0] == top)
+        return [digest_object(cls), sorted({step.code_identity for step in neighbours})]
+
+    def _ask_plugins(self, kind: str) -> list[StepInfo]:
+        steps = {}
+        for hook in getattr(self._manager.hook, HOOKS[kind]).get_hookimpls():
+            package = self._packages[hook.plugin_name]
+            try:
+                sources = hook.function() or {}
+            except Exception as error:
+                self._note_failure(f"The plugin {package.name}", error)
+                continue
+            for name, source in sources.items():
+                code_key = "" if package.is_installed else digest_object(source)
+                step = StepInfo(name, kind, source, package.name, package.version, code_key)
+                steps[package.name, name] = step
+        return list(steps.values())
+
+    def _loads(self, step: StepInfo) -> bool:
+        try:
+            return bool(step.cls)
+        except Exception as error:
+            self._note_failure(f"The step {step.name}", error)
+            return False
+
+    def _note_failure(self, what: str, error: Exception) -> None:
+        if what not in self._failures:
+            self._failures[what] = f"{what} failed to load: {error!r}."
+            logger.warning(self._failures[what])
 
 
 @cache
 def registry() -> Registry:
+    """This process's registry."""
     return Registry()
 
 
-def register_plugin(plugin: object, version: str = "0") -> None:
-    """Add a module or object with hooks to this process, without installing it.
+def built_in_step(kind: str, name: str) -> StepInfo:
+    """One of bidsnet's steps, even if a plugin has another of that name. Baselines need these."""
+    source = getattr(builtin, HOOKS[kind])()[name]
+    return StepInfo(name, kind, source, _BUILT_IN.name, _BUILT_IN.version)
 
-    Change `version` when its code changes, or results cached under the old code are reused.
+
+def register_plugin(plugin: object, version: str = "0") -> None:
+    """Add a plugin to this process without installing it, as in a notebook.
+
+    Registering it again replaces its steps.
+
+    Parameters
+    ----------
+    plugin : module or object
+        It has hooks such as ``bidsnet_models``, each marked with `hookimpl`.
+    version : str
+        Results are cached by it, so change it when you edit a module. Classes that are defined in
+        a notebook or a script are also told apart by their code.
+
+    Examples
+    --------
+    >>> import bidsnet
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> class MySteps:
+    ...     @bidsnet.hookimpl
+    ...     def bidsnet_models(self):
+    ...         return {"bayes": GaussianNB}
+    >>> bidsnet.register_plugin(MySteps())
+    >>> bidsnet.make_step("bayes")
+    GaussianNB()
     """
-    registry().register(plugin, getattr(plugin, "__name__", type(plugin).__name__), version)
+    name = getattr(plugin, "__name__", type(plugin).__name__)
+    registry().register(plugin, _Package(name, version, is_installed=False))

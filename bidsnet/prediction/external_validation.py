@@ -1,28 +1,29 @@
 """A saved model's metrics and calibration on people whom it was not trained on."""
 
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bidsnet.analysis.counting import overview_of
-from bidsnet.analysis.publishing import publish
+from bidsnet.analysis.counting import count_overview
+from bidsnet.analysis.publishing import report_files
 from bidsnet.cohort.relatives import Relatives
 from bidsnet.cohort.variables import Variables
+from bidsnet.evaluation.answers import predicted_in
 from bidsnet.evaluation.baselines import best_guess, run_guessing
 from bidsnet.evaluation.evaluator import Evaluation
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.runs import Runs
-from bidsnet.evaluation.saved import SavedModel
 from bidsnet.evaluation.splits import Fold, Samples, Scheme
-from bidsnet.explainers.contract import Finding
 from bidsnet.figures.results import calibration_figure
+from bidsnet.prediction.applying import Application
 from bidsnet.report.wording import add_wording
 from bidsnet.results.added_value import ConditionalTest
-from bidsnet.results.folder import AnalysisFolder
-from bidsnet.results.summary import summarise
+from bidsnet.results.finding import Finding
+from bidsnet.results.record import Record
+from bidsnet.results.results import Results
+from bidsnet.results.tables import tabulate
 from bidsnet.results.verdict import Verdict
 from bidsnet.statistics.calibration import calibration_bins, calibration_line
 
@@ -39,83 +40,94 @@ _COLUMNS = {
 }
 
 
-def validate(
-    folder: AnalysisFolder,
-    model: SavedModel,
-    relatives: Relatives,
-    columns: pd.DataFrame,
-    rows: np.ndarray,
+def validate_externally(
+    application: Application,
     predictions: pd.DataFrame,
-    answers: np.ndarray,
-    probabilities: np.ndarray | None,
-    cautions: list[str],
-) -> tuple[Verdict, Path]:
-    """`columns` are those that the model reads. `rows` have a label, and are new to the model."""
-    cohort, pipeline = relatives.cohort, model.fitted.pipeline
-    labels, everyone = cohort.labels[rows], np.arange(len(rows))
-    groups, people = relatives.groups[rows], relatives.people[rows]
-    samples = Samples(labels, groups, cohort.classes.names, people=people)
-    fold, scheme = Fold(1, "external", everyone[:0], everyone), Scheme("external")
-    evaluation = Evaluation(
-        samples, scheme, [fold], model.about.seed, "roc_auc", columns.iloc[rows]
-    )
-    runs = Runs(evaluation, pipeline, [(1, fold, Outcome(answers[rows], {}, []))])
-    guess = best_guess(labels) if model.about.guess is None else model.about.guess
-
+    rows: np.ndarray,
+    relatives: Relatives,
+    settings: Mapping[str, Any],
+    cautions: Sequence[str],
+) -> tuple[Verdict, dict[str, bytes]]:
+    """Judge a model on `rows`, which have a label and are new to it. Also return the files."""
+    model, cohort = application.model, application.cohort
+    runs = _as_runs(application, rows, relatives)
+    samples = runs.evaluation.samples
+    guess = best_guess(samples.labels) if model.about.guess is None else model.about.guess
     variables = Variables(cohort).lenient
-    usual = variables.usual() | variables.of_the_scans()
-    covariates = variables.default_covariates(usual)
-    test = ConditionalTest(samples, variables.covariate_table(covariates).iloc[rows])
-    results = summarise(
-        [runs],
-        [run_guessing(evaluation, guess)],
-        [None],
-        cohort.identities.iloc[rows],
-        None,
-        test if covariates else None,
-    )
-    findings = _calibration(
-        model, labels, answers[rows], None if probabilities is None else probabilities[rows]
-    )
-    unused: dict[str, Any] = dict.fromkeys(("folds", "tuning", "baselines"), pd.DataFrame())
-    results = replace(
-        results, predictions=predictions, findings={f.name: f for f in findings}, **unused
-    )
-    overview = overview_of(
+    covariates = variables.default_covariates(variables.usual() | variables.of_the_scans())
+    test = None
+    if covariates:
+        test = ConditionalTest(samples, variables.covariate_table(covariates).iloc[rows])
+    overview = count_overview(
         relatives,
-        [pipeline],
+        [runs.pipeline],
+        settings,
         rows.tolist(),
-        settings=folder.settings,
+        record=Record.of([runs], test),
         covariates=covariates,
         cautions=[*cautions, *Variables(cohort).doubts_of_usual()],
         knows_training_guess=model.about.guess is not None,
     )
+    scored = tabulate(
+        [runs],
+        [run_guessing(runs.evaluation, guess)],
+        [None],
+        record=overview.record,
+        identities=cohort.identities.iloc[rows],
+        sites=None,
+        conditional_test=test,
+    )
+    results = Results(
+        verdict=scored.verdict,
+        metrics=scored.metrics,
+        predictions=predictions,
+        comparisons=scored.comparisons,
+        roc=scored.roc,
+        confusion=scored.confusion,
+        notes=scored.notes,
+        cohort=relatives.cohort_table(),
+        findings={finding.name: finding for finding in _calibration(application, rows)},
+    )
     results = add_wording(overview, results)
-    return results.verdict, publish(folder, overview, results, cohort, {})
+    return results.verdict, report_files(overview, results, {})
 
 
-def _calibration(
-    model: SavedModel, labels: np.ndarray, answers: np.ndarray, probabilities: np.ndarray | None
-) -> list[Finding]:
-    classes, estimator, weights = model.about.classes, model.fitted.model, np.ones(len(labels))
+def _as_runs(application: Application, rows: np.ndarray, relatives: Relatives) -> Runs:
+    """The answers as those of one fold, which trains on nobody here and holds out `rows`."""
+    model, cohort, held_out = application.model, application.cohort, np.arange(len(rows))
+    fold = Fold(1, "external", held_out[:0], held_out)
+    groups, people = relatives.groups[rows], relatives.people[rows]
+    evaluation = Evaluation(
+        samples=Samples(cohort.labels[rows], groups, cohort.classes.names, people=people),
+        scheme=Scheme("external"),
+        folds=[fold],
+        seed=model.about.seed,
+        scoring="roc_auc",
+        table=application.inputs.table.iloc[rows],
+    )
+    outcome = Outcome(application.answers[rows], {}, [])
+    return Runs(evaluation, model.fitted.pipeline, [(1, fold, outcome)])
+
+
+def _calibration(application: Application, rows: np.ndarray) -> list[Finding]:
+    fitted, classes = application.model.fitted, application.model.about.classes
+    labels, weights = application.cohort.labels[rows], np.ones(len(rows))
     caption = (
         "People in bins by their prediction. On the dotted line, a prediction means what it says."
     )
     if not classes:
-        predicted, observed = answers[:, -1], labels
-    elif probabilities is None:
+        predicted, observed = predicted_in(application.answers[rows]), labels
+    elif application.probabilities is None:
         return []
     else:
-        chosen = probabilities.argmax(axis=1) if len(classes) > 2 else np.ones(len(labels), int)
-        predicted, observed = probabilities[np.arange(len(labels)), chosen], labels == chosen
-        caption += (
-            " The probability is that of "
-            f"{'the predicted class' if len(classes) > 2 else classes[1]}."
-        )
-        if (
-            getattr(estimator, "class_weight", "balanced" * hasattr(estimator, "decisions"))
-            == "balanced"
-        ):
+        probabilities = application.probabilities[rows]
+        chosen, whose = np.ones(len(rows), int), classes[1]
+        if len(classes) > 2:
+            chosen, whose = probabilities.argmax(axis=1), "the predicted class"
+        predicted, observed = probabilities[np.arange(len(rows)), chosen], labels == chosen
+        caption += f" The probability is that of {whose}."
+        is_weighted = fitted.model.get_params().get("class_weight") == "balanced"
+        if is_weighted or fitted.pipeline.model.tags.balances_classes:
             weights = 1 / np.bincount(labels)[labels]
             caption += (
                 " The model's probabilities assume classes of equal size, so here they are "

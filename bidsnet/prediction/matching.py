@@ -17,38 +17,38 @@ logger = logging.getLogger(__name__)
 
 
 def matching_parts(trained: Sequence[Acquisition], sources: Sources) -> list[Part]:
-    """`--task` and `--atlas` name this dataset's counterparts of the model's, in their order."""
+    """Find the scans of a model's tasks and atlases. `--task` and `--atlas` rename those."""
     settings = sources.settings
-    tasks = _counterparts([own.task for own in trained], settings.task, "--task")
-    atlases = _counterparts([own.atlas for own in trained], settings.atlas, "--atlas")
+    tasks = _counterparts([source.task for source in trained], settings.task, "--task")
+    atlases = _counterparts([source.atlas for source in trained], settings.atlas, "--atlas")
     parts = []
-    for own in trained:
-        task = tasks.get(own.task, own.task).removeprefix("task-")
-        scans = [scan for scan in sources.scans if scan.entities.get("task", "") == task]
+    for source in trained:
+        task = tasks.get(source.task, source.task).removeprefix("task-")
+        scans = [scan for scan in sources.scans if scan.task == task]
         if not scans:
-            present = sorted({scan.entities.get("task", "") for scan in sources.scans})
+            present = sorted({scan.task for scan in sources.scans})
             raise DataError(
-                f"The model was trained on the task {own.task}, and {sources.dataset.root} has "
-                f"{listing(present)}. If one of those is the same, name it with --task."
+                f"The model was trained on the task {source.task or '(unnamed)'}, and "
+                f"{sources.dataset.root} has {listing(present)}. If one of those is the same, "
+                "name it with --task."
             )
-        is_stored = own.atlas.casefold() in map(str.casefold, stored_atlas_labels(scans))
-        options = {
-            "atlas": (atlases.get(own.atlas) or (own.atlas if is_stored else own.atlas_option),),
-            "denoise": settings.denoise
-            or (own.denoise if own.from_images and not is_stored else None),
-            "min_coverage": own.min_coverage,
-        }
+        is_stored = source.atlas.casefold() in map(str.casefold, stored_atlas_labels(scans))
+        denoise = settings.denoise
+        if not denoise and source.from_images and not is_stored:
+            denoise = source.denoise
+        atlas = atlases.get(source.atlas) or (source.atlas if is_stored else source.atlas_option)
+        matched = replace(
+            settings, atlas=(atlas,), denoise=denoise, min_coverage=source.min_coverage
+        )
         try:
-            ((store, scans),) = replace(
-                sources, scans=scans, settings=settings.model_copy(update=options)
-            ).each_atlas()
+            ((store, scans),) = replace(sources, scans=scans, settings=matched).each_atlas()
         except BidsnetError as error:
             raise type(error)(
-                f"The model needs the atlas {own.atlas}. {error} If it has another name or place "
-                "here, give that with --atlas."
+                f"The model needs the atlas {source.atlas}. {error} If it has another name or "
+                "place here, give that with --atlas."
             ) from None
-        _check_denoising(own, store, bool(settings.denoise))
-        if own.from_matrices != any(scan.kind == "matrix" for scan in scans):
+        _check_denoising(source, store, bool(settings.denoise))
+        if source.from_matrices != any(scan.kind == "matrix" for scan in scans):
             logger.warning(
                 "One dataset has series and the other only matrices; Ledoit-Wolf shrinkage needs "
                 "series."
@@ -56,7 +56,7 @@ def matching_parts(trained: Sequence[Acquisition], sources: Sources) -> list[Par
         # The model's limit of coverage is no request of this user's, so it refuses no scan.
         limits = replace(store.limits, min_coverage=0)
         parts.append(
-            Part(replace(store, subset=_positions(own, store), limits=limits), task, scans)
+            Part(replace(store, subset=_positions(source, store), limits=limits), task, scans)
         )
     return parts
 
@@ -68,33 +68,33 @@ def _counterparts(trained: Sequence[str], given: Sequence[str], flag: str) -> di
     return {} if set(given) == set(distinct) else dict(zip(distinct, given, strict=False))
 
 
-def _positions(own: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
-    """Of the model's regions among the dataset's, by name."""
+def _positions(source: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
+    """Find the model's regions among the dataset's, by name. None stands for all, in order."""
     extraction = store.extraction
     position = {name: i for i, name in enumerate(extraction.atlas.names)}
-    regions = list(map(normalise_unicode, own.regions))
+    regions = list(map(normalise_unicode, source.regions))
     if lacking := [name for name in regions if name not in position]:
         raise DataError(
             f"The atlas {extraction.atlas.label} here lacks the model's regions "
-            f"{listing(lacking, 4)}. "
-            f"Use the model's atlas, {own.atlas}, with the same region names."
+            f"{listing(lacking, 4)}. Use the model's atlas, {source.atlas}, with the same "
+            "region names."
         )
-    if own.from_images and extraction.from_images and extraction.atlas_key != own.atlas_key:
+    if source.from_images and extraction.from_images and extraction.atlas_key != source.atlas_key:
         raise DataError(
-            f"{extraction.atlas_option} has other voxels than the model's {own.atlas}. Give that "
-            "file with --atlas."
+            f"{extraction.atlas_option} has other voxels than the model's {source.atlas}. Give "
+            "that file with --atlas."
         )
-    if len(position) != own.n_atlas_regions:
+    if len(position) != source.n_atlas_regions:
         raise DataError(
             f"The atlas {extraction.atlas.label} has {len(position)} regions here, and had "
-            f"{own.n_atlas_regions} in training, so it is another atlas. Use the model's."
+            f"{source.n_atlas_regions} in training, so it is another atlas. Use the model's."
         )
     positions = tuple(position[name] for name in regions)
     return None if positions == tuple(position.values()) else positions
 
 
-def _check_denoising(own: Acquisition, store: ScanStore, is_named: bool) -> None:
-    def told(from_images: bool, denoise: str | None) -> str:
+def _check_denoising(source: Acquisition, store: ScanStore, is_named: bool) -> None:
+    def describe(from_images: bool, denoise: str | None) -> str:
         return (
             f"images denoised by {denoise}"
             if from_images
@@ -102,13 +102,13 @@ def _check_denoising(own: Acquisition, store: ScanStore, is_named: bool) -> None
         )
 
     here = store.extraction.from_images, store.extraction.denoise
-    if here == (own.from_images, own.denoise):
+    if here == (source.from_images, source.denoise):
         return
     difference = (
-        f"The model was trained on {told(own.from_images, own.denoise)}, and these are "
-        f"{told(*here)}."
+        f"The model was trained on {describe(source.from_images, source.denoise)}, and these are "
+        f"{describe(*here)}."
     )
-    if own.from_images and here[0]:
+    if source.from_images and here[0]:
         raise DataError(f"{difference} Leave --denoise out.")
     if not is_named:
         raise DataError(

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bidsnet.evaluation.baselines import BASELINES
-from bidsnet.figures.style import labels_of
+from bidsnet.figures.names import labels_of
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.report.overview import Overview
-from bidsnet.results.summary import Results
+from bidsnet.results.results import Results
 from bidsnet.results.verdict import LEVEL
 from bidsnet.util.text import count_of, in_words, listing
 
@@ -17,7 +17,7 @@ _MOST_COPIES_NAMED = 20
 
 
 def cautions(overview: Overview, results: Results) -> list[str]:
-    """Whole sentences. Options and column names stand between backticks."""
+    """List the cautions, as whole sentences. Options and column names stand between backticks."""
     return [
         *overview.cautions,
         *_of_relatives(overview, results),
@@ -30,11 +30,14 @@ def cautions(overview: Overview, results: Results) -> list[str]:
 
 
 def p_text(p: float) -> str:
-    return "is not defined" if np.isnan(p) else "< 0.001" if p < 0.001 else f"= {p:.3f}"
+    """What follows the letter p in a sentence."""
+    if np.isnan(p):
+        return "is not defined"
+    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
 def _of_relatives(overview: Overview, results: Results) -> Iterator[str]:
-    is_external = results.record.scheme.kind == "external"
+    is_external = overview.record.scheme.kind == "external"
     treated = "counted as one in every interval" if is_external else "kept in one fold"
     if overview.copies:
         named = listing((" = ".join(people) for people in overview.copies), _MOST_COPIES_NAMED)
@@ -47,9 +50,9 @@ def _of_relatives(overview: Overview, results: Results) -> Iterator[str]:
             f"People who share a value of {column} were treated as unrelated. If they are "
             f"relatives, give `--keep-together {column}`."
         )
-    if withheld := results.record.n_relatives_withheld:
+    if withheld := overview.record.n_relatives_withheld:
         yield (
-            f"The column {results.record.scheme.column} parts some families of "
+            f"The column {overview.record.scheme.column} parts some families of "
             f"{overview.family_column}. Relatives of held-out people were left out of training, "
             f"which cost a training set up to {count_of(withheld, 'row')}."
         )
@@ -72,7 +75,7 @@ def _of_size(overview: Overview, results: Results) -> Iterator[str]:
 
 
 def _of_covariates(overview: Overview, results: Results) -> Iterator[str]:
-    record = results.record
+    record = overview.record
     for name, count in record.unadjusted.items():
         if count:
             who = "any" if count == record.n_held_out else f"{count}"
@@ -101,16 +104,16 @@ def _of_design(overview: Overview, results: Results) -> Iterator[str]:
     def named(is_wanted: Callable[[Pipeline], object]) -> str:
         return in_words(list(dict.fromkeys(p.name for p in overview.pipelines if is_wanted(p))))
 
-    kind = results.record.scheme.kind
+    kind = overview.record.scheme.kind
     if kind != "external" and (names := named(lambda p: p.candidates()[0].is_transductive)):
         yield (
-            f"Transductive: {names}. The graph and every step before it saw the held-out people's "
+            f"Transductive: {names}. The model and every step before it saw the held-out people's "
             "features, though never their labels. A new person may be predicted less well."
         )
     if names := named(lambda p: p.candidates()[0].phenotypes):
         columns = dict.fromkeys(c for p in overview.pipelines for c in p.candidates()[0].phenotypes)
         yield (
-            f"The graph of {names} also uses {in_words(list(columns))}, so its score is not that "
+            f"The model of {names} also uses {in_words(list(columns))}, so its score is not that "
             "of connectivity alone."
         )
     if kind == "loo" and overview.class_sizes and (names := named(lambda p: not p.balance_loo)):

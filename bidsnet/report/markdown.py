@@ -6,6 +6,7 @@ _SPECIAL = re.compile(r"([\\`*_\[\]<>$@&])")
 
 
 def escape(value: object) -> str:
+    """Return a value as text that Markdown shows as it is."""
     return _SPECIAL.sub(r"\\\1", str(value))
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from bidsnet import __version__
 from bidsnet.evaluation.saved import Acquisition
 from bidsnet.report.markdown import escape
 from bidsnet.report.overview import Overview, Volumes
+from bidsnet.report.phrases import SOFTWARE
 from bidsnet.signals.recipes import parse_recipe
 from bidsnet.util.text import count_of, in_words
 
@@ -30,11 +30,11 @@ _CENSORING = {
 
 
 def data_paragraph(overview: Overview) -> Iterator[str]:
-    """Its sentences, in Markdown."""
+    """Yield the paragraph's sentences, in Markdown."""
     settings, classes = overview.settings, overview.classes
     tasks = f" (task: {escape(in_words(overview.tasks))})" if overview.tasks else ""
     yield (
-        f"We used bidsnet {__version__} to predict {escape(overview.target)} from functional "
+        f"We used {SOFTWARE} to predict {escape(overview.target)} from functional "
         f"MRI{tasks} in {escape(overview.who)}."
     )
     if settings.get("where"):
@@ -103,7 +103,7 @@ def _unlabelled(overview: Overview) -> str:
     readers = dict.fromkeys(
         escape(pipeline.name)
         for pipeline in overview.pipelines
-        if pipeline.candidates()[0].is_transductive or pipeline.model.declares("semi_supervised")
+        if pipeline.candidates()[0].sees_unlabelled
     )
     joined = f", and their features were seen by {in_words(list(readers))}" if readers else ""
     return f"A further {who} had no value of the target. They were predicted{joined}."

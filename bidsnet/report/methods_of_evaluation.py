@@ -7,15 +7,16 @@ from bidsnet.evaluation.baselines import COVARIATES, LINEAR
 from bidsnet.evaluation.estimates import BOOTSTRAPS
 from bidsnet.report.markdown import escape
 from bidsnet.report.overview import Overview
+from bidsnet.report.phrases import describe_step
 from bidsnet.report.wording import describe_filled_in, describe_splits, scope
 from bidsnet.results.record import Record
-from bidsnet.results.summary import Results
+from bidsnet.results.results import Results
 from bidsnet.util.text import count_of, in_words
 
 
 def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:
-    """Its sentences, in Markdown."""
-    record = results.record
+    """Yield the paragraph's sentences, in Markdown."""
+    record = overview.record
     yield f"To estimate performance, {escape(describe_splits(overview, record))}."
     yield from _who_trained(overview, record)
     yield from _tuning(overview, results)
@@ -65,7 +66,7 @@ def _who_trained(overview: Overview, record: Record) -> Iterator[str]:
         yield f"We found {recordings} under more than one id, and kept such ids in one fold."
     joint = _transductive(overview)
     exception = (
-        f", except that the label-free steps and the graph of {joint} saw everyone's features"
+        f", except that the label-free steps and the model of {joint} saw everyone's features"
     )
     yield (
         "No step that learns from more than one person was fitted on the held-out people"
@@ -79,7 +80,7 @@ def _transductive(overview: Overview) -> str:
 
 
 def _tuning(overview: Overview, results: Results) -> Iterator[str]:
-    record = results.record
+    record = overview.record
     by_measure: dict[str, dict[str, None]] = defaultdict(dict)
     for pipeline in overview.pipelines:
         measure = "squared error"
@@ -104,12 +105,12 @@ def _adjustments(overview: Overview, record: Record) -> Iterator[str]:
     first, fitted_on = overview.pipelines[0], "in each training set"
     if joint := _transductive(overview):
         fitted_on += f" or, for {joint}, on everyone"
-    if first.harmonize:
+    if first.harmonize and first.harmonizer:
+        method = describe_step(first.harmonizer, first.parameters_of(first.harmonizer))
         is_idle = record.unadjusted[first.harmonize] == record.n_held_out
         yield (
             f"{'The training features' if is_idle else 'Features'} were harmonised over "
-            f"{escape(first.harmonize)} by ComBat [@johnson2007; @fortin2018], fitted without "
-            f"the target {fitted_on}."
+            f"{escape(first.harmonize)} by {method}, fitted without the target {fitted_on}."
         )
     if first.confounds:
         yield (
@@ -129,7 +130,7 @@ def _adjustments(overview: Overview, record: Record) -> Iterator[str]:
 
 
 def _baselines(overview: Overview, results: Results) -> Iterator[str]:
-    scored, record = set(results.metrics["pipeline"]), results.record
+    scored, record = set(results.metrics["pipeline"]), overview.record
     if COVARIATES in scored:
         model = "logistic" if overview.class_sizes else "ridge"
         is_everyone = record.n_tested == record.n_held_out
@@ -146,7 +147,7 @@ def _baselines(overview: Overview, results: Results) -> Iterator[str]:
 
 
 def _uncertainty(overview: Overview, results: Results) -> Iterator[str]:
-    record = results.record
+    record = overview.record
     if record.scheme.kind == "loo":
         yield "Scores are those of the pooled predictions."
     elif record.n_folds > 1 or record.n_repeats > 1:

@@ -1,4 +1,4 @@
-"""The record of who and what an analysis took in. `evaluation.record` has that of its folds."""
+"""The record of who and what an analysis took in. `results.record` has that of its folds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,14 @@ import pandas as pd
 from bidsnet.evaluation.saved import Acquisition
 from bidsnet.evaluation.targets import Classes
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.pipelines.registry import StepInfo
+from bidsnet.pipelines.step_info import StepInfo
+from bidsnet.results.record import Record
+from bidsnet.results.table_files import Provenance
 from bidsnet.util.text import class_count, in_words
 
 
 class Volumes(NamedTuple):
-    """Over the runs of one task and atlas that were analysed."""
+    """The volumes in the runs of one task and atlas that were analysed."""
 
     kept: int
     discarded: int
@@ -22,6 +24,9 @@ class Volumes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Overview:
+    """What the verdict's words, the report and the methods text rest on, beside the tables."""
+
+    record: Record
     target: str
     classes: Classes
     class_sizes: Mapping[str, int]
@@ -46,9 +51,8 @@ class Overview:
     acquisitions: Sequence[Acquisition]
     volumes: Sequence[Volumes]
     pipelines: Sequence[Pipeline]
-    settings: Mapping[str, Any]
+    provenance: Provenance
     is_simulated: bool
-    versions: Mapping[str, str]
     quality: pd.DataFrame
     """A row for each measure of the scans' quality."""
     site: str | None = None
@@ -57,20 +61,30 @@ class Overview:
     """Those that gave a finding."""
     cautions: Sequence[str] = ()
     """Those that the tables do not show."""
+    is_repeatable: bool = True
+    """Whether the command can repeat the analysis from its settings."""
     knows_training_guess: bool = True
     """False for a saved model that does not hold its training mean or commonest class."""
 
     @property
+    def settings(self) -> Mapping[str, Any]:
+        """The settings as they were resolved."""
+        return self.provenance.settings
+
+    @property
     def who(self) -> str:
+        """The number of people, and of each class, in words."""
         sizes = [class_count(n, name) for name, n in self.class_sizes.items()]
         sessions = f"{self.n_rows} sessions of " if self.n_rows != self.n_people else ""
         return f"{sessions}{self.n_people} people" + (f" ({', '.join(sizes)})" if sizes else "")
 
     @property
     def regions(self) -> str:
-        atlases = {own.atlas: len(own.regions) for own in self.acquisitions}
+        """The regions of each atlas, in words."""
+        atlases = {source.atlas: len(source.regions) for source in self.acquisitions}
         return in_words([f"{count} regions of {name}" for name, count in atlases.items()])
 
     @property
     def tasks(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (own.task for own in self.acquisitions))))
+        """The tasks' labels."""
+        return list(dict.fromkeys(filter(None, (source.task for source in self.acquisitions))))

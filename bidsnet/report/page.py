@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from bidsnet.figures.style import METRIC_NAMES, labels_of
+from bidsnet.figures.names import METRIC_NAMES, labels_of
 from bidsnet.report import templates
 from bidsnet.report.markdown import plain
 from bidsnet.report.methods_of_evaluation import interval_method
 from bidsnet.report.overview import Overview
 from bidsnet.report.wording import describe_splits, guess, scope
-from bidsnet.results.summary import Results
+from bidsnet.results.results import Results
 
 _P_VALUES = ("p", "p_fdr", "added_p")
 
@@ -21,26 +21,26 @@ _P_VALUES = ("p", "p_fdr", "added_p")
 def render_report(
     overview: Overview,
     results: Results,
-    cohort: pd.DataFrame,
     figures: Mapping[str, bytes],
     methods: str = "",
 ) -> str:
+    """Fill in the page. `figures` are SVG, and `methods` is Markdown."""
     environment = templates.environment()
     environment.filters |= {
-        "shown": _shown,
-        "embedded": _embedded,
+        "shown": _format_cell,
+        "embedded": _embed,
         "heading": _heading,
-        "labelled": _labelled,
+        "labelled": _name_conditions,
     }
     environment.tests["missing"] = pd.isna
     return environment.get_template("report.html").render(
         overview=overview,
         results=results,
-        cohort=cohort,
-        splitting=describe_splits(overview, results.record),
-        scope=scope(overview, results.record),
-        guess=guess(overview, results.record),
-        interval_method=interval_method(overview, results.record),
+        cohort=results.cohort,
+        splitting=describe_splits(overview, overview.record),
+        scope=scope(overview, overview.record),
+        guess=guess(overview, overview.record),
+        interval_method=interval_method(overview, overview.record),
         findings=[finding for finding in results.findings.values() if finding.title],
         figures=figures,
         methods=plain(methods),
@@ -48,8 +48,8 @@ def render_report(
     )
 
 
-def _labelled(table: pd.DataFrame) -> pd.DataFrame:
-    """With each pipeline's task and atlas in its name."""
+def _name_conditions(table: pd.DataFrame) -> pd.DataFrame:
+    """Put each pipeline's task and atlas into its name."""
     sides = [side for side in ("", "_a", "_b") if f"pipeline{side}" in table]
     names = {f"pipeline{side}": labels_of(table, side) for side in sides}
     merged = [key + side for key in ("task", "atlas") for side in sides]
@@ -70,7 +70,7 @@ def _heading(column: str) -> str:
     return text or words[:1].upper() + words[1:]
 
 
-def _shown(value: Any, column: str = "") -> Any:
+def _format_cell(value: Any, column: str = "") -> Any:
     if pd.isna(value):
         return "n/a"
     if isinstance(value, bool):
@@ -80,8 +80,10 @@ def _shown(value: Any, column: str = "") -> Any:
     if column in _P_VALUES and value < 0.001:
         return "< 0.001"
     is_small = 0 < abs(value) < 0.01 and column not in {*_P_VALUES, *METRIC_NAMES} - {"mae"}
-    return f"{value:.2g}" if is_small else f"{value:.3f}" if abs(value) < 100 else f"{value:.0f}"
+    if is_small:
+        return f"{value:.2g}"
+    return f"{value:.3f}" if abs(value) < 100 else f"{value:.0f}"
 
 
-def _embedded(svg: bytes) -> str:
+def _embed(svg: bytes) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"

@@ -18,6 +18,8 @@ _CARPET_SDS = 2.5
 
 @dataclass(frozen=True, eq=False)
 class ScanView:
+    """What a panel shows of one scan, apart from its signals."""
+
     name: str
     atlas: Atlas
     denoising: str
@@ -50,6 +52,7 @@ def render_panel(
 
 
 def render_page(participant: str, panels: Sequence[str]) -> str:
+    """Put a participant's panels into one page."""
     return str(_template().page(participant, panels, __version__))
 
 

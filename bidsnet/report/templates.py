@@ -4,6 +4,7 @@ import jinja2
 
 
 def environment() -> jinja2.Environment:
+    """Make the environment that loads the templates."""
     return jinja2.Environment(
         loader=jinja2.PackageLoader("bidsnet.report", "."),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""The verdict in plain words. Nothing is decided here: `evaluation.verdict` has done that."""
+"""The verdict in plain words. Nothing is decided here: `results.verdict` has done that."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
-from bidsnet.figures.style import METRIC_NAMES
+from bidsnet.figures.names import METRIC_NAMES
 from bidsnet.report.cautions import cautions, p_text
 from bidsnet.report.overview import Overview
 from bidsnet.results.record import Record
-from bidsnet.results.summary import Results
+from bidsnet.results.results import Results
 from bidsnet.results.verdict import LEVEL
 from bidsnet.util.text import count_of, in_words
 
@@ -41,6 +41,10 @@ def describe_splits(overview: Overview, record: Record) -> str:
         "split": f"the column {scheme.column} fixed a test set of {held_out}",
         "external": "a saved model was applied, unchanged, to another dataset",
     }[scheme.kind]
+    if scheme.splitter:
+        return (
+            f"people were held out in {count_of(len(scheme.drawn), 'split')} from {scheme.splitter}"
+        )
     if record.n_validation:
         text += f" and {record.n_validation} more were set aside for validation"
     return text + (f", {record.n_repeats} times over" if record.n_repeats > 1 else "")
@@ -73,7 +77,7 @@ def _held_fixed(overview: Overview, record: Record) -> str:
 
 
 def _headline(overview: Overview, results: Results) -> str:
-    verdict, record, target = results.verdict, results.record, overview.target
+    verdict, record, target = results.verdict, overview.record, overview.target
     if verdict.obstacle == "undefined":
         return f"No fold gives a {METRIC_NAMES[verdict.metric]}; the cautions say why."
     if verdict.obstacle in ("error", "threshold"):
@@ -96,11 +100,11 @@ def _headline(overview: Overview, results: Results) -> str:
 
 
 def _evidence(overview: Overview, results: Results) -> Iterator[str]:
-    verdict, record = results.verdict, results.record
+    verdict, record = results.verdict, overview.record
     if verdict.obstacle == "undefined":
         return
-    told = ", ".join(verdict.conditions.values())
-    label = f"{verdict.pipeline} ({told})" if told else verdict.pipeline
+    conditions = ", ".join(verdict.conditions.values())
+    label = f"{verdict.pipeline} ({conditions})" if conditions else verdict.pipeline
     which = f"The pipeline {label}"
     if verdict.pipelines_tried > 1:
         which = f"The highest of the {verdict.pipelines_tried} pipelines, {label},"
@@ -148,7 +152,7 @@ def _against_luck(overview: Overview, results: Results) -> Iterator[str]:
 
 
 def _errors(overview: Overview, results: Results) -> Iterator[str]:
-    verdict, is_external = results.verdict, results.record.scheme.kind == "external"
+    verdict, is_external = results.verdict, overview.record.scheme.kind == "external"
 
     def mean(metric: str, pipeline: str = verdict.pipeline) -> float:
         return _row(results, pipeline, metric)["mean"]
@@ -162,7 +166,7 @@ def _errors(overview: Overview, results: Results) -> Iterator[str]:
         return
     yield (
         f"Its R² is {mean('r2'):z.2f}, and its mean absolute error is {mean('mae'):.3g}; guessing "
-        f"{guess(overview, results.record)} gives {mean('mae', CHANCE):.3g}."
+        f"{guess(overview, overview.record)} gives {mean('mae', CHANCE):.3g}."
     )
     if is_external or verdict.obstacle == "error":
         direction = "high" if verdict.bias > 0 else "low"
@@ -178,7 +182,7 @@ def guess(overview: Overview, record: Record) -> str:
 
 
 def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
-    verdict, record = results.verdict, results.record
+    verdict, record = results.verdict, overview.record
     if verdict.adds_to_covariates is None:
         if record.scheme.kind != "external":
             yield "No covariates were used, so there is no covariates-only model to beat."

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from bidsnet.evaluation.answers import scores_in
 from bidsnet.evaluation.estimates import overlap
 from bidsnet.evaluation.metrics import HeldOut
 from bidsnet.evaluation.runs import Runs
@@ -37,13 +38,15 @@ class AddedValue(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ConditionalTest:
+    """Tests held-out scores against the target, with some covariates held fixed."""
+
     samples: Samples
     table: pd.DataFrame
     """The covariates of the rows that have a label: floats, or text for categories."""
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """Those that are tested: a covariate cannot be held fixed in someone who lacks it.
+        """The rows that are tested: a covariate cannot be held fixed in someone who lacks it.
 
         A covariate that would leave too few to test, of a class or of everyone, is filled in.
         """
@@ -64,7 +67,7 @@ class ConditionalTest:
         return {str(name): int(count) for name, count in counts.items() if count}
 
     def added_by(self, runs: Runs) -> AddedValue:
-        """Each draw of the folds is pooled and tested, and the draws are averaged."""
+        """Test one pipeline. Each draw of the folds is pooled, and the draws are averaged."""
         draws = itertools.groupby(runs.sets, lambda held: held.repeat)
         found = np.array([self._partial(list(sets)) for _, sets in draws])
         defined = found[~np.isnan(found[:, 0])]
@@ -78,12 +81,12 @@ class ConditionalTest:
     def _partial(self, sets: Sequence[HeldOut]) -> tuple[float, float, float]:
         """The correlation, the variance of its z, and the degrees of freedom of that variance."""
         rows = np.concatenate([held.rows for held in sets])
-        scores = np.vstack([held.answers[..., :-1].mean(axis=0) for held in sets])
+        scores = np.vstack([scores_in(held.answers).mean(axis=0) for held in sets])
         set_of = np.repeat(np.arange(len(sets)), [len(held.rows) for held in sets])
         # Each fold's model has its own scale, which only a large fold shows.
         is_large = len(rows) >= _FEWEST_TO_STANDARDISE * len(sets)
         parts = [scores[set_of == i] for i in range(len(sets))] if is_large else [scores]
-        scores = np.vstack([_standardised(part) for part in parts])
+        scores = np.vstack([_standardise(part) for part in parts])
 
         is_tested = np.isin(rows, self.rows)
         rows, scores, set_of = rows[is_tested], scores[is_tested], set_of[is_tested]
@@ -96,15 +99,15 @@ class ConditionalTest:
         # A small test set cannot afford every column. The target's fit stands in for them.
         blocks = [basis[places] if is_affordable else self._target[places] - left]
         blocks += [linear_terms(set_of)] if is_large or sets[0].stands_alone else []
-        span = self._fitted(Span.of(len(rows), blocks), scores, places)
+        span = self._grow(Span.of(len(rows), blocks), scores, places)
         groups = self.samples.groups[rows]
         residuals = span.residuals(left), span.residuals(scores)
         n_groups = len(np.unique(groups))
         degrees = max(n_groups - 1, 1) if n_groups < len(rows) else np.inf
         return *residual_correlation(*residuals, span.degrees_left, groups), degrees
 
-    def _fitted(self, span: Span, values: np.ndarray, places: np.ndarray) -> Span:
-        """`span`, with the terms that fit `values`, which are those of some tested rows."""
+    def _grow(self, span: Span, values: np.ndarray, places: np.ndarray) -> Span:
+        """Add to `span` the terms that fit `values`, which are those of some tested rows."""
         lines = (linear_terms(covariate)[places] for covariate in self._covariates)
         curves = (block[places] for block in curved_terms(self._covariates))
         groups = self.samples.groups[self.rows[places]]
@@ -126,16 +129,16 @@ class ConditionalTest:
         """Tested rows × outputs."""
         labels, n_classes = self.samples.labels[self.rows], len(self.samples.classes)
         if not n_classes:
-            return _standardised(labels[:, None])
-        return _standardised(indicators(labels, n_classes if n_classes > 2 else 1).astype(float))
+            return _standardise(labels[:, None])
+        return _standardise(indicators(labels, n_classes if n_classes > 2 else 1).astype(float))
 
     @cached_property
     def _target_span(self) -> Span:
-        return self._fitted(Span.of(len(self.rows)), self._target, np.arange(len(self.rows)))
+        return self._grow(Span.of(len(self.rows)), self._target, np.arange(len(self.rows)))
 
 
-def _standardised(values: np.ndarray) -> np.ndarray:
-    """A column that varies by rounding alone becomes zero."""
+def _standardise(values: np.ndarray) -> np.ndarray:
+    """Z-score each column. One that varies by rounding alone becomes zero."""
     spread = values.std(axis=0)
     varies = spread > 1e-10 * np.abs(values).max(axis=0)
     return (values - values.mean(axis=0)) / np.where(varies, spread, np.inf)

@@ -15,6 +15,8 @@ from bidsnet.results.added_value import ConditionalTest
 
 @dataclass(frozen=True)
 class Record:
+    """The counts and facts of one evaluation's folds."""
+
     scheme: Scheme
     n_folds: int
     """In each repeat."""
@@ -46,6 +48,7 @@ class Record:
 
     @classmethod
     def of(cls, runs: Sequence[Runs], test: ConditionalTest | None) -> Self:
+        """Count them from the pipelines' runs."""
         first, evaluation = runs[0], runs[0].evaluation
         samples, scheme = evaluation.samples, evaluation.scheme
         fits = [(fold, outcome) for repeat, fold, outcome in first.fits if repeat == 1]
@@ -69,7 +72,7 @@ class Record:
             adjusted_for=list(samples.adjusted.table) if samples.adjusted else [],
             unadjusted=dict(unadjusted),
             thinned=list(dict.fromkeys(run.pipeline.name for run in thinned)),
-            n_relatives_withheld=0 if scheme.kind == "external" else len(samples.labels) - used,
+            n_relatives_withheld=len(samples.labels) - used if scheme.column else 0,
             n_tested=int(np.isin(held_out, test.rows).sum()) if test else 0,
             filled_in=test.filled_in if test else {},
         )

@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from bidsnet.evaluation.answers import predicted_in
 from bidsnet.evaluation.estimates import Estimate
 from bidsnet.evaluation.metrics import metric_names, pool
-from bidsnet.evaluation.permutations import permutation_p
 from bidsnet.evaluation.runs import Runs
 from bidsnet.results.added_value import AddedValue, ConditionalTest
+from bidsnet.statistics.permutation import permutation_p
 
 LEVEL = 0.05
 _LOW_NULL = 0.03
@@ -54,6 +55,13 @@ class Verdict:
         could be luck. ``selection``: it could be, as the highest of several. ``columns``: the
         table columns that the pipeline reads could account for it. ``error`` and ``threshold``:
         people are put in the right order, but the predicted values or classes are off.
+
+    Examples
+    --------
+    >>> import bidsnet
+    >>> from bidsnet.testing import toy_cohort
+    >>> bidsnet.evaluate(toy_cohort(), cv=3).verdict.headline
+    'Connectivity predicts group better than chance, and adds to the covariates.'
     """
 
     pipeline: str
@@ -83,7 +91,7 @@ def judge(
     nulls: Mapping[Runs, np.ndarray | None],
     added: Mapping[Runs, AddedValue],
 ) -> Verdict:
-    """The verdict, still without its words.
+    """Decide the verdict, still without its words.
 
     `nulls` are permutations × metrics. `added` is empty without covariates, and its p-values are
     already corrected for the number of pipelines.
@@ -112,7 +120,9 @@ def judge(
     added_r, added_p = added.get(best, (np.nan, np.nan))
     adds = bool(obstacle is None and added_r > 0 and added_p < LEVEL)
     held, (low, high) = pool(best.sets), score.interval()
-    bias = np.nan if evaluation.samples.classes else np.mean(held.answers[..., -1] - held.truth)
+    bias = (
+        np.nan if evaluation.samples.classes else np.mean(predicted_in(held.answers) - held.truth)
+    )
     return Verdict(
         pipeline=best.pipeline.name,
         beats_chance=obstacle is None,
@@ -139,7 +149,7 @@ def judge(
 def _luck(
     score: Estimate, chance: float, tried: int, p: float, highest_null_mean: float
 ) -> Obstacle | None:
-    """The highest of several is high by luck, so p and the interval get Bonferroni's factor."""
+    """Say if the score could be luck. The highest of several gets Bonferroni's factor."""
     if np.isnan(score.mean):
         return "undefined"
     clears = score.interval(LEVEL / tried)[0] > chance
@@ -153,7 +163,7 @@ def _luck(
 
 
 def _credit_of_columns(runs: Runs, tried: int) -> Obstacle | None:
-    """A pipeline that reads table columns, if only to take them out, may predict from those."""
+    """Say if the score could come from columns that the pipeline reads, even to take them out."""
     evaluation, columns = runs.evaluation, runs.pipeline.columns
     if not columns:
         return None
@@ -163,7 +173,7 @@ def _credit_of_columns(runs: Runs, tried: int) -> Obstacle | None:
 
 
 def _inaccuracy(runs: Runs, guessing: Runs) -> Obstacle | None:
-    """A model can put people in the right order, and still be far off in what it says of them."""
+    """Say if a model that puts people in the right order is far off in what it says of them."""
     found, is_external = runs.estimates, runs.evaluation.scheme.kind == "external"
     if not runs.evaluation.samples.classes:
         bar = guessing.point_estimates["r2"].mean
@@ -176,7 +186,7 @@ def _inaccuracy(runs: Runs, guessing: Runs) -> Obstacle | None:
     if found["balanced_accuracy"].interval()[0] > 1 / n_classes:
         return None
     held = pool(runs.sets)
-    predicted = np.bincount(held.answers[0, :, -1].astype(int), minlength=n_classes)
+    predicted = np.bincount(predicted_in(held.answers[0]).astype(int), minlength=n_classes)
     observed = np.bincount(held.truth, minlength=n_classes)
     is_lopsided = np.any(predicted < np.minimum(observed, len(held.rows) / n_classes) / 2)
     return "threshold" if is_lopsided else None

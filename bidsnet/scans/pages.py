@@ -23,12 +23,15 @@ _SEAL = b"<!-- checksum "
 
 @dataclass(frozen=True)
 class Panel:
+    """One scan's part of its participant's page, which is kept as a file of its own."""
+
     derivatives: Derivatives
     scan: Scan
     extraction: Extraction
     subset: tuple[int, ...] | None
 
     def shows(self, key: str) -> bool:
+        """Whether the panel on disk was drawn of the results with this key."""
         with suppress(OSError), self._path.open("rb") as file:
             return file.readline() == _stamp(key).encode()
         return False
@@ -36,10 +39,12 @@ class Panel:
     def write(
         self, key: str, facts: Facts, signals: Signals, networks: Mapping[str, Network]
     ) -> None:
+        """Draw and write the panel of a usable scan."""
         panel = render_panel(self._view(facts), signals=signals, networks=networks)
         write_atomically(self._path, _stamp(key) + panel)
 
     def write_unusable(self, facts: Facts, reason: str) -> None:
+        """Write a panel that says why the scan is not used."""
         reason = reason.replace(f"{self.scan.path}: ", "")  # the heading names the scan
         write_atomically(self._path, render_panel(self._view(facts), reason=reason))
 
@@ -67,6 +72,7 @@ class Panel:
 
 
 def write_pages(derivatives: Derivatives, participants: Sequence[str]) -> None:
+    """Join each participant's panels into their page."""
     for participant in participants:
         paths = sorted(derivatives.panels_folder(participant).glob("sub-*.txt"))
         if not paths:

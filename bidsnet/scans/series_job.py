@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +14,10 @@ from bidsnet.io.formats.files import naming_in_errors, require_file
 from bidsnet.io.formats.series import read_series
 from bidsnet.io.outputs.derivatives import Derivatives, write_series
 from bidsnet.io.outputs.sidecar_files import check_earlier_release, current_sidecar
-from bidsnet.io.readers import fmriprep
 from bidsnet.io.readers.contract import Scan
-from bidsnet.io.readers.facts import Facts, coverage_of, quality_of
-from bidsnet.io.readers.sidecars import repetition_time
-from bidsnet.io.readers.stored import StoredRun
+from bidsnet.io.readers.facts import Facts, quality_of
+from bidsnet.io.readers.fmriprep import ImageRun
+from bidsnet.io.readers.stored import read_stored
 from bidsnet.networks import check_series, missing_regions
 from bidsnet.signals.quality import Limits
 from bidsnet.signals.recipes import parse_recipe
@@ -25,88 +26,82 @@ from bidsnet.util.storage import fingerprint
 
 # Raise this when reading, extraction or denoising changes the series of an unchanged scan.
 _SERIES_VERSION = 2
-# The same for stored series alone, which spares reading every image again.
-_STORED_VERSION = 1
 
 
-def stored_values(
-    scan: Scan, extraction: Extraction, run: StoredRun | None = None
-) -> tuple[np.ndarray, Facts]:
-    """Another tool's series or matrix, with the regions under the limit of coverage missing."""
-    values, facts = (run or StoredRun(scan, extraction.atlas)).read()
-    if (coverage := coverage_of(facts, None)) is not None:
-        values[:, coverage < extraction.min_coverage] = np.nan
-        if scan.kind == "matrix":
-            values[coverage < extraction.min_coverage] = np.nan
-    return values, facts
-
-
+@dataclass(eq=False)
 class SeriesJob:
-    def __init__(
-        self,
-        derivatives: Derivatives,
-        scan: Scan,
-        extraction: Extraction,
-        siblings: Sequence[Extraction],
-        limits: Limits,
-        table_motion: float | None = None,
-    ) -> None:
-        """`table_motion` is held to the limit if the scan's own files give no motion."""
-        self.derivatives, self.scan, self.limits = derivatives, scan, limits
-        self.extraction, self.siblings = extraction, siblings
-        self.table_motion = table_motion
-        self.facts: Facts = {}
-        """What is known of the run so far, even if it ends in an error."""
+    """Writes one scan's region series, unless those of an earlier run still hold."""
+
+    derivatives: Derivatives
+    scan: Scan
+    extraction: Extraction
+    siblings: Sequence[Extraction]
+    """Other atlases, whose series are written too if the image has to be read."""
+    limits: Limits
+    table_motion: float | None = None
+    """The mean motion that is held to the limit if the scan's own files give none."""
+    facts: Facts = field(default_factory=dict)
+    """What is known of the run so far, even if it ends in an error."""
 
     @property
     def key(self) -> str:
+        """Identifies the scan's signals, once `run` has been called."""
         return self._key(self.extraction)
 
     def run(self) -> np.ndarray | None:
-        """The series, if they had to be written now. A run past a limit raises its reason."""
-        scan, extraction = self.scan, self.extraction
+        """Return the series if they had to be written now. A run past a limit raises its reason."""
+        scan, extraction, reader = self.scan, self.extraction, self.scan.reader
         require_file(scan.path)
-        self._interval = repetition_time(scan)
-        run: fmriprep.Run | StoredRun
+        self._interval = reader.repetition_time(scan)
+        image = None
         if scan.kind == "bold":
-            run = fmriprep.Run(scan, parse_recipe(extraction.denoise or "none"), self._interval)
+            image = ImageRun(scan, parse_recipe(extraction.denoise or "none"), self._interval)
+            self._note_inputs(image.companions, image.recipe.terms)
         else:
-            run = StoredRun(scan, extraction.atlas)
-        self._sources = [scan.path, *map(require_file, run.companions)]
-        said = [_STORED_VERSION, run.declared] if isinstance(run, StoredRun) else run.recipe.terms
-        self._inputs = [*map(fingerprint, self._sources), self._interval, said]
+            declared = reader.declared(scan, extraction.atlas)
+            self._note_inputs(reader.companions(scan), [reader.identity_, declared])
 
         if scan.kind != "matrix" and (earlier := self._current(extraction)):
             self._admit(earlier)
             return None
-        if isinstance(run, fmriprep.Run):
-            return self._from_image(run)
-        values, facts = stored_values(scan, extraction, run)
+        if image:
+            return self._from_image(image)
+        values, facts = read_stored(scan, extraction.atlas, extraction.min_coverage)
         self._admit(facts)
         if scan.kind == "matrix":
             return None
         self.facts = self._write(extraction, values, facts)
         return values
 
-    def _from_image(self, run: fmriprep.Run) -> np.ndarray:
-        self._admit(run.facts)
-        run.check()
-        due = [self.extraction]
+    def _note_inputs(self, companions: Sequence[Path], processing: Any) -> None:
+        self._sources = [self.scan.path, *map(require_file, companions)]
+        self._inputs = [*map(fingerprint, self._sources), self._interval, processing]
+
+    def _from_image(self, image: ImageRun) -> np.ndarray:
+        self._admit(image.facts)
+        image.check()
+        # What is wrong with another atlas is reported in that one's turn.
+        siblings = []
         for sibling in self.siblings:
-            # What is wrong with another atlas is reported in that one's turn.
             with suppress(DataError):
                 if not self._current(sibling):
-                    run.members(sibling.atlas)
-                    due.append(sibling)
-        results = run.extract([extraction.atlas for extraction in due])
-        for extraction, (series, coverage) in reversed(list(zip(due, results, strict=True))):
+                    image.members(sibling.atlas)
+                    siblings.append(sibling)
+
+        def write(extraction: Extraction, series: np.ndarray, coverage: np.ndarray) -> Facts:
             series[:, coverage < extraction.min_coverage] = np.nan
-            with suppress(*() if extraction is self.extraction else (DataError,)):
-                facts = self._write(extraction, series, run.facts | {"Coverage": coverage.round(4)})
-        self.facts = facts
+            return self._write(extraction, series, image.facts | {"Coverage": coverage.round(4)})
+
+        atlases = [extraction.atlas for extraction in (self.extraction, *siblings)]
+        (series, coverage), *others = image.extract(atlases)
+        for sibling, extracted in zip(siblings, others, strict=True):
+            with suppress(DataError):
+                write(sibling, *extracted)
+        self.facts = write(self.extraction, series, coverage)
         return series
 
     def _admit(self, facts: Facts) -> None:
+        """Hold the run to the quality limits."""
         self.facts = facts
         quality = quality_of(facts)
         if self.table_motion is not None:
@@ -131,7 +126,7 @@ class SeriesJob:
             check_series(series, names)
             is_missing = missing_regions(series)
             if np.count_nonzero(~is_missing) < 2:
-                hint = " Check that the atlas is in its space." * extraction.from_images
+                hint = " Check that the atlas is in its space." if extraction.from_images else ""
                 raise UnusableScanError(f"Fewer than two regions have a signal.{hint}")
         series[:, is_missing] = np.nan
         facts = facts | {
@@ -148,7 +143,7 @@ class SeriesJob:
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """To within rounding, in the regions that both have."""
+    """Whether two series agree to within rounding, in the regions that both have."""
     if first.shape != second.shape:
         return False
     return not np.any(np.abs(first - second) > 1e-3 * np.nanstd(second))

@@ -24,18 +24,20 @@ from bidsnet.io.phenotypes.columns import Subject
 from bidsnet.io.phenotypes.participants import participant_id
 from bidsnet.io.phenotypes.people_tables import USUAL_NAMES, read_phenotypes
 from bidsnet.io.readers.contract import Scan
-from bidsnet.scans.store import ScanStore
+from bidsnet.scans.file_store import FileStore
 from bidsnet.signals.atlas import region_subset
 from bidsnet.signals.quality import Limits
 from bidsnet.signals.recipes import recipe_name
 from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
-AtlasScans = tuple[ScanStore, list[Scan]]
+AtlasScans = tuple[FileStore, list[Scan]]
 
 
 @dataclass(frozen=True)
 class Sources:
+    """A run's dataset and output folder, and the scans that its options leave."""
+
     settings: Settings
     dataset: Dataset
     derivatives: Derivatives
@@ -43,6 +45,7 @@ class Sources:
 
     @classmethod
     def find(cls, bids_dir: Path, output_dir: Path, settings: Settings) -> Self:
+        """List the scans, and refuse an output folder that belongs to something else."""
         labels = [participant_id(label) for label in settings.participant_label]
         validate = not settings.skip_bids_validation
         dataset = find_dataset(bids_dir, output_dir, labels, settings.derivatives, validate)
@@ -60,28 +63,31 @@ class Sources:
 
     @property
     def requested(self) -> list[str]:
+        """The participants that were asked for, or everyone."""
         return [participant_id(x) for x in self.settings.participant_label] or self.dataset.subjects
 
     def each_atlas(self) -> list[AtlasScans]:
-        """For the participant level: every atlas that was asked for."""
+        """Choose the participant level's scans, for every atlas that was asked for."""
         settings = self.settings
         atlases = dict.fromkeys(settings.atlas or [self._default_atlas()])
         selections = [self._select(atlas, settings.denoise, settings.space) for atlas in atlases]
-        return _together([self._limited(selection, settings.limits) for selection in selections])
+        return _link_siblings(
+            [self._apply_limits(selection, settings.limits) for selection in selections]
+        )
 
     def group_atlases(self) -> list[AtlasScans]:
-        """For the group level: what is not given is taken over from the participant results."""
+        """Choose the group level's scans. What is not given is taken from the participant level."""
         atlases: dict[str | None, None] = dict.fromkeys(self.settings.atlas or [None])
-        return _together([self._taken_over(atlas) for atlas in atlases])
+        return _link_siblings([self._take_over(atlas) for atlas in atlases])
 
-    def _taken_over(self, atlas: str | None) -> AtlasScans:
+    def _take_over(self, atlas: str | None) -> AtlasScans:
         settings = self.settings
         given, label = {"atlas": atlas}, self._label(atlas)
         given |= {"denoise": settings.denoise, "space": settings.space}
         records = [r for r in self.derivatives.recorded() if _is_of_atlas(r, atlas, label)]
         # Results with other denoising still say which atlas and space are meant.
         records = [r for r in records if _agrees(r, settings.denoise, settings.space)] or records
-        for option in (option for option, value in given.items() if value is None):
+        for option in [option for option, value in given.items() if value is None]:
             found = sorted({record[option] for record in records}, key=str)
             if len(found) > 1:
                 raise UsageError(
@@ -97,7 +103,7 @@ class Sources:
         if taken := {name: v for name, v in earlier.items() if name not in settings.limits}:
             flags = (f"--{name.replace('_', '-')} {value:g}" for name, value in taken.items())
             logger.info("Taken over from the participant level: %s.", listing(flags))
-        return self._limited(selection, earlier | settings.limits)
+        return self._apply_limits(selection, earlier | settings.limits)
 
     def _label(self, atlas: str | None) -> str | None:
         """The label of stored series or of earlier results that `--atlas` means, if any."""
@@ -119,9 +125,15 @@ class Sources:
         root = self.derivatives.root
         extraction, scans = select_scans(self.dataset, self.scans, root, atlas, denoise, space)
         subset = region_subset(extraction.atlas, self.settings.regions)
-        return ScanStore(self.derivatives, extraction, subset, self.settings.seed), scans
+        store = FileStore(
+            derivatives=self.derivatives,
+            extraction=extraction,
+            subset=subset,
+            seed=self.settings.seed,
+        )
+        return store, scans
 
-    def _limited(self, selection: AtlasScans, given: Mapping[str, Any]) -> AtlasScans:
+    def _apply_limits(self, selection: AtlasScans, given: Mapping[str, Any]) -> AtlasScans:
         (store, scans), limits = selection, Limits(**given)
         extraction = replace(store.extraction, min_coverage=limits.min_coverage)
         motion = {} if limits.max_mean_fd is None else self._table_motion(scans)
@@ -139,7 +151,8 @@ class Sources:
         return {scan.path: float(value) for scan, value in found if not np.isnan(value)}
 
 
-def describe_input(store: ScanStore, scans: Sequence[Scan]) -> str:
+def describe_input(store: FileStore, scans: Sequence[Scan]) -> str:
+    """Say how many people and scans there are, with which regions and denoising."""
     extraction = store.extraction
     people = len({scan.participant for scan in scans})
     how = f"denoising {extraction.denoise}" if extraction.from_images else "as stored"
@@ -160,7 +173,7 @@ def _warn_of_removed(output_dir: Path, dataset: Dataset) -> None:
         )
 
 
-def _together(selections: list[AtlasScans]) -> list[AtlasScans]:
+def _link_siblings(selections: list[AtlasScans]) -> list[AtlasScans]:
     """Tell each store which others read the same images, so that one pass serves them all."""
     extractions = [store.extraction for store, _ in selections if store.extraction.from_images]
     if len(recipes := sorted({str(extraction.denoise) for extraction in extractions})) > 1:
@@ -169,9 +182,11 @@ def _together(selections: list[AtlasScans]) -> list[AtlasScans]:
         )
     linked = []
     for store, scans in selections:
-        own = store.extraction
-        alike = [e for e in extractions if own.from_images and e.space == own.space]
-        linked.append((replace(store, siblings=tuple(e for e in alike if e is not own)), scans))
+        if store.extraction.from_images:
+            others = [other for other in extractions if other is not store.extraction]
+            siblings = tuple(other for other in others if other.space == store.extraction.space)
+            store = replace(store, siblings=siblings)
+        linked.append((store, scans))
     return linked
 
 

@@ -28,3 +28,12 @@ def sign_flip_test(differences: np.ndarray, permutations: int, seed: int) -> np.
         signs = generator.choice([-1.0, 1.0], shape)
         as_extreme += (np.abs(signs @ differences) >= observed).sum(axis=0)
     return (1 + as_extreme) / (1 + permutations)
+
+
+def permutation_p(observed: float, null: np.ndarray, higher_is_better: bool) -> float:
+    """Return the share of a null distribution, with `observed` among it, that does as well."""
+    null = null[~np.isnan(null)]
+    if np.isnan(observed) or not len(null):
+        return np.nan
+    gains = null - observed if higher_is_better else observed - null
+    return (1 + np.sum(gains >= -1e-12)) / (1 + len(null))

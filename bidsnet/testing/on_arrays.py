@@ -8,10 +8,11 @@ import cloudpickle
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bidsnet.contracts import Builder, Features, Model, Transform
+from bidsnet.contracts import Builder, Features, Harmonizer, Model, Transform
 from bidsnet.networks import Hypergraph, MatrixNetwork, Signals
-from bidsnet.pipelines.registry import StepInfo, registry
-from bidsnet.testing.cohorts import MISSING_REGION, REGIONS, series
+from bidsnet.pipelines.registry import registry
+from bidsnet.pipelines.step_info import StepInfo, unwrap
+from bidsnet.testing.toys import MISSING_REGION, REGIONS, toy_series
 
 Parameters = Mapping[str, Any]
 BUILDERS = {"matrix": "covariance", "hypergraph": "enet"}
@@ -19,15 +20,17 @@ FEATURES = {"matrix": "edges", "hypergraph": "weights"}
 
 
 def check_parameters(step: StepInfo, parameters: Parameters) -> None:
+    """Check that a step only stores its parameters, and can be sent to a worker."""
     made = step.make(parameters, 0)
     stored = made.get_params()
-    for name, value in {**step.defaults, **parameters}.items():
+    for name, value in {**step.defaults, **unwrap(parameters)}.items():
         is_same = stored[name] is value or stored[name] == value
         assert is_same, f"{step.name} has to store its parameter {name} as it is given."
     pickle.loads(cloudpickle.dumps(made))  # as on its way to a worker
 
 
 def check_builder(step: StepInfo, parameters: Parameters) -> None:
+    """Check its networks' kind and missing regions, and that it changes no input."""
     assert issubclass(step.cls, Builder), f"{step.name} has to subclass bidsnet.Builder."
 
     def values(signals: Signals) -> np.ndarray:
@@ -36,7 +39,7 @@ def check_builder(step: StepInfo, parameters: Parameters) -> None:
         after = signals.correlation, signals.runs
         for old, new in zip(before, after, strict=True):
             assert_array_equal(new, old, f"{step.name} must not change its signals.")
-        kind = Hypergraph if step.declares("gives") == "hypergraph" else MatrixNetwork
+        kind = Hypergraph if step.cls.gives == "hypergraph" else MatrixNetwork
         assert isinstance(network, kind), f"{step.name} says that it gives a {kind.__name__}."
         assert network.regions == signals.regions, f"{step.name} has to keep every region."
         assert_array_equal(
@@ -56,24 +59,23 @@ def check_builder(step: StepInfo, parameters: Parameters) -> None:
         return weights
 
     for person in (1, 3):
-        signals = Signals.from_series([series(person)], REGIONS)
+        signals = Signals.from_series([toy_series(person)], REGIONS)
         first = values(signals)
         assert_array_equal(values(signals), first, f"{step.name} has to repeat under one seed.")
-        if step.declares("needs") == "correlation":
+        if step.cls.needs == "correlation":
             values(Signals.from_matrices([signals.correlation], REGIONS))
 
 
 def check_features(step: StepInfo, parameters: Parameters) -> None:
+    """Check its columns, its missing values, and that it treats each network alone."""
     assert issubclass(step.cls, Features), f"{step.name} has to subclass bidsnet.Features."
-    builder = registry().find(BUILDERS[step.declares("takes")]).make({}, 0)
+    builder = registry().find(BUILDERS[step.cls.takes]).make({}, 0)
     networks = [
-        builder.build(Signals.from_series([series(person)], REGIONS)) for person in range(6)
+        builder.build(Signals.from_series([toy_series(person)], REGIONS)) for person in range(6)
     ]
     made = step.make(parameters, 0).fit(networks)
-    values, columns = (
-        np.asarray(made.transform(networks)),
-        step.make(parameters, 0).columns(REGIONS),
-    )
+    values = np.asarray(made.transform(networks))
+    columns = step.make(parameters, 0).columns(REGIONS)
     count = len(columns.names)
     assert values.shape == (6, count), f"{step.name} has to give a value for each of its columns."
     assert len(set(columns.names)) == count, f"The columns of {step.name} need distinct names."
@@ -93,19 +95,32 @@ def check_features(step: StepInfo, parameters: Parameters) -> None:
     )
 
 
+def check_harmonizer(step: StepInfo, parameters: Parameters) -> None:
+    """Check that it keeps the features' shape, also for a site that it has not seen."""
+    assert issubclass(step.cls, Harmonizer), f"{step.name} has to subclass bidsnet.Harmonizer."
+    X, sites = _table(step)[0], np.repeat(["a", "b", "", "new"], 10)
+    made = step.make(parameters, 0).fit(X[:30], sites[:30])
+    assert "new" not in made.sites_, f"{step.name} has to list only the sites that it can adjust."
+    values = made.transform(X, sites)
+    is_sound = np.shape(values) == X.shape and np.isfinite(values).all()
+    assert is_sound, f"{step.name} has to give finite features, also for an unknown site."
+
+
 def check_transform(step: StepInfo, parameters: Parameters) -> None:
+    """Check its rows, and that it ignores the labels if it says so."""
     made = step.make(parameters, 0)
     assert isinstance(made, Transform), f"{step.name} needs get_params, fit and transform."
     X, y = _table(step)
     values = made.fit(X, y).transform(X)
     is_sound = np.ndim(values) == 2 and len(values) == len(X) and np.isfinite(values).all()
     assert is_sound, f"{step.name} has to give a finite row for each row."
-    if not step.declares("uses_labels", True):
+    if not step.uses_labels:
         other = step.make(parameters, 0).fit(X, np.roll(y, 1)).transform(X)
         assert_array_equal(other, values, f"{step.name} says uses_labels = False, but uses them.")
 
 
 def check_model(step: StepInfo, parameters: Parameters) -> None:
+    """Check that it predicts a class or a value for each row."""
     made = step.make(parameters, 0)
     assert isinstance(made, Model), f"{step.name} needs get_params, fit and predict."
     X, y = _table(step)
@@ -117,7 +132,7 @@ def check_model(step: StepInfo, parameters: Parameters) -> None:
 
 
 def _table(step: StepInfo) -> tuple[np.ndarray, np.ndarray]:
-    """It is read-only, as it may be in a worker."""
+    """Features and labels. The features are read-only, as they may be in a worker."""
     labels = np.arange(40) % 2
     X = np.random.default_rng(0).normal(size=(40, 20)) + labels[:, None] * (np.arange(20) < 3)
     X.flags.writeable = False
@@ -127,6 +142,7 @@ def _table(step: StepInfo) -> tuple[np.ndarray, np.ndarray]:
 CHECKS = {
     "builder": check_builder,
     "features": check_features,
+    "harmonizer": check_harmonizer,
     "transform": check_transform,
     "model": check_model,
 }

@@ -6,15 +6,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import PositiveInt
 from scipy.linalg import eigh
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import validate_data
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.numerics.linalg import squared_distances, typical_squared_distance
 
 
 @dataclass(eq=False, repr=False)
-class DiffusionMap(TransformerMixin, BaseEstimator):
-    """Diffusion coordinates from a Gaussian kernel at the median distance, extended by Nyström."""
+class DiffusionMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Diffusion coordinates from a Gaussian kernel at the median distance, extended by Nyström.
+
+    Parameters
+    ----------
+    n_components : int
+        How many coordinates to keep.
+    """
 
     methods_text = "a diffusion map (dimensions: {n_components})"
     uses_labels: ClassVar = False
@@ -24,6 +30,7 @@ class DiffusionMap(TransformerMixin, BaseEstimator):
     n_components: PositiveInt = 50
 
     def fit(self, X: Any, y: object = None) -> Self:
+        """Find the slowest modes of a random walk over the rows of `X`."""
         self.training_rows_ = X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         distances = squared_distances(X, X)
         self.variance_ = typical_squared_distance(distances)
@@ -41,7 +48,13 @@ class DiffusionMap(TransformerMixin, BaseEstimator):
         self.vectors_ = vectors * signs * np.linalg.norm(roots) / max(self.eigenvalues_[0], 1e-12)
         return self
 
+    @property
+    def _n_features_out(self) -> int:
+        return self.vectors_.shape[1]
+
     def transform(self, X: Any) -> np.ndarray:
+        """Return rows × coordinates."""
+        check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, reset=False)
         distances = squared_distances(X, self.training_rows_)
         distances -= distances.min(axis=1, keepdims=True)  # so that an outlier's row has a sum

@@ -13,7 +13,15 @@ from bidsnet.transforms.selector import ClassSelector
 
 @dataclass(eq=False, repr=False)
 class KolmogorovSmirnov(ClassSelector):
-    """Keep features whose distributions differ between classes, at false-discovery rate q."""
+    """Keep features whose distributions differ between classes, at false-discovery rate q.
+
+    Parameters
+    ----------
+    q : float
+        The false-discovery rate at which a feature is kept.
+    fallback : int
+        How many of the features with the smallest p to keep if none passes.
+    """
 
     methods_text = (
         "selection by exact Kolmogorov-Smirnov tests (false-discovery rate: {q}; if none "
@@ -25,9 +33,10 @@ class KolmogorovSmirnov(ClassSelector):
     fallback: PositiveInt = 15
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Of more than two classes, each is tested against the rest, with Bonferroni's factor."""
+        """Test each feature. Of more classes, each meets the rest, with Bonferroni's factor."""
         X, labels = self._classes(X, y)
-        members = [labels == label for label in range(int(labels.max() == 1), labels.max() + 1)]
+        tested = [1] if labels.max() == 1 else range(labels.max() + 1)
+        members = [labels == label for label in tested]
         statistics, pvalues = np.stack([ks_test(X, is_member) for is_member in members], axis=1)
         self.statistics_ = statistics.max(axis=0)
         self.pvalues_ = np.minimum(len(members) * pvalues.min(axis=0), 1)

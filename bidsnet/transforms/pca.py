@@ -5,29 +5,36 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.extmath import randomized_svd
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.numerics.linalg import FLOATS, MANY_ROWS, principal_scores
 
 MOST_OF_A_LARGE_COHORT = 1000
+_Share = Annotated[float, Field(gt=0, lt=1)]
+_Count = Annotated[int, Field(ge=1, strict=True)]
 
 
 @dataclass(eq=False, repr=False)
-class PrincipalComponents(TransformerMixin, BaseEstimator):
-    """Principal components, not whitened: a share of the variance (below 1) or a number."""
+class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Principal components, not whitened: a share of the variance (below 1) or a number.
+
+    Parameters
+    ----------
+    n_components : float or int
+        Below 1, the share of the variance to keep. Otherwise, the number of components.
+    """
 
     methods_text = "principal components (share of the variance, or number: {n_components})"
     uses_labels: ClassVar = False
     square_matrices: ClassVar = (4, MANY_ROWS)
     regularises: ClassVar = {"n_components": "low"}
 
-    n_components: Annotated[float, Field(gt=0, lt=1)] | Annotated[int, Field(ge=1, strict=True)] = (
-        0.9
-    )
+    n_components: _Share | _Count = 0.9
 
     def fit(self, X: np.ndarray, y: object = None) -> Self:
+        """Find the principal axes of rows × features."""
         X = validate_data(self, X, dtype=FLOATS)
         self.mean_ = X.mean(axis=0, dtype=np.float64)
         centred = X - self.mean_.astype(X.dtype)
@@ -54,9 +61,15 @@ class PrincipalComponents(TransformerMixin, BaseEstimator):
         return self
 
     @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
     def linear_map(self) -> np.ndarray:
+        """Return features × components."""
         return self.components_.T
 
     def transform(self, X: np.ndarray) -> np.ndarray:
+        """Return rows × components."""
+        check_is_fitted(self)
         X = validate_data(self, X, dtype=FLOATS, reset=False)
         return (X - self.mean_.astype(X.dtype)) @ self.components_.T

@@ -12,7 +12,15 @@ from bidsnet.transforms.selector import ClassSelector
 
 @dataclass(eq=False, repr=False)
 class Relief(ClassSelector):
-    """Keep the features that best tell a subject from its nearest ones in other classes."""
+    """Keep the features that best tell a subject from its nearest ones in other classes.
+
+    Parameters
+    ----------
+    n_features : int
+        How many features to keep.
+    neighbours : int
+        How many of each person's nearest hits and misses a weight rests on.
+    """
 
     methods_text = "selection by Relief weights (features: {n_features})"
     square_matrices: ClassVar = (3, np.inf)
@@ -22,6 +30,7 @@ class Relief(ClassSelector):
     neighbours: PositiveInt = 10
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Weigh each feature, and mark the highest."""
         X, labels = self._classes(X, y)
         self.weights_ = relief_weights(X, labels, self.neighbours)
         self.support_ = np.zeros(X.shape[1], bool)

@@ -5,12 +5,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.errors import DataError
 
 
 class ClassSelector(SelectorMixin, BaseEstimator):
+    """A transform that keeps the features which its `fit` marks in `support_`."""
+
     regression: ClassVar = False
     support_: np.ndarray
 
@@ -19,8 +21,14 @@ class ClassSelector(SelectorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, dtype=np.float64)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
-            raise DataError(f"{type(self).__name__} needs two classes, but y has {len(classes)}.")
+            raise DataError(f"{type(self).__name__} needs two classes, but y has one class.")
         return X, labels
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
     def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
         return self.support_

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bidsnet.errors import BidsnetError, UsageError
-from bidsnet.io.atlases.catalogue import NAMED, NamedAtlas, load_atlas
+from bidsnet.io.atlases.catalogue import NAMED, load_regions
 from bidsnet.io.formats.arrays import read_array
 from bidsnet.io.loose.imported import ImportedDataset
 from bidsnet.io.loose.imported_people import describe_people
@@ -87,7 +87,7 @@ def import_files(
         hints = options.kind, options.orientation, options.triangle, options.values
         layout = settle_layout([outline for _, outline in pairs], atlas, label, *hints)
         if atlas is None and layout.atlas in (aal(90), aal(116)):  # known by the files' labels
-            layout = replace(layout, atlas=_load_named(NAMED[layout.atlas.label.casefold()]))
+            layout = replace(layout, atlas=load_regions(layout.atlas.label))
         logger.info("%d files hold %s.", len(pairs), layout)
         dataset.check_regions(layout)
         is_taken_for_r = layout.kind == "matrix" and options.values is None
@@ -112,20 +112,10 @@ def _resolve_atlas(option: str | None) -> tuple[Atlas | None, str | None]:
     """Return the atlas that an option names or, if it is only a word, a label for the regions."""
     if option is None:
         return None, None
-    if named := NAMED.get(option.casefold()):
-        return _load_named(named), None
-    if re.fullmatch("[a-zA-Z0-9]+", option):
+    if option.casefold() not in NAMED and re.fullmatch("[a-zA-Z0-9]+", option):
         logger.warning("%s is no built-in atlas, so it only labels these regions.", option)
         return None, option
-    return load_atlas(option)[0], None
-
-
-def _load_named(atlas: NamedAtlas) -> Atlas:
-    if atlas.family == "aal" and not atlas.cached():  # its names need no download
-        message = "For the regions' coordinates, run `bidsnet atlas fetch %s`, and import again."
-        logger.info(message, atlas.name)
-        return aal(atlas.count)
-    return atlas.load()
+    return load_regions(option), None
 
 
 def _read_outline(options: ImportOptions, file: LooseFile) -> Outline:

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 def run_participant(
     bids_dir: Path, output_dir: Path, settings: Settings, progress: Progress | None = None
 ) -> list[ScanStatus]:
+    """Write each scan's series, networks and page, and return what came of each."""
     builders = resolve_builders(settings)
     sources = Sources.find(bids_dir, output_dir, settings)
     selections = sources.each_atlas()
@@ -33,8 +34,9 @@ def run_participant(
     workers = within_memory(workers, need_of_scans(regions), settings.mem_mb)
     pages = not settings.no_scan_reports
     people = sorted({scan.participant for _, scans in selections for scan in scans})
-    for participant in people if pages else ():
-        check_page(sources.derivatives.page_path(participant))
+    if pages:
+        for participant in people:
+            check_page(sources.derivatives.page_path(participant))
     if settings.dry_run:
         return []
     statuses = []

@@ -47,7 +47,7 @@ def read_atlas(path: Path) -> Atlas:
             logger.info("No %s.tsv lies beside the atlas, so its regions are named by value.", stem)
             regions = None
         else:
-            regions = _atlas_from_table(_read_region_table(table, ["index"]), label, has_image=True)
+            regions = atlas_from_table(_read_region_table(table, ["index"]), label, has_image=True)
         atlas = with_image(path, label, regions, table)
     else:
         atlas = read_regions(path, label)
@@ -58,7 +58,7 @@ def read_atlas(path: Path) -> Atlas:
 
 def read_regions(path: Path, label: str) -> Atlas:
     """Read an atlas that has no image, from a table of its regions' names or coordinates."""
-    return _atlas_from_table(_read_region_table(path, [*_NAME_COLUMNS, "x"]), label)
+    return atlas_from_table(_read_region_table(path, [*_NAME_COLUMNS, "x"]), label)
 
 
 def with_image(path: Path, label: str, regions: Atlas | None, table: Path | None = None) -> Atlas:
@@ -134,7 +134,7 @@ def _find_table_beside(image: Path, stem: str) -> Path | None:
     return next((path for path in (tsv, dseg, *shared, csv) if path.exists()), None)
 
 
-def _atlas_from_table(table: Table, label: str, has_image: bool = False) -> Atlas:
+def atlas_from_table(table: Table, label: str, has_image: bool = False) -> Atlas:
     """Make an atlas of a table's rows, in the order of their index.
 
     The index 0 is left out if it is an image's background, or is named so.

@@ -1,5 +1,6 @@
 """The atlases that have names. Their images come through nilearn's fetchers, and its cache."""
 
+import logging
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from bidsnet.io.atlases.atlas_files import read_atlas, with_image
 from bidsnet.signals.atlas import Atlas, aal, power264, yeo_networks
 from bidsnet.util.text import suggest
 
+logger = logging.getLogger(__name__)
 DEFAULT_ATLAS = "power264"
 _AAL_IMAGE = "aal_SPM12/aal/atlas/AAL.nii"
 _SCHAEFER_IMAGE = "schaefer_2018/Schaefer2018_{}Parcels_7Networks_order_FSLMNI152_2mm.nii.gz"
@@ -105,3 +107,15 @@ def load_atlas(option: str) -> tuple[Atlas, str]:
             f"--atlas {option} is neither a file nor a built-in atlas. {suggest(option, NAMED)}"
         )
     return read_atlas(path), str(path)
+
+
+def load_regions(option: str) -> Atlas:
+    """Load an atlas of which only the regions are needed. AAL's names then need no download."""
+    named = NAMED.get(option.casefold())
+    if named and named.family == "aal" and not named.cached():
+        logger.info(
+            "For the regions' coordinates, run `bidsnet atlas fetch %s`, and then this again.",
+            named.name,
+        )
+        return aal(named.count)
+    return load_atlas(option)[0]

@@ -16,7 +16,7 @@ from bidsnet.io.datasets.discovery import Dataset
 from bidsnet.io.datasets.stored_atlases import stored_atlas
 from bidsnet.io.formats.entities import as_label, without_entities
 from bidsnet.io.readers.contract import Scan
-from bidsnet.io.readers.fmriprep import Run
+from bidsnet.io.readers.fmriprep import ImageRun
 from bidsnet.signals import recipes
 from bidsnet.signals.atlas import Atlas
 from bidsnet.signals.extraction import MIN_COVERAGE
@@ -64,18 +64,19 @@ class Extraction:
 
 
 def filter_scans(scans: list[Scan], sessions: Sequence[str], tasks: Sequence[str]) -> list[Scan]:
+    """Keep the scans of some sessions and tasks, or of all where none is named."""
     for entity, prefix, labels in (("session", "ses-", sessions), ("task", "task-", tasks)):
         wanted = [label.removeprefix(prefix) for label in labels]
         present = sorted({scan.entities[entity] for scan in scans if entity in scan.entities})
-        for label in (label for label in wanted if label not in present):
-            raise NothingMatchedError(
-                f"No scan has the {entity} {label!r}. {suggest(label, present)}"
-            )
+        if absent := [label for label in wanted if label not in present]:
+            hint = suggest(absent[0], present)
+            raise NothingMatchedError(f"No scan has the {entity} {absent[0]!r}. {hint}")
         scans = [scan for scan in scans if not wanted or scan.entities.get(entity) in wanted]
     return scans
 
 
 def stored_atlas_labels(scans: Sequence[Scan]) -> list[str]:
+    """The atlases for which there are stored series or matrices."""
     return sorted({scan.atlas for scan in scans if scan.kind != "bold" and scan.atlas})
 
 
@@ -104,7 +105,9 @@ def select_scans(
         scans, denoise = _one_denoising(scans, denoise)
         scans, space = _one_space(scans, space)
         regions = stored_atlas(label, scans, dataset, output_dir)
-        return Extraction(regions, label, denoise, space, False), _each_run_once(_parts(scans))
+        return Extraction(regions, label, denoise, space, False), _each_run_once(
+            _drop_joined(scans)
+        )
 
     scans = [scan for scan in scans if scan.kind == "bold"]
     if not scans:
@@ -140,11 +143,9 @@ def _check_patterns(recipe: recipes.Recipe, scans: Sequence[Scan]) -> None:
         if not unmatched:
             return
         with suppress(BidsnetError):  # that scan fails alone, in its turn
-            confounds = Run(scan, recipe, None).confounds_table()
-            header, unmatched = (
-                confounds.table.header,
-                [p for p in unmatched if not confounds.matching(p)],
-            )
+            confounds = ImageRun(scan, recipe, None).confounds_table()
+            header = confounds.table.header
+            unmatched = [pattern for pattern in unmatched if not confounds.matching(pattern)]
     if unmatched and header:
         raise UsageError(
             f"--denoise: columns={unmatched[0]} matches no column of any scan's confounds. "
@@ -154,18 +155,21 @@ def _check_patterns(recipe: recipes.Recipe, scans: Sequence[Scan]) -> None:
 
 def _one_denoising(scans: list[Scan], wanted: str | None) -> tuple[list[Scan], str | None]:
     def label(scan: Scan) -> str:
-        return scan.variant or "none"
+        return scan.reader.variant(scan) or "none"
 
     present = {label(scan) for scan in scans}
     if wanted and wanted not in present and (len(present) == 1 or recipes.recipe_name(wanted)):
         logger.info("The stored series are already denoised, so %r is not applied.", wanted)
         wanted = None
     scans = _one_of(scans, label, wanted, "denoising variants", "--denoise")
-    return scans, scans[0].variant
+    return scans, scans[0].reader.variant(scans[0])
 
 
 def _in_space_of(atlas: Atlas, scans: list[Scan], wanted: str | None) -> list[Scan]:
-    """A volume that names no template is taken to be in an adult MNI one, unless --space says."""
+    """Keep the images that an atlas fits.
+
+    An atlas that names no template is taken to be in an adult MNI one, unless --space says.
+    """
     spaces = listing(sorted({scan.space or "native" for scan in scans}))
     scans = [scan for scan in scans if scan.is_on_surface == atlas.is_on_surface]
     if not scans:
@@ -179,9 +183,9 @@ def _in_space_of(atlas: Atlas, scans: list[Scan], wanted: str | None) -> list[Sc
         return scans
     template = atlas.space or ("" if wanted else "MNI")
     fitting = [
-        s
-        for s in scans
-        if "space" in s.parts and s.space.casefold().startswith(template.casefold())
+        scan
+        for scan in scans
+        if "space" in scan.parts and scan.space.casefold().startswith(template.casefold())
     ]
     if template == "MNI" and not wanted:
         fitting = [scan for scan in fitting if not scan.space.startswith(_CHILDRENS_TEMPLATES)]
@@ -220,8 +224,8 @@ def _one_of(
     return [scan for scan in scans if value(scan) == wanted]
 
 
-def _parts(scans: list[Scan]) -> list[Scan]:
-    """Without a file that joins runs or directions which are there by themselves."""
+def _drop_joined(scans: list[Scan]) -> list[Scan]:
+    """Drop a file that joins runs or directions which are there by themselves."""
     joined = {
         without_entities(f"{scan.source}_x", *keys)
         for scan in scans
@@ -240,10 +244,8 @@ def _each_run_once(scans: list[Scan]) -> list[Scan]:
         parts = scan.parts | {"run": scan.parts.get("run", "none").lstrip("0")}
         first = by_run.setdefault(tuple(parts.get(key, "") for key in _ACQUISITION_KEYS), scan)
         if first is not scan:
-            key = next(
-                (k for k in first.parts | scan.parts if first.parts.get(k) != scan.parts.get(k)),
-                None,
-            )
+            keys = first.parts | scan.parts
+            key = next((k for k in keys if first.parts.get(k) != scan.parts.get(k)), None)
             example = f", as in {json.dumps({'bold': {key: first.parts.get(key)}})}" if key else ""
             raise DataError(
                 f"{first.path} and {scan.path.name} are the same run. Remove one, or pick one "

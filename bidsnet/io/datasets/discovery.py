@@ -4,6 +4,7 @@ pybids parses the names, but its index reads every file of every subject. Only t
 the requested subjects are listed here.
 """
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,16 +21,17 @@ from bidsnet.errors import (
     UsageError,
 )
 from bidsnet.io.formats.files import read_json
-from bidsnet.io.readers.contract import Scan, as_scan, near_miss
-from bidsnet.util.text import listing, suggest
+from bidsnet.io.readers.contract import Scan
+from bidsnet.io.readers.recognition import Readers
+from bidsnet.util.text import in_words, listing, suggest
 
 SIMULATOR = "bidsnet demo"
-# Where tools put their dataset, within the folder that they are given.
-_INNER_FOLDERS = "fmriprep", "xcp_d", "halfpipe", "pipeline_*", "output/pipeline_*"
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The scans of the requested people, and the folders that they were found in."""
+
     bids_dir: Path
     root: Path
     """The dataset that holds the scans: `bids_dir`, or one of its derivatives."""
@@ -65,19 +67,20 @@ def find_dataset(
     derivatives: Path | None,
     validate: bool,
 ) -> Dataset:
+    """Find the one dataset in or under `bids_dir` that has scans, and list them."""
     for folder in filter(None, (bids_dir, derivatives)):
         if not folder.is_dir():
             raise MissingInputError(f"{folder} is not a folder. Check the path.")
         if folder.resolve() == output_dir.resolve():
             raise UsageError(f"{folder} is both input and output. Give another output folder.")
-    top = derivatives or bids_dir
+    top, readers = derivatives or bids_dir, Readers.from_registry()
     if validate:
-        _validate(top)
+        _validate(top, readers)
     roots = [top]
-    found = _scans_by_root(roots, bids_dir, participants)
+    found = _scans_by_root(roots, bids_dir, participants, readers)
     if not found:
-        roots += _inner_roots(top, output_dir)
-        found = _scans_by_root(roots[1:], bids_dir, participants)
+        roots += _inner_roots(top, output_dir, readers)
+        found = _scans_by_root(roots[1:], bids_dir, participants, readers)
 
     for label in sorted(participants):
         if not any((root / label).is_dir() for root in roots):
@@ -89,12 +92,12 @@ def find_dataset(
         )
     if not found:
         folders = [root / s for root in roots for s in (participants or _subjects(root))[:3]]
+        near_miss = readers.near_miss(path for each in folders for path in _files(each, readers))
+        whose = f" of {listing(participants)}" if participants else ""
         raise MissingInputError(
-            f"{top} has no preprocessed scans"
-            f"{' of ' + listing(participants) if participants else ''}: no images of fMRIPrep, "
-            "and no series or Pearson matrices of XCP-D, giga_connectome, HALFpipe or C-PAC. "
-            f"{near_miss([path for folder in folders for path in _files(folder)])}Run fMRIPrep "
-            "first, name its output with --derivatives, or see bidsnet import --help."
+            f"{top} has no preprocessed scans{whose}. bidsnet reads the images, series or Pearson "
+            f"matrices of {in_words(sorted(readers.tools, key=str.casefold))}. {near_miss}Run "
+            "fMRIPrep first, name its output with --derivatives, or see bidsnet import --help."
         )
     ((root, scans),) = found.items()
     return Dataset(bids_dir, root, scans, tuple(roots))
@@ -109,20 +112,22 @@ def read_description(root: Path) -> dict[str, Any]:
 
 
 def generated_by(root: Path) -> str | None:
+    """The name of the first tool that a dataset's description lists, if any."""
     try:
         return read_description(root)["GeneratedBy"][0]["Name"]
     except (LookupError, TypeError):
         return None
 
 
-def _validate(bids_dir: Path) -> None:
+def _validate(bids_dir: Path, readers: Readers) -> None:
     description = bids_dir / "dataset_description.json"
+    patterns = "derivatives", "sub-*", *readers.dataset_folders
     if description.exists():
         try:
             read_json(description)
         except DataError as error:
             raise InvalidBidsError(f"{error} Or pass --skip-bids-validation.") from None
-    elif not any(any(bids_dir.glob(f"{x}/")) for x in ("derivatives", "sub-*", *_INNER_FOLDERS)):
+    elif not any(any(bids_dir.glob(f"{pattern}/")) for pattern in patterns):
         raise InvalidBidsError(
             f"{bids_dir} is not a BIDS dataset: it has no dataset_description.json, sub-* folders "
             "or derivatives. Give the dataset's top folder or, for loose files, see bidsnet "
@@ -141,10 +146,12 @@ def _folders(parent: Path, prefix: str = "") -> list[str]:
         return sorted(e.name for e in entries if e.name.startswith(prefix) and e.is_dir())
 
 
-def _inner_roots(top: Path, output_dir: Path) -> list[Path]:
+def _inner_roots(top: Path, output_dir: Path, readers: Readers) -> list[Path]:
     parent = top / "derivatives"
     tools = [parent / name for name in _folders(parent) if not name.startswith("sub-")]
-    inner = [p for f in (top, *tools) for name in _INNER_FOLDERS for p in sorted(f.glob(name))]
+    inner = []
+    for folder, pattern in itertools.product((top, *tools), readers.dataset_folders):
+        inner += sorted(folder.glob(pattern))
     return [
         root
         for root in (parent, *tools, *inner)
@@ -153,28 +160,29 @@ def _inner_roots(top: Path, output_dir: Path) -> list[Path]:
 
 
 def _scans_by_root(
-    roots: Sequence[Path], bids_dir: Path, requested: Sequence[str]
+    roots: Sequence[Path], bids_dir: Path, requested: Sequence[str], readers: Readers
 ) -> dict[Path, list[Scan]]:
-    found = {
-        root: [
-            scan
-            for subject in sorted(set(requested)) or _subjects(root)
-            for scan in _scans(root / subject, tuple(dict.fromkeys([root, bids_dir])))
+    by_root: dict[Path, list[Scan]] = {}
+    for root in roots:
+        inherits_from = tuple(dict.fromkeys([root, bids_dir]))
+        subjects = sorted(set(requested)) or _subjects(root)
+        by_root[root] = [
+            s for name in subjects for s in _scans(root / name, inherits_from, readers)
         ]
-        for root in roots
-    }
-    return {root: scans for root, scans in found.items() if scans}
+    return {root: scans for root, scans in by_root.items() if scans}
 
 
-def _files(subject: Path) -> Iterator[Path]:
-    for folder in (subject / session / "func" for session in ["", *_folders(subject, "ses-")]):
-        for task in ["", *_folders(folder, "task-")] if folder.is_dir() else ():  # HALFpipe's
-            yield from sorted((folder / task).iterdir())
+def _files(subject: Path, readers: Readers) -> Iterator[Path]:
+    for session in ["", *_folders(subject, "ses-")]:
+        yield from readers.files_in(subject / session)
 
 
-def _scans(subject: Path, roots: tuple[Path, ...]) -> Iterator[Scan]:
-    for scan in filter(None, (as_scan(path, roots) for path in _files(subject))):
-        if not scan.path.name.startswith(f"{subject.name}_") or scan.participant != subject.name:
+def _scans(subject: Path, roots: tuple[Path, ...], readers: Readers) -> Iterator[Scan]:
+    for path in _files(subject, readers):
+        scan = readers.recognise(path, roots)
+        if scan is None:
+            continue
+        if not scan.name.startswith(f"{subject.name}_") or scan.participant != subject.name:
             raise InvalidBidsError(
                 f"{scan.path} has to start with its folder's name, and a subject's label holds "
                 "only letters and digits. Rename it."

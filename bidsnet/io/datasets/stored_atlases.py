@@ -3,28 +3,26 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from bidsnet.errors import BidsnetError
-from bidsnet.io.atlases.atlas_files import read_regions, region_table_path, with_image
+from bidsnet.io.atlases.atlas_files import read_regions, region_table_path
 from bidsnet.io.datasets.discovery import Dataset
-from bidsnet.io.readers import xcpd
 from bidsnet.io.readers.contract import Scan
-from bidsnet.io.readers.stored import region_names
 from bidsnet.signals.atlas import Atlas, yeo_networks
 
 logger = logging.getLogger(__name__)
 
 
 def stored_atlas(label: str, scans: Sequence[Scan], dataset: Dataset, output_dir: Path) -> Atlas:
+    """Find the names, and any networks and coordinates, of the regions that some scans have."""
+    reader = scans[0].reader
     paths = [region_table_path(root, label) for root in (dataset.root, dataset.bids_dir)]
     table = next(filter(Path.exists, paths), None)
-    if scans[0].tool in ("halfpipe", "giga_connectome"):
+    if reader.counts_regions:
         remedy = f"To name them, copy the atlas's table to {paths[0]}, and use a new output folder"
         names = f"They are named by {table}" if table else remedy
-        logger.info("%s names no regions, so they count by position. %s.", scans[0].tool, names)
+        logger.info("%s names no regions, so they count by position. %s.", reader.tool, names)
     if table:
         return read_regions(table, label)
     atlas = _from_headers(label, scans)
@@ -32,14 +30,7 @@ def stored_atlas(label: str, scans: Sequence[Scan], dataset: Dataset, output_dir
     # An earlier run's order holds, in case this job's files list the same regions in another.
     if earlier.exists() and set((kept := read_regions(earlier, label)).names) == set(atlas.names):
         atlas = kept
-    for path in xcpd.label_tables(dataset.root, label):
-        with suppress(BidsnetError):  # it only adds networks and coordinates
-            described = read_regions(path, label)
-            if described.names == atlas.names:
-                atlas = described
-                for image in sorted(path.parent.glob(f"*atlas-{label}_*dseg.nii.gz"))[:1]:
-                    atlas = replace(atlas, coordinates=with_image(image, label, atlas).coordinates)
-    return atlas
+    return reader.describe_regions(atlas, dataset.root)
 
 
 def _from_headers(label: str, scans: Sequence[Scan]) -> Atlas:
@@ -48,7 +39,7 @@ def _from_headers(label: str, scans: Sequence[Scan]) -> Atlas:
     faults = []
     for scan in scans:
         try:
-            headers[tuple(region_names(scan))] += 1
+            headers[tuple(scan.reader.regions(scan))] += 1
         except BidsnetError as error:
             faults.append(error)
         if headers.total() == 5:

@@ -42,7 +42,7 @@ class ResultFolder:
         self._recover()
         if self.path.exists() and not self.path.is_dir():
             raise OutputError(f"{self.path} is a file, not a folder. Move it away, {self.remedy}.")
-        written = self._written_files()
+        written = self.written_files()
         edited = [name for name in written if not self._is_intact(name, written[name])]
         patterns = "*", "figures/*", "models/*"
         present = (path for pattern in patterns for path in self.path.glob(pattern))
@@ -63,7 +63,7 @@ class ResultFolder:
         """
         self.check(files.__contains__)
         folder = self.path.resolve()
-        written = self._written_files()
+        written = self.written_files()
         in_place = in_place or folder.is_mount() or Path.cwd().is_relative_to(folder)
         in_place = in_place or any((folder / name).parent.is_symlink() for name in files)
         checksums = {name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()}
@@ -98,7 +98,7 @@ class ResultFolder:
         folder = self.path.resolve()
         return folder.with_name(f".{folder.name}.earlier")
 
-    def _written_files(self) -> dict[str, list[str]]:
+    def written_files(self) -> dict[str, list[str]]:
         """Map each file that bidsnet wrote to the checksums it may have; none if not known."""
         files = self._list.get("Files") or {name: [] for name in self._files_of_earlier_releases()}
         return {

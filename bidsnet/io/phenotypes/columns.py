@@ -70,7 +70,10 @@ class Column:
             for name, entry in read_json(path).items():
                 if fold_name(name) == fold_name(self.header) and isinstance(entry, dict):
                     filled = [key for key in entry if entry[key] not in _EMPTY_ENTRIES]
-                    merged |= {key.casefold(): entry[key] for key in filled}
+                    for key in filled:
+                        agrees = merged.setdefault(key.casefold(), entry[key]) == entry[key]
+                        if not agrees:  # neither table's value can then speak for the column
+                            merged[key.casefold()] = None
         return merged
 
     def _is_in_declared_range(self, value: float) -> bool:

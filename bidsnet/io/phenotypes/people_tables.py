@@ -29,7 +29,7 @@ _SESSION_COLUMNS = ("session_id", "session", "ses")
 
 
 @dataclass(frozen=True, eq=False)
-class _File:
+class PeopleTable:
     """One table, with the person and the session of each row."""
 
     name: str
@@ -54,7 +54,7 @@ class _File:
 class _Location(NamedTuple):
     """The files that hold a column, and the parts of the reference to it."""
 
-    files: list[_File]
+    files: list[PeopleTable]
     column: str
     table: str | None
     session: str | None
@@ -64,7 +64,7 @@ class _Location(NamedTuple):
 class Phenotypes:
     """All of a dataset's tables about people, from which columns are taken by name."""
 
-    files: list[_File]
+    files: list[PeopleTable]
     missing: frozenset[str]
     """The keys of the values that count as missing."""
     faults: dict[str, BidsnetError] = field(default_factory=dict)
@@ -195,7 +195,7 @@ def _optional_tables(root: Path, dataset: Dataset) -> list[Path]:
     return [*filter(Path.exists, sessions), *sorted((root / "phenotype").rglob("[!.]*.tsv"))]
 
 
-def _read_file(path: Path, dataset: Dataset) -> _File:
+def _read_file(path: Path, dataset: Dataset) -> PeopleTable:
     name = _table_name(path)
     folder = path.parent.name
     if name != path.stem:  # one person's sessions table
@@ -211,7 +211,7 @@ def _read_file(path: Path, dataset: Dataset) -> _File:
     else:
         texts = [folder if folder.startswith("ses-") else ""] * len(people)
     sessions = [None if text.casefold() in MISSING else session_key(text) for text in texts]
-    return _File(name, table, people, sessions)
+    return PeopleTable(name, table, people, sessions)
 
 
 def _table_name(path: Path) -> str:
@@ -222,7 +222,7 @@ def _has_column(table: Table, column: str) -> bool:
     return bool(column) and fold_name(column) in map(fold_name, table.header)
 
 
-def _check_agreement(name: str, cells: Sequence[Cell], files: Sequence[_File]) -> None:
+def _check_agreement(name: str, cells: Sequence[Cell], files: Sequence[PeopleTable]) -> None:
     """Refuse a column for which two files give one person and session different values."""
     seen: dict[str, list[Cell]] = {}
     for cell in cells:

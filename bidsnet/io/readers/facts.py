@@ -15,6 +15,7 @@ _MEASURES = {
 
 
 def motion_facts(displacement: np.ndarray | None) -> Facts:
+    """The facts of each volume's framewise displacement; none if it is not known."""
     if displacement is None or not np.isfinite(displacement).any():
         return {}
     mean = float(displacement[np.isfinite(displacement)].mean())
@@ -22,7 +23,7 @@ def motion_facts(displacement: np.ndarray | None) -> Facts:
 
 
 def censoring_facts(is_kept: np.ndarray) -> Facts:
-    """Volumes are counted from 1."""
+    """The facts of which volumes are kept. They are counted from 1."""
     discarded = (np.flatnonzero(~is_kept) + 1).tolist()
     return {
         "NumberOfVolumes": len(is_kept) - len(discarded),
@@ -32,6 +33,7 @@ def censoring_facts(is_kept: np.ndarray) -> Facts:
 
 
 def coverage_of(facts: Mapping[str, Any], subset: Sequence[int] | None) -> np.ndarray | None:
+    """The covered share of each region in `subset`, or of all; None if it is not known."""
     if "Coverage" not in facts:
         return None
     coverage = np.nan_to_num(np.array(facts["Coverage"], float))
@@ -39,7 +41,7 @@ def coverage_of(facts: Mapping[str, Any], subset: Sequence[int] | None) -> np.nd
 
 
 def quality_of(facts: Mapping[str, Any], subset: Sequence[int] | None = None) -> dict[str, float]:
-    """`coverage` is the mean over the regions in use."""
+    """The measures that the limits apply to. `coverage` is the mean over the regions in use."""
     quality = {name: facts[key] for name, key in _MEASURES.items() if key in facts}
     coverage = coverage_of(facts, subset)
     return quality if coverage is None else quality | {"coverage": float(coverage.mean())}

@@ -1,20 +1,20 @@
 """Region series from fMRIPrep's image, mask and confounds."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from bidsnet.errors import BidsnetError, DataError, MissingInputError
 from bidsnet.io.formats.cifti import DenseSeries
-from bidsnet.io.formats.entities import GRID_KEYS, without_entities
+from bidsnet.io.formats.entities import GRID_KEYS, name_parts, without_entities
 from bidsnet.io.formats.files import first_present, naming_in_errors, require_file
 from bidsnet.io.formats.images import BoldImage, apply_scaling, load_on_grid
 from bidsnet.io.formats.tables import read_table
 from bidsnet.io.readers.confounds import MOTION, Confounds
-from bidsnet.io.readers.contract import Scan
+from bidsnet.io.readers.contract import Reader, Scan, ScanKind
 from bidsnet.io.readers.facts import Facts, censoring_facts, motion_facts
 from bidsnet.signals.atlas import SPHERE_RADIUS_MM, Atlas
 from bidsnet.signals.denoising import Cleaning
@@ -23,9 +23,34 @@ from bidsnet.signals.quality import check_excursion
 from bidsnet.signals.recipes import Recipe
 
 _LONGEST_REPETITION_TIME = 30
+_IMAGE_ENDINGS = "_desc-preproc_bold.nii.gz", "_desc-preproc_bold.nii", "_bold.dtseries.nii"
 
 
-class Run:
+class Fmriprep(Reader):
+    """fMRIPrep's preprocessed images, in NIfTI or CIFTI. An `ImageRun` extracts their series."""
+
+    tool = "fMRIPrep"
+    dataset_folders = ("fmriprep",)
+    near_misses: ClassVar = {
+        r"_bold_space-.*_preproc\.nii": "is from fMRIPrep 1.1 or older. Run version 1.2 or later.",
+        r"_bold\.func\.gii$": "is GIFTI. Run fMRIPrep with --cifti-output, or with an MNI space.",
+        r"_desc-confounds_|_desc-(coreg|hmc)_boldref\.|_from-boldref_": (
+            "has no preprocessed image. Run fMRIPrep with --level full."
+        ),
+        r"_bold\.nii(\.gz)?$": "is a raw image.",
+    }
+
+    def kind_of(self, path: Path) -> ScanKind | None:
+        """Know a magnitude image that is preprocessed, but not yet denoised."""
+        if not path.name.endswith(_IMAGE_ENDINGS):
+            return None
+        parts = name_parts(path.name)
+        # Other tools write such names for denoised images, with a reg- or another desc-.
+        is_denoised = "reg" in parts or parts.get("desc", "preproc") != "preproc"
+        return "bold" if parts.get("part", "mag") == "mag" and not is_denoised else None
+
+
+class ImageRun:
     """One image under one recipe. All but `extract` is quick, and reads no volume."""
 
     def __init__(self, scan: Scan, recipe: Recipe, repetition_time: float | None) -> None:
@@ -41,13 +66,14 @@ class Run:
 
     @cached_property
     def facts(self) -> Facts:
+        """What is known of the run before its image is read: denoising, censoring and motion."""
         facts: Facts = {"Denoising": self.recipe.name, "DenoisingTerms": self.recipe.terms}
         facts |= {"ConfoundRegressors": self._regressors, **censoring_facts(self._is_kept)}
         facts["DegreesOfFreedom"] = self._cleaning.degrees_of_freedom
         return facts | motion_facts(self._confounds.displacement() if self._confounds else None)
 
     def confounds_table(self) -> Confounds:
-        """Without opening the image. Only for a recipe that needs confounds."""
+        """Read the confounds without opening the image. The recipe has to need them."""
         assert self._table
         return Confounds(read_table(self._table))
 
@@ -90,17 +116,21 @@ class Run:
     @cached_property
     def _confounds(self) -> Confounds | None:
         n_volumes = self._image.n_volumes
-        # A recipe that needs no table must not fail on a bad one.
-        with suppress(*() if self.recipe.needs_confounds else (BidsnetError,)):
-            if self._table:
-                table = read_table(self._table)
-                if len(table.rows) == n_volumes:
-                    return Confounds(table)
-                raise DataError(
-                    f"{self._table} has {len(table.rows)} rows, but {self.path.name} has "
-                    f"{n_volumes} volumes. Both have to come from one fMRIPrep run."
-                )
-        return None
+        try:
+            return self._read_confounds(self._table, n_volumes) if self._table else None
+        except BidsnetError:
+            if self.recipe.needs_confounds:
+                raise
+            return None  # a recipe that needs no table must not fail on a bad one
+
+    def _read_confounds(self, path: Path, n_volumes: int) -> Confounds:
+        table = read_table(path)
+        if len(table.rows) != n_volumes:
+            raise DataError(
+                f"{path} has {len(table.rows)} rows, but {self.path.name} has {n_volumes} "
+                "volumes. Both have to come from one fMRIPrep run."
+            )
+        return Confounds(table)
 
     @cached_property
     def _regressors(self) -> list[str]:
@@ -117,10 +147,10 @@ class Run:
     def _cleaning(self) -> Cleaning:
         interval = self.repetition_time
         if self.recipe.filters and not 0 < (interval or 0) <= _LONGEST_REPETITION_TIME:
+            stated = f"a RepetitionTime of {interval:g}" if interval else "no TR"
             raise DataError(
-                f"{self.path} has {f'a RepetitionTime of {interval:g}' if interval else 'no TR'}, "
-                "and the filter needs one in seconds. Write RepetitionTime in its JSON sidecar; "
-                "the image's header is not trusted."
+                f"{self.path} has {stated}, and the filter needs one in seconds. Write "
+                "RepetitionTime in its JSON sidecar; the image's header is not trusted."
             )
         values = np.zeros((self._image.n_volumes, 0))
         if self._confounds:
@@ -131,7 +161,7 @@ class Run:
         names = [
             f"{stem}_desc-brain_mask.nii{z}" for stem in self._stems("desc") for z in (".gz", "")
         ]
-        return self._required(names, "Restore it from fMRIPrep's output.")
+        return self._require(names, "Restore it from fMRIPrep's output.")
 
     def _find_table(self) -> Path | None:
         names = [
@@ -140,13 +170,13 @@ class Run:
             for suffix in ("timeseries", "regressors")
         ]
         if self.recipe.needs_confounds:
-            return self._required(names, "Restore it, or use --denoise none.")
+            return self._require(names, "Restore it, or use --denoise none.")
         return next(filter(Path.is_file, map(self.path.with_name, names)), None)
 
     def _stems(self, *without: str) -> list[str]:
         return [without_entities(self.path.name, *without, *x) for x in ((), ("part", "echo"))]
 
-    def _required(self, names: list[str], remedy: str) -> Path:
+    def _require(self, names: list[str], remedy: str) -> Path:
         if path := first_present(map(self.path.with_name, names)):
             return require_file(path)
         raise MissingInputError(f"{self.path} needs {names[0]} beside it. {remedy}")

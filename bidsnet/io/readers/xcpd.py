@@ -1,24 +1,79 @@
-"""The tables that XCP-D writes beside a run's series: outliers, motion and coverage."""
+"""XCP-D's series and matrices, with the tables beside them: outliers, motion and coverage.
+
+Its names are those that BIDS proposes, so this also reads what `bidsnet import` writes.
+"""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from bidsnet.errors import DataError
-from bidsnet.io.formats.entities import GRID_KEYS, without_entities
+from bidsnet.errors import BidsnetError, DataError
+from bidsnet.io.atlases.atlas_files import read_regions, with_image
+from bidsnet.io.formats.entities import GRID_KEYS, name_parts, without_entities
 from bidsnet.io.formats.files import first_present
 from bidsnet.io.formats.series import match_regions, without_hash
 from bidsnet.io.formats.tables import fold_name, read_table
-from bidsnet.io.readers.contract import Scan
+from bidsnet.io.readers.contract import Reader, Scan, ScanKind, has_atlas, is_mean_series
 from bidsnet.io.readers.facts import Facts, censoring_facts, motion_facts
+from bidsnet.signals.atlas import Atlas
+
+
+class Xcpd(Reader):
+    """XCP-D's series and Pearson matrices, and any others with the names that BIDS proposes."""
+
+    tool = "XCP-D"
+    dataset_folders = ("xcp_d",)
+    near_misses: ClassVar = {
+        r"\.(ptseries|pconn)\.nii$": "is parcellated CIFTI. Give the TSV files that came with it.",
+        r"_desc-denoised.*_bold\.": "is denoised already. Run XCP-D with --atlases for series.",
+    }
+
+    def kind_of(self, path: Path) -> ScanKind | None:
+        """Know a file by its suffix and its `stat-`. A matrix of a few sampled volumes is none."""
+        if is_mean_series(path.name):
+            return "series"
+        if not (path.name.endswith(("_relmat.tsv", "_conmat.tsv")) and has_atlas(path.name)):
+            return None
+        parts = name_parts(path.name)
+        is_pearson = parts.get("stat", parts.get("measure")) == "pearsoncorrelation"
+        is_of_a_sample = re.fullmatch(r"\d+volumes", parts.get("desc", ""))
+        return "matrix" if is_pearson and not is_of_a_sample else None
+
+    def variant(self, scan: Scan) -> str | None:
+        """Return its `desc-`, with the hash by which the multiverse layout tells settings apart."""
+        return scan.parts.get("desc", "") + scan.parts.get("hash", "") or None
+
+    def companions(self, scan: Scan) -> list[Path]:
+        """List its tables of outliers, motion and coverage."""
+        return _Tables.beside(scan).paths
+
+    def read_with_facts(self, scan: Scan, atlas: Atlas) -> tuple[np.ndarray, Facts]:
+        """Read a scan without its outliers, and what its tables say."""
+        tables = _Tables.beside(scan)
+        facts, values = tables.facts(atlas.names), self.read(scan, atlas)
+        return values if scan.kind == "matrix" else tables.censor(values, facts, scan.path), facts
+
+    def describe_regions(self, atlas: Atlas, root: Path) -> Atlas:
+        """Add the networks and coordinates of the copy of the atlas that XCP-D keeps."""
+        for path in _label_tables(root, atlas.label):
+            with suppress(BidsnetError):  # the series can be used without them
+                described = read_regions(path, atlas.label)
+                if described.names != atlas.names:
+                    continue
+                atlas = described
+                if images := sorted(path.parent.glob(f"*atlas-{atlas.label}_*dseg.nii.gz")):
+                    coordinates = with_image(images[0], atlas.label, atlas).coordinates
+                    atlas = replace(atlas, coordinates=coordinates)
+        return atlas
 
 
 @dataclass(frozen=True)
-class Tables:
+class _Tables:
     outliers: Path | None
     motion: Path | None
     coverage: Path | None
@@ -52,8 +107,8 @@ class Tables:
             facts |= censoring_facts(is_outlier == 0)
         return facts | ({"Coverage": _coverage(self.coverage, regions)} if self.coverage else {})
 
-    def censored(self, series: np.ndarray, facts: Facts, path: Path) -> np.ndarray:
-        """Some of XCP-D's modes have removed the outliers; the others keep them, interpolated."""
+    def censor(self, series: np.ndarray, facts: Facts, path: Path) -> np.ndarray:
+        """Remove the outliers, which some of XCP-D's modes have done and others interpolate."""
         if not self.outliers or len(series) == facts["NumberOfVolumes"]:
             return series
         total = facts["NumberOfVolumes"] + facts["NumberOfVolumesDiscarded"]
@@ -65,7 +120,7 @@ class Tables:
         return np.delete(series, np.array(facts["DiscardedVolumes"]) - 1, axis=0)
 
 
-def label_tables(root: Path, label: str) -> list[Path]:
+def _label_tables(root: Path, label: str) -> list[Path]:
     """Where XCP-D's versions keep an atlas's table."""
     paths = (p for top in ("atlases", "sourcedata/atlases") for p in root.glob(f"{top}/**/*.tsv"))
     return sorted(p for p in paths if re.search(f"(^|_)atlas-{re.escape(label)}_.*dseg", p.name))
@@ -80,7 +135,7 @@ def _displacement(path: Path) -> np.ndarray | None:
 
 
 def _coverage(path: Path, regions: Sequence[str]) -> np.ndarray:
-    """A row for each region or, from CIFTI, a column."""
+    """Read the coverage table, which has a row for each region or, from CIFTI, a column."""
     table = read_table(path)
     others = [i for i in range(len(table.header)) if i != table.position("Node")]
     if table.position("Node") is None or len(table.rows) == 1:

@@ -6,16 +6,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from bidsnet.contracts import InnerSplit
+from bidsnet import InnerSplit
 from bidsnet.errors import DataError
 from bidsnet.models.base import Positive, Splits, inner_splits
-from bidsnet.models.neural.mlp import Candidate, Fitting, NonNegative, OneOrMore, Perceptron
+from bidsnet.models.neural.mlp import Candidate, NonNegative, OneOrMore, Perceptron, Training
 from bidsnet.models.neural.population_graph import SIMILARITIES, Nodes, PopulationGraph, Similarity
 from bidsnet.models.neural.problems import Problem, Trained
 from bidsnet.numerics.linalg import MANY_ROWS
-from bidsnet.statistics.scores import first_best, near_best
+from bidsnet.statistics.scores import first_best
+from bidsnet.statistics.search import Search
 from bidsnet.util.keys import derive_seed
 
 _GRAPH = "similarity", "neighbours", "bandwidth"
@@ -26,7 +27,30 @@ _SELF_WEIGHTS = [0.1, 0.5, 0.9]
 
 @dataclass(eq=False, repr=False)
 class PopulationGCN(Perceptron):
-    """Graph convolutional network over subjects; a new subject joins the training graph alone."""
+    """Graph convolutional network over subjects; a new subject joins the training graph alone.
+
+    It also has the parameters of `Perceptron`.
+
+    Parameters
+    ----------
+    neighbours : int or "all"
+        How many of its strongest edges each person keeps.
+    similarity : {"gaussian", "cosine", "median"}
+        How an edge is weighed from two people's features.
+    bandwidth : float
+        The width of the Gaussian similarity, as a multiple of the median distance.
+    self_weight : float or "tuned"
+        The share of each layer that a person takes from their own features. "tuned" tries 0.1, 0.5
+        and 0.9.
+    laplacian : float
+        The weight of the loss term that gives similar people similar outputs.
+    order : int
+        With 1, a layer is one propagation. Above that, it is a Chebyshev filter of this order.
+    transductive : bool
+        Whether the held-out people join the graph in training, without their labels.
+    phenotypes : sequence of str
+        Table columns. Two people's edge is the stronger, the more of these they agree in.
+    """
 
     methods_text = (
         "a graph convolutional network over people [@qu2021] (similarity: {similarity}; "
@@ -34,6 +58,9 @@ class PopulationGCN(Perceptron):
         "hidden widths: {widths}; skip path: {skip}; Laplacian term: {laplacian}; L2: {l2}; Adam "
         "at {learning_rate}, stopped early within {max_epochs} epochs)"
     )
+    phenotypes_text = "with edges weighted by agreement in {columns}"
+    value_words: ClassVar = {"self_weight": {"tuned": "tuned over 0.1, 0.5, 0.9"}}
+    saved_types: ClassVar = (Nodes, PopulationGraph)
     semi_supervised: ClassVar = True
     square_matrices: ClassVar = (6, MANY_ROWS)
     searches: ClassVar = (*Perceptron.searches, "self_weight", "laplacian", "order", *_GRAPH)
@@ -50,50 +77,58 @@ class PopulationGCN(Perceptron):
     phenotypes: tuple[str, ...] = ()
 
     def fit(self, X: Any, y: Any, splits: Splits = None, phenotypes: Any = None) -> Self:
-        """Rows whose `y` is -1, or NaN, join the graph without a label.
+        """Fit on rows × features. Rows whose `y` is -1, or NaN, join the graph without a label.
 
         `phenotypes` is a DataFrame with a row for each of X, whose columns weigh the edges.
         """
         self.fit_together([(self, X, y, {"splits": splits, "phenotypes": phenotypes})])
         return self
 
+    def node_decisions(self) -> np.ndarray:
+        """Return the decisions for the rows that it was fitted on, with or without a label."""
+        return self.node_decisions_
+
     def transduce(self, X: np.ndarray, phenotypes: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """The decisions and the last hidden layer, on a graph of these rows alone."""
-        graph = replace(self.graph_, nodes=Nodes(X, self._coded(phenotypes, len(X))))
+        graph = replace(self.graph_, nodes=Nodes(X, self._code_phenotypes(phenotypes, len(X))))
         return self._forward(X, _operator(self.candidate_, graph), np.float32)
 
     def edge_weights(self) -> dict[str, np.ndarray]:
         """The weight of every pair of nodes, under each similarity."""
         return {s: replace(self.graph_, similarity=s).pair_weights for s in SIMILARITIES}
 
-    def _fitting(self, X: Any, y: Any, splits: Splits = None, phenotypes: Any = None) -> Fitting:
-        X, y = validate_data(self, X, dtype=np.float64), np.ravel(y)
+    def _start(self, X: Any, y: Any, splits: Splits = None, phenotypes: Any = None) -> Training:
+        # An unlabelled row's target may be NaN, which the usual check of y would refuse.
+        y_checks = {"ensure_2d": False, "dtype": None, "ensure_all_finite": "allow-nan"}
+        X, y = validate_data(self, X, y, validate_separately=({"dtype": np.float64}, y_checks))
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(X, y)
         labelled = np.flatnonzero(~self._is_hidden(y))
-        known = self._labels(y[labelled])
+        known = self._encode_labels(y[labelled])
         labels = np.zeros(len(X), known.dtype)
         labels[labelled] = known
         if splits is None:
             splits = [(labelled[a], labelled[b]) for a, b in inner_splits(None, known)]
         self._labelled_share = len(labelled) / len(X)
         self.tolerances_ = {} if phenotypes is None else _tolerances(phenotypes)
-        self._phenotypes = self._coded(phenotypes, len(X))
-        yield from self._searching(X, labels, labelled, inner_splits(splits, labels))
+        self._phenotypes = self._code_phenotypes(phenotypes, len(X))
+        return Training(X, labels, labelled, inner_splits(splits, labels))
 
     def _options(self, name: str) -> list[Any]:
         if name == "self_weight" and self.self_weight == "tuned":
             return _SELF_WEIGHTS if 1 in self._options("order") else [1.0]  # Chebyshev has its own
         return super()._options(name)
 
-    def _pick(self, by_split: np.ndarray) -> int:
-        """What a graph adds is its unlabelled nodes, and inner scores are noisy.
+    def _pick(self, search: Search) -> int:
+        """Of the self-weights that score alike, pick the one nearest the labelled share.
 
-        So of the self-weights that score alike, the one nearest the labelled share wins.
+        What a graph adds is its unlabelled nodes, and inner scores are noisy.
         """
         if self.self_weight != "tuned":
-            return super()._pick(by_split)
+            return super()._pick(search)
         weights = np.array([candidate["self_weight"] for candidate in self._candidates()])
-        gaps = np.where(near_best(by_split), np.abs(weights - self._labelled_share), np.inf)
-        return int(first_best(np.where(gaps == gaps.min(), self.inner_scores_, -np.inf)))
+        gaps = np.where(search.is_near_best, np.abs(weights - self._labelled_share), np.inf)
+        return int(first_best(np.where(gaps == gaps.min(), search.scores, -np.inf)))
 
     def _is_hidden(self, y: np.ndarray) -> np.ndarray:
         if y.dtype.kind == "f":
@@ -103,14 +138,9 @@ class PopulationGCN(Perceptron):
         return y == -1 if is_marker else np.zeros(len(y), bool)
 
     def _problem(
-        self,
-        candidate: Candidate,
-        X: np.ndarray,
-        labels: np.ndarray,
-        split: InnerSplit,
-        shared: dict[Any, Any],
+        self, candidate: Candidate, X: np.ndarray, training: Training, split: InnerSplit
     ) -> Problem:
-        key = _graph_key(candidate, X)
+        key, shared = _graph_key(candidate, X), training.shared
         if key not in shared:
             graph = PopulationGraph(Nodes(X, self._phenotypes), *key[1:])
             shared[key] = graph, graph.laplacian()
@@ -118,20 +148,21 @@ class PopulationGCN(Perceptron):
         mixed = *key, candidate["order"], candidate["self_weight"]
         if mixed not in shared:
             shared[mixed] = _operator(candidate, graph)
-        problem = super()._problem(candidate, X, labels, split, shared)
+        problem = super()._problem(candidate, X, training, split)
         smoothing = candidate["laplacian"]
         return replace(problem, operator=shared[mixed], laplacian=laplacian, smoothing=smoothing)
 
-    def _finish(self, X: np.ndarray, final: Trained, shared: dict[Any, Any]) -> None:
-        super()._finish(X, final, shared)
-        self.graph_ = shared[_graph_key(self.candidate_, X)][0]
+    def _finish(self, training: Training, final: Trained) -> None:
+        super()._finish(training, final)
+        X = training.X
+        self.graph_ = training.shared[_graph_key(self.candidate_, X)][0]
         self.node_decisions_ = self._forward(X, _operator(self.candidate_, self.graph_))[0]
-        self.transduction_ = self._predicted(self.node_decisions_)
+        self.transduction_ = self._predict_from(self.node_decisions_)
         if not self.regresses:
             self.label_distributions_ = self._probabilities(self.node_decisions_)
 
     def _apply(self, X: np.ndarray, phenotypes: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        coded, old = self._coded(phenotypes, len(X)), self.graph_.nodes.features
+        coded, old = self._code_phenotypes(phenotypes, len(X)), self.graph_.nodes.features
         parts = []
         for start in range(0, len(X), _NEW_AT_ONCE):
             new = Nodes(*(a[start : start + _NEW_AT_ONCE] for a in (X, coded)))
@@ -141,7 +172,7 @@ class PopulationGCN(Perceptron):
         decisions, hidden = map(np.vstack, zip(*parts, strict=True))
         return decisions, hidden
 
-    def _coded(self, phenotypes: Any, n_rows: int) -> np.ndarray:
+    def _code_phenotypes(self, phenotypes: Any, n_rows: int) -> np.ndarray:
         """Numbers that are less than 1 apart where two subjects agree."""
         if self.tolerances_ and phenotypes is None:
             raise DataError("This gcn was fitted with phenotypes, so it needs them to predict.")
@@ -178,5 +209,5 @@ def _operator(
     adjacency = graph.adjacency(loop) if new is None else graph.attached(new, loop)
     if not loop:
         return -adjacency
-    own = candidate["self_weight"]
-    return sparse.csr_array(own * sparse.eye_array(adjacency.shape[0]) + (1 - own) * adjacency)
+    weight, identity = candidate["self_weight"], sparse.eye_array(adjacency.shape[0])
+    return sparse.csr_array(weight * identity + (1 - weight) * adjacency)

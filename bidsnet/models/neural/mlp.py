@@ -1,18 +1,16 @@
 """The multi-layer perceptron, and all that the GCN shares with it: search and early stopping."""
 
 import ctypes
-import math
 import time
-from collections.abc import Generator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from bidsnet.contracts import InnerSplit, TargetType
+from bidsnet import InnerSplit
 from bidsnet.models.base import (
     BaseModel,
     ClassWeight,
@@ -22,15 +20,30 @@ from bidsnet.models.base import (
     inner_splits,
 )
 from bidsnet.models.neural.problems import Device, Precision, Problem, Schedule, Trained
+from bidsnet.statistics.candidates import list_candidates, most_regularised_first
 from bidsnet.statistics.scores import Scoring, classes_of, indicators
+from bidsnet.statistics.search import Search
+from bidsnet.statistics.target_types import TargetType
 
 Value = TypeVar("Value")
 OneOrMore: TypeAlias = Value | tuple[Value, ...]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Field(min_length=1)]
 Candidate = dict[str, Any]
-Fitting = Generator[list[Problem], list[Trained], None]
-"""Yields networks to train, and is sent them trained."""
+
+
+@dataclass(eq=False)
+class Training:
+    """What one fit works on, from its first networks to its last."""
+
+    X: np.ndarray
+    labels: np.ndarray
+    labelled: np.ndarray
+    """The positions of the rows that have a label."""
+    splits: list[InnerSplit]
+    shared: dict[Any, Any] = field(default_factory=dict)
+    """What its networks have in common, such as a graph, so that it is made once."""
+
 
 # The features are scaled to this root mean square length, so that `l2` means one thing.
 _LENGTH = 10.0
@@ -39,7 +52,44 @@ _SLOW_PRODUCTS = 1e11
 
 @dataclass(eq=False, repr=False)
 class Perceptron(BaseModel):
-    """Multi-layer perceptron: the network of `gcn` without its graph."""
+    """Multi-layer perceptron: the network of `gcn` without its graph.
+
+    Parameters
+    ----------
+    widths : sequence of int
+        The size of each hidden layer.
+    skip : bool
+        Whether a linear path leads from the input straight to the output.
+    l2 : float or sequence of float
+        The penalty on the squared weights.
+    dropout : float or sequence of float
+        The share of hidden units that each training step leaves out.
+    learning_rate : float or sequence of float
+        Adam's step size.
+    decay : float
+        The factor by which that falls every 1,000 epochs.
+    max_epochs : int
+        The longest training.
+    patience : int
+        Training stops after this many epochs without a lower validation loss.
+    refit : bool
+        Whether to stop early on every inner split, and then train that long on all labels. Without
+        it, the best epoch on the first split is kept.
+    trials : int
+        How many combinations of the listed values to try, at random. With 0, all are tried.
+    class_weight : {"balanced", "none"}
+        With "balanced", each class counts as much as any other, whatever its size.
+    precision : {"float32", "bfloat16"}
+        The number type in training. bfloat16 is quicker on a CPU that has it.
+    scoring : {"roc_auc", "accuracy"}
+        What tuning maximises for classes. In an analysis it follows `tune_by` unless it is set.
+    target_type : {"auto", "classes", "continuous"}
+        With "auto", numbers are continuous if they have fractions or over 10 values.
+    device : {"auto", "cpu", "cuda"}
+        Where it is trained.
+    random_state : int
+        The seed.
+    """
 
     methods_text = (
         "a multi-layer perceptron (hidden widths: {widths}; skip path: {skip}; L2: {l2}; Adam at "
@@ -49,6 +99,8 @@ class Perceptron(BaseModel):
     regression: ClassVar = True
     square_matrices: ClassVar[tuple[float, float]] = (0, 0)
     searches: ClassVar[tuple[str, ...]] = ("l2", "dropout", "widths", "learning_rate")
+    sequences: ClassVar = ("widths",)
+    library_megabytes: ClassVar = 300
     regularises: ClassVar[dict[str, str]] = {"l2": "high", "dropout": "high"}
 
     widths: OneOrMore[Widths] = (16,)
@@ -69,28 +121,30 @@ class Perceptron(BaseModel):
     random_state: int = 0
 
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
+        """Fit on rows × features. `splits` are the (train, test) positions to stop early on."""
         self.fit_together([(self, X, y, {"splits": splits})])
         return self
 
     @staticmethod
     def fit_together(fits: Sequence[tuple[Any, Any, Any, dict[str, Any]]]) -> None:
-        """`model.fit(X, y, **extras)` of each, with their networks trained in batches."""
-        from bidsnet.models.neural.training import train  # torch takes a second to import
-
-        runs: list[Fitting] = [model._fitting(X, y, **extras) for model, X, y, extras in fits]
-        asked = {run: next(run) for run in runs}
-        while asked:
-            trained = iter(train([problem for problems in asked.values() for problem in problems]))
-            for run, problems in list(asked.items()):
-                del asked[run]
-                with suppress(StopIteration):
-                    asked[run] = run.send([next(trained) for _ in problems])
+        """Do `model.fit(X, y, **extras)` for each, with all their networks trained in batches."""
+        jobs = [(model, model._start(X, y, **extras)) for model, X, y, extras in fits]
+        trials = _train_groups([model._trial_problems(training) for model, training in jobs])
+        winners = [m._choose(t, networks) for (m, t), networks in zip(jobs, trials, strict=True)]
+        refits = _train_groups([model._refit_problems(training) for model, training in jobs])
+        for (model, training), winner, refit in zip(jobs, winners, refits, strict=True):
+            model._finish(training, refit[0] if refit else winner)
 
     def embed(self, X: Any, **side: Any) -> np.ndarray:
-        """The last hidden layer."""
+        """Return rows × the units of the last hidden layer."""
         return self._apply(np.asarray(X, np.float64), **side)[1]
 
-    def uses_gpu(self) -> bool:
+    def training_history(self) -> np.ndarray:
+        """Return the chosen candidate's losses and accuracies on its first split, by epoch."""
+        return self.history_.reshape(-1, 4)
+
+    def trains_on_gpu(self) -> bool:
+        """Say whether it will use a GPU."""
         if self.device == "auto" and not _has_cuda_driver():  # which spares torch's import
             return False
         from bidsnet.models.neural.training import resolve_device
@@ -119,79 +173,79 @@ class Perceptron(BaseModel):
         searched = len(self._candidates())
         return self.max_epochs * (searched * n_splits + 1 if self.refit else searched)
 
-    def _fitting(self, X: Any, y: Any, splits: Splits = None) -> Fitting:
-        X, labels = self._encoded(X, y)
-        yield from self._searching(X, labels, np.arange(len(X)), inner_splits(splits, labels))
+    def _start(self, X: Any, y: Any, splits: Splits = None) -> Training:
+        X, labels = self._check_data(X, y)
+        return Training(X, labels, np.arange(len(X)), inner_splits(splits, labels))
 
-    def _searching(
-        self, X: np.ndarray, labels: np.ndarray, labelled: np.ndarray, splits: list[InnerSplit]
-    ) -> Fitting:
-        """Stop each candidate early on each split; with `refit`, train the best on all labels."""
-        self.mean_, self.scale_ = _standardisation(X)
+    def _trial_problems(self, training: Training) -> list[Problem]:
+        """Learn the scales, and list a network for each candidate and split."""
+        self.mean_, self.scale_ = _standardisation(training.X)
         self.target_scale_ = 0.0, 1.0
         if self.regresses:
-            self.target_scale_ = labels[labelled].mean(), labels[labelled].std() or 1.0
-        candidates = self._candidates()
-        splits = splits if self.refit else [InnerSplit(*splits[0])]
-        shared: dict[Any, Any] = {}
-        trained = yield [
-            self._problem(c, s.design.values if s.design else X, labels, s, shared)
-            for c in candidates
-            for s in splits
+            targets = training.labels[training.labelled]
+            self.target_scale_ = targets.mean(), targets.std() or 1.0
+        if not self.refit:
+            training.splits = [InnerSplit(*training.splits[0])]
+        return [
+            self._problem(
+                candidate, split.design.values if split.design else training.X, training, split
+            )
+            for candidate in self._candidates()
+            for split in training.splits
         ]
-        by_split = [trained[i :: len(splits)] for i in range(len(splits))]
+
+    def _choose(self, training: Training, trials: list[Trained]) -> Trained:
+        """Pick a candidate and a number of epochs. Returns its network of the first split."""
+        splits = training.splits
+        by_split = [trials[i :: len(splits)] for i in range(len(splits))]
         decisions = [
-            self._unscaled(np.array([network.outputs[split.test] for network in networks]))
+            self._unscale(np.array([network.outputs[split.test] for network in networks]))
             for split, networks in zip(splits, by_split, strict=True)
         ]
-        best = self._best(decisions, [labels[split.test] for split in splits], self.scoring)
-        self.candidate_, final = candidates[best], by_split[0][best]
-        self.history_, epochs = final.history, final.epoch
+        search = Search.of(self.scoring, [training.labels[s.test] for s in splits], decisions)
+        best = self._pick(search)
+        self.inner_scores_, self.best_score_ = search.scores, search.scores[best]
+        self.candidate_, winner = self._candidates()[best], by_split[0][best]
+        self.history_, epochs = winner.history, winner.epoch
         if self.refit:
             epochs = max(1, round(float(np.mean([row[best].epoch for row in by_split]))))
-            everyone = InnerSplit(labelled, labelled[:0])
-            problem = self._problem(self.candidate_, X, labels, everyone, shared)
-            (final,) = yield [replace(problem, epochs=epochs)]
-        self._finish(X, final, shared)
         tuned = [name for name in self.searches if len(self._options(name)) > 1]
         self.best_params_ = {name: self.candidate_[name] for name in tuned} | {"epochs": epochs}
+        return winner
+
+    def _pick(self, search: Search) -> int:
+        return int(search.best)
+
+    def _refit_problems(self, training: Training) -> list[Problem]:
+        """List the network that trains on all labels, if there is to be one."""
+        if not self.refit:
+            return []
+        everyone = InnerSplit(training.labelled, training.labelled[:0])
+        problem = self._problem(self.candidate_, training.X, training, everyone)
+        return [replace(problem, epochs=self.best_params_["epochs"])]
+
+    def _finish(self, training: Training, final: Trained) -> None:
+        self.parameters_ = final.parameters
         self.notes_ = []
-        if not self.regresses and not np.ptp(classes_of(final.outputs[labelled])):
+        if not self.regresses and not np.ptp(classes_of(final.outputs[training.labelled])):
             self.notes_.append("did not converge: it gives every training subject the same class")
 
-    def _finish(self, X: np.ndarray, final: Trained, shared: dict[Any, Any]) -> None:
-        self.parameters_ = final.parameters
-
     def _options(self, name: str) -> list[Any]:
-        """The values to try, the most regularised first."""
+        """One parameter's values to try, the most regularised first."""
         value = getattr(self, name)
-        is_several = isinstance(value, tuple | list) and (name != "widths" or np.ndim(value[0]))
-        values = list(value) if is_several else [value]
-        end = self.regularises.get(name)
-        return sorted(values, reverse=end == "high") if end else values
+        is_several = (
+            np.ndim(value[0]) if name in self.sequences else isinstance(value, tuple | list)
+        )
+        return most_regularised_first(value if is_several else [value], self.regularises.get(name))
 
     def _candidates(self) -> list[Candidate]:
-        """Every combination of the listed values, or `trials` of them at random."""
-        options = [self._options(name) for name in self.searches]
-        shape = [len(values) for values in options]
-        picks = np.arange(math.prod(shape))
-        if 0 < self.trials < len(picks):
-            generator = np.random.default_rng(self.random_state)
-            picks = np.sort(generator.choice(len(picks), self.trials, replace=False))
-        return [
-            {name: values[i] for name, values, i in zip(self.searches, options, at, strict=True)}
-            for at in zip(*np.unravel_index(picks, shape), strict=True)
-        ]
+        options = {name: self._options(name) for name in self.searches}
+        return list_candidates(options, self.trials, self.random_state)
 
     def _problem(
-        self,
-        candidate: Candidate,
-        X: np.ndarray,
-        labels: np.ndarray,
-        split: InnerSplit,
-        shared: dict[Any, Any],
+        self, candidate: Candidate, X: np.ndarray, training: Training, split: InnerSplit
     ) -> Problem:
-        """`shared` keeps what the problems of one fit have in common."""
+        labels, shared = training.labels, training.shared
         if id(X) not in shared:
             mean, scale = _standardisation(X)
             shared[id(X)] = (X - mean) / scale
@@ -229,15 +283,22 @@ class Perceptron(BaseModel):
     ) -> tuple[np.ndarray, np.ndarray]:
         from bidsnet.models.neural.layers import apply_network
 
-        features, order = (
-            ((X - self.mean_) / self.scale_).astype(dtype),
-            self.candidate_.get("order", 1),
-        )
+        features = ((X - self.mean_) / self.scale_).astype(dtype)
+        order = self.candidate_.get("order", 1)
         outputs, hidden = apply_network(self.parameters_, features, operator, order)
-        return self._unscaled(outputs), hidden
+        return self._unscale(outputs), hidden
 
-    def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
+    def _unscale(self, outputs: np.ndarray) -> np.ndarray:
         return self.target_scale_[0] + self.target_scale_[1] * outputs
+
+
+def _train_groups(groups: Sequence[Sequence[Problem]]) -> list[list[Trained]]:
+    """Train all groups' networks at once, and return them in the same groups."""
+    from bidsnet.models.neural import training  # torch takes a second to import
+
+    problems = [problem for group in groups for problem in group]
+    networks = iter(training.train(problems) if problems else ())
+    return [[next(networks) for _ in group] for group in groups]
 
 
 def _has_cuda_driver() -> bool:

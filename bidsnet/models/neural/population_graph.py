@@ -28,6 +28,8 @@ class Nodes:
 class PopulationGraph:
     """Joins each subject to its most similar ones, and attaches new subjects one at a time."""
 
+    saves_private = False
+
     nodes: Nodes
     similarity: Similarity
     neighbours: int | Literal["all"]
@@ -42,11 +44,12 @@ class PopulationGraph:
         self._whole = distances if sample is X else None
         self.widths = None
         if self.similarity == "median":
-            self.widths = np.concatenate([self._local_widths(own) for _, own in self._distances()])
+            blocks = (block for _, block in self._distances())
+            self.widths = np.concatenate([self._local_widths(block) for block in blocks])
         strongest, generator, self._sampled = [], np.random.default_rng(0), []
         for rows, distances in self._distances():
-            own = Nodes(X[rows], self.nodes.phenotypes[rows])
-            self._affinity = self._similarities(own, distances)
+            block = Nodes(X[rows], self.nodes.phenotypes[rows])
+            self._affinity = self._similarities(block, distances)
             self._affinity[np.arange(len(rows)), rows] = 0
             strongest.append(self._strongest(self._affinity))
             if self._whole is None:
@@ -82,6 +85,7 @@ class PopulationGraph:
         return sparse.block_array(blocks, format="csr")
 
     def similarities(self, new: Nodes) -> np.ndarray:
+        """New subjects × nodes: the weight that each edge would have."""
         return self._similarities(new, squared_distances(new.features, self.nodes.features))
 
     @property
@@ -111,15 +115,15 @@ class PopulationGraph:
         return np.maximum(np.median(np.sqrt(nearest), axis=1), 1e-150)
 
     def _similarities(self, rows: Nodes, distances: np.ndarray) -> np.ndarray:
-        X, own = rows.features, self.nodes.features
+        X, members = rows.features, self.nodes.features
         if self.similarity == "gaussian":
             weights = np.exp(distances / (-2 * self.variance))
         elif self.widths is not None:
             with np.errstate(over="ignore"):
                 weights = np.exp(-distances / np.outer(self._local_widths(distances), self.widths))
         else:
-            lengths = np.outer(np.linalg.norm(X, axis=1), np.linalg.norm(own, axis=1))
-            weights = np.abs(X @ own.T) / np.maximum(lengths, 1e-300)
+            lengths = np.outer(np.linalg.norm(X, axis=1), np.linalg.norm(members, axis=1))
+            weights = np.abs(X @ members.T) / np.maximum(lengths, 1e-300)
         pairs = list(zip(rows.phenotypes.T, self.nodes.phenotypes.T, strict=True))
         if pairs:
             weights *= (1 + sum(np.abs(a[:, None] - b) < 1 for a, b in pairs)) / (1 + len(pairs))

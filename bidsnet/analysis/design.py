@@ -1,0 +1,173 @@
+"""How a cohort is to be analysed: the roles of its columns, its pipelines, and its folds.
+
+A run works this out twice. From names and tables alone, it refuses early what cannot work. Once the
+scans have been read, it allows for who had to be excluded, and for copies.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bidsnet.cohort.relatives import Copies, Relatives
+from bidsnet.cohort.selection import Selection
+from bidsnet.cohort.variables import Variables
+from bidsnet.errors import UsageError
+from bidsnet.evaluation.adjusted_target import AdjustedTarget
+from bidsnet.evaluation.baselines import linear_pipeline
+from bidsnet.evaluation.splits import Fold, Samples, Scheme, outer_folds
+from bidsnet.evaluation.splitters import Splitter
+from bidsnet.pipelines.pipeline import Pipeline
+
+Conditions = Mapping[str, str]
+"""A task and an atlas, or whichever of them tells one part of a cohort from the others."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ColumnRoles:
+    """What each of a cohort's columns is used for."""
+
+    usual: dict[str, str]
+    """By role, the columns that were found by their names, such as age and motion."""
+    site: str | None
+    confounds: tuple[str, ...]
+    named_covariates: list[str]
+    """Those of `--covariates`."""
+    covariates: list[str]
+    """Those of the covariates-only model, which also gets every column that a pipeline reads."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StudyDesign:
+    """A cohort, with the pipelines to score on it and the folds to score them in."""
+
+    cohort: Selection
+    relatives: Relatives
+    roles: ColumnRoles
+    specified: list[Pipeline]
+    """The pipelines as they were given, with the columns to take out of their features."""
+    scheme: Scheme
+    samples: Samples
+    folds: list[Fold]
+
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        """The specified pipelines for each task and atlas or, under --fuse, on all of them."""
+        return [p for _, pipelines in by_condition(self.cohort, self.specified) for p in pipelines]
+
+    @property
+    def linear_baselines(self) -> list[Pipeline]:
+        """One for each task and atlas, unless a pipeline has a linear model already."""
+        if any(pipeline.model.is_linear for pipeline in self.specified):
+            return []
+        like = self.specified[0]
+        linear = replace(
+            linear_pipeline(),
+            confounds=like.confounds,
+            harmonize=like.harmonize,
+            harmonizer=like.harmonizer,
+        )
+        if like.harmonizer:
+            linear = linear.with_parameters(
+                {like.harmonizer.name: like.parameters_of(like.harmonizer)}
+            )
+        return [pipelines[0] for _, pipelines in by_condition(self.cohort, [linear])]
+
+    @property
+    def sites(self) -> list[str] | None:
+        """The site of each row that has a label, if the cohort has sites."""
+        if not self.roles.site:
+            return None
+        sites = Variables(self.cohort).lenient.texts(self.roles.site)
+        return sites.fillna("n/a").tolist()[: len(self.cohort.labels)]
+
+    def draw_folds(self, samples: Samples, scheme: Scheme) -> list[Fold]:
+        """Draw folds as this design's were drawn, for other labels or another scheme."""
+        settings = self.cohort.settings
+        return outer_folds(scheme, samples, settings.repeats, settings.seed)
+
+
+def assign_roles(cohort: Selection, pipelines: Sequence[Pipeline]) -> ColumnRoles:
+    """Find the site, confounds and covariates. Refuse any that is the target again."""
+    settings, variables = cohort.settings, Variables(cohort)
+    confounds = tuple(variables.predictor(name, "--confounds") for name in settings.confounds)
+    if settings.site and variables.name_of(settings.site) == cohort.target:
+        variables.predictor(settings.site, "--site")
+    usual = variables.lenient.usual() | variables.lenient.of_the_scans()
+    site, read = usual.get("site"), list(confounds)
+    if pipelines[0].harmonizer:
+        if not site:
+            raise UsageError("--harmonize needs two sites or more. Name their column with --site.")
+        read.append(variables.predictor(site, "--harmonize"))
+    for pipeline in pipelines:
+        option = f"{pipeline.model.name}.phenotypes"
+        for name in dict.fromkeys(n for c in pipeline.candidates() for n in c.phenotypes):
+            read.append(variables.predictor(name, option))
+            variables.check_is_no_give_away(read[-1], option)
+    named = [variables.predictor(n, "--covariates") for n in settings.covariates if n != "none"]
+    chosen = named if settings.covariates else variables.default_covariates(usual)
+    return ColumnRoles(
+        usual=usual,
+        site=site,
+        confounds=confounds,
+        named_covariates=named,
+        covariates=list(dict.fromkeys([*chosen, *read])),
+    )
+
+
+def design_study(
+    cohort: Selection,
+    roles: ColumnRoles,
+    pipelines: Sequence[Pipeline],
+    cv: Scheme | Splitter,
+    copies: Copies = (),
+) -> StudyDesign:
+    """Adjust the pipelines, and draw folds that keep relatives and `copies` together."""
+    specified = [
+        replace(p, confounds=roles.confounds, harmonize=roles.site if p.harmonizer else None)
+        for p in pipelines
+    ]
+    relatives, settings = Relatives(cohort, copies), cohort.settings
+    column = cv.column if isinstance(cv, Scheme) else None
+    samples = _samples(relatives, column, specified[0].adjusted_for)
+    scheme = cv if isinstance(cv, Scheme) else cv.draw(samples)
+    return StudyDesign(
+        cohort=cohort,
+        relatives=relatives,
+        roles=roles,
+        specified=specified,
+        scheme=scheme,
+        samples=samples,
+        folds=outer_folds(scheme, samples, settings.repeats, settings.seed),
+    )
+
+
+def by_condition(
+    cohort: Selection, pipelines: Sequence[Pipeline], may_fuse: bool = True
+) -> Iterator[tuple[Conditions, list[Pipeline]]]:
+    """Put the pipelines on each task and atlas in turn or, under --fuse, on all at once."""
+    numbers = range(len(cohort.parts))
+    if cohort.settings.fuse and may_fuse:
+        yield {}, [pipeline.on_parts(numbers, {}) for pipeline in pipelines]
+        return
+    for number in numbers:
+        conditions = cohort.conditions(cohort.parts[number])
+        yield conditions, [pipeline.on_parts([number], conditions) for pipeline in pipelines]
+
+
+def _samples(relatives: Relatives, fold_column: str | None, adjusted_for: list[str]) -> Samples:
+    cohort = relatives.cohort
+    variables, count, column = Variables(cohort), len(cohort.labels), None
+    if fold_column:
+        values = variables.texts(fold_column)[:count].tolist()
+        column = np.array(relatives.with_copies_alike(values), str)
+    return Samples(
+        labels=cohort.labels,
+        groups=relatives.groups[:count],
+        classes=cohort.classes.names,
+        column=column,
+        unlabelled_groups=tuple(relatives.groups[count:].tolist()),
+        people=relatives.people[:count],
+        adjusted=AdjustedTarget(variables.table(adjusted_for)[:count]) if adjusted_for else None,
+        may_part_families=cohort.settings.keep_together == "auto",
+    )

@@ -1,0 +1,73 @@
+"""The third stage of an analysis: fit every pipeline in every fold, and collect its answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidsnet.analysis.explaining import merge_findings, plan_explanations
+from bidsnet.analysis.preparation import Analysis
+from bidsnet.analysis.saving import model_requests
+from bidsnet.analysis.sweeps import run_sweeps
+from bidsnet.evaluation.baselines import covariates_pipeline, run_guessing
+from bidsnet.evaluation.evaluator import Batch, Request, Ticket
+from bidsnet.evaluation.permutations import PermutationTest
+from bidsnet.evaluation.runs import Runs, prediction_requests
+from bidsnet.results.finding import Finding
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcomes:
+    """Everything that the folds gave."""
+
+    runs: list[Runs]
+    baselines: list[Runs]
+    """They end with guessing."""
+    nulls: list[np.ndarray | None]
+    """For each of `runs`: permutations × metrics."""
+    unlabelled: Ticket
+    """The final models' answers for the people without a label."""
+    models: Ticket | None
+    """The final models' packed steps, if they were asked for."""
+    findings: list[Finding]
+
+
+def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
+    """Run the folds once for the scores, the permutations, the explainers and the final models."""
+    design, evaluator = analysis.design, analysis.evaluator
+    pipelines, baselines = design.pipelines, design.linear_baselines
+    if columns := list(analysis.covariates):
+        baselines.append(covariates_pipeline(columns, design.cohort.is_continuous))
+    scored, test = [*pipelines, *baselines], _permutation_test(analysis)
+    explanations = plan_explanations(analysis.explainers, design, analysis.features, evaluator)
+    final_requests = [Request(p, evaluator.everyone) for p in pipelines]
+
+    batch = Batch(evaluator)
+    models = batch.submit(model_requests(analysis)) if saves_models else None
+    predictions = [batch.submit(prediction_requests(evaluator, pipeline)) for pipeline in scored]
+    permutations = [batch.submit(test.requests(pipeline)) for pipeline in pipelines]
+    unlabelled = batch.submit(final_requests if evaluator.everyone.unlabelled else [])
+    probes = [batch.submit(explanation.requests()) for explanation in explanations]
+    batch.run("Folds")
+
+    runs = [Runs.from_ticket(evaluator, *pair) for pair in zip(scored, predictions, strict=True)]
+    swept = run_sweeps(analysis.plan.sweeps, design, evaluator)
+    explained = [
+        finding
+        for explanation, ticket in zip(explanations, probes, strict=True)
+        for finding in explanation.explain(runs, ticket)
+    ]
+    return Outcomes(
+        runs=runs[: len(pipelines)],
+        baselines=[*runs[len(pipelines) :], run_guessing(evaluator)],
+        nulls=[test.null(ticket) for ticket in permutations],
+        unlabelled=unlabelled,
+        models=models,
+        findings=merge_findings([*explained, *swept]),
+    )
+
+
+def _permutation_test(analysis: Analysis) -> PermutationTest:
+    cohort = analysis.design.cohort
+    people = [person for person, _ in cohort.units[: len(cohort.labels)]]
+    sites = analysis.design.sites or [""] * len(people)
+    return PermutationTest(analysis.evaluator, people, sites, cohort.settings.permutations)

@@ -1,0 +1,80 @@
+"""The fourth stage of an analysis: from what the folds gave to tables and a verdict in words."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bidsnet.analysis.counting import count_overview
+from bidsnet.analysis.covariate_checks import covariate_checks
+from bidsnet.analysis.outcomes import Outcomes
+from bidsnet.analysis.preparation import Analysis
+from bidsnet.analysis.recipe import is_repeatable
+from bidsnet.analysis.saving import model_files
+from bidsnet.cohort.variables import Variables
+from bidsnet.evaluation.evaluator import Ticket
+from bidsnet.report.overview import Overview
+from bidsnet.report.wording import add_wording
+from bidsnet.results.added_value import ConditionalTest
+from bidsnet.results.record import Record
+from bidsnet.results.results import Results
+from bidsnet.results.tables import answer_columns, tabulate
+
+
+def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
+    """Make the results. Their `save` is the last stage, which draws and writes."""
+    design, cohort = analysis.design, analysis.design.cohort
+    test = None
+    if design.roles.covariates:
+        test = ConditionalTest(design.samples, analysis.covariates[: len(cohort.labels)])
+    overview = count_overview(
+        design.relatives,
+        design.pipelines,
+        record=Record.of(outcomes.runs, test),
+        settings=analysis.plan.recipe,
+        is_repeatable=is_repeatable(design),
+        site=design.roles.site,
+        covariates=design.roles.covariates,
+        explainers=[(step, explainer.get_params()) for step, explainer in analysis.explainers],
+        cautions=[] if cohort.settings.covariates else list(Variables(cohort).doubts_of_usual()),
+    )
+    results = tabulate(
+        outcomes.runs,
+        outcomes.baselines,
+        outcomes.nulls,
+        record=overview.record,
+        identities=cohort.identities,
+        sites=design.sites,
+        conditional_test=test,
+    )
+    results = replace(
+        results,
+        checks=covariate_checks(design),
+        unlabelled=_unlabelled_table(analysis, outcomes.unlabelled),
+        cohort=design.relatives.cohort_table(),
+        findings={finding.name: finding for finding in outcomes.findings},
+        render=partial(_render, analysis, overview, outcomes.models),
+    )
+    return add_wording(overview, results)
+
+
+def _unlabelled_table(analysis: Analysis, ticket: Ticket) -> pd.DataFrame:
+    cohort = analysis.design.cohort
+    tables = [
+        cohort.identities[len(cohort.labels) :].assign(
+            pipeline=request.pipeline.name,
+            **request.pipeline.conditions,
+            **answer_columns(np.array(outcome["answers"]), cohort.classes.names),
+        )
+        for request, outcome in ticket
+    ]
+    return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
+
+
+def _render(
+    analysis: Analysis, overview: Overview, models: Ticket | None, results: Results
+) -> dict[str, bytes]:
+    from bidsnet.analysis.publishing import analysis_files  # matplotlib is slow to import
+
+    return analysis_files(overview, results, model_files(analysis, models))

@@ -1,0 +1,109 @@
+"""The first stage of an analysis: refuse whatever cannot work, before any work is done."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
+from bidsnet.analysis.explaining import ChosenExplainer, choose_explainers
+from bidsnet.analysis.forecast import announce_duration, memory_need
+from bidsnet.analysis.recipe import write_recipe
+from bidsnet.analysis.sweeps import Sweep, resolve_sweeps
+from bidsnet.cohort.eligibility import exclude_without_value
+from bidsnet.cohort.selection import Selection
+from bidsnet.contracts.capabilities import Batching
+from bidsnet.errors import DataError, UsageError
+from bidsnet.evaluation.baselines import BASELINES
+from bidsnet.evaluation.splits import Scheme
+from bidsnet.evaluation.splitters import Splitter
+from bidsnet.parallel import Workers
+from bidsnet.parallel.memory import within_memory
+from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.pipelines.registry import registry
+from bidsnet.scans.store import Builders
+
+logger = logging.getLogger(__name__)
+MAX_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Plan:
+    """An analysis that has passed every check that needs no scan to be read."""
+
+    draft: StudyDesign
+    """The design, unless reading the scans excludes someone or finds copies."""
+    cv: Scheme | Splitter
+    explainers: list[ChosenExplainer]
+    sweeps: list[Sweep]
+    workers: Workers
+    """As many as fit in memory."""
+    recipe: dict[str, Any]
+    """The content of `analysis.toml`."""
+
+
+def validate(
+    cohort: Selection,
+    pipelines: Sequence[Pipeline],
+    workers: Workers,
+    splitter: Splitter | None = None,
+    explains_by_default: bool = True,
+) -> Plan:
+    """Check a cohort, its settings and the pipelines against each other. Nothing is written."""
+    cv = splitter or Scheme.parse(cohort.settings.cv)
+    if isinstance(cv, Scheme) and cv.column:
+        cohort = exclude_without_value(cohort, cv.column)
+    if len(cohort.units) > MAX_ROWS:
+        raise DataError(f"The limit is {MAX_ROWS} rows. Choose fewer with --where.")
+    for pipeline in pipelines:
+        _check_steps(pipeline, cohort)
+    check_builders(cohort, pipelines)
+    draft = design_study(cohort, assign_roles(cohort, pipelines), pipelines, cv)
+    logger.info("%s: %s; %d folds.", cohort.target, cohort, len(draft.folds))
+
+    workers = within_memory(workers, memory_need(draft), cohort.settings.mem_mb)
+    explainers = choose_explainers(draft, explains_by_default)
+    sweeps = resolve_sweeps(draft)
+    check_builders(cohort, [cell for sweep in sweeps for cell in sweep.cells])
+    announce_duration(draft, sweeps, workers)
+    return Plan(
+        draft=draft,
+        cv=cv,
+        explainers=explainers,
+        sweeps=sweeps,
+        workers=workers,
+        recipe=write_recipe(draft),
+    )
+
+
+def check_builders(cohort: Selection, pipelines: Iterable[Pipeline]) -> None:
+    """Refuse a builder that does not fit the cohort's scans or atlases."""
+    builders = builders_of(c for pipeline in pipelines for c in pipeline.candidates())
+    for part in cohort.parts:
+        part.store.check(builders, part.scans)
+
+
+def builders_of(pipelines: Iterable[Pipeline]) -> Builders:
+    """List each distinct builder of some pipelines, with its parameters."""
+    by_key = {
+        pipeline.key(view.builder): (view.builder, pipeline.parameters_of(view.builder))
+        for pipeline in pipelines
+        for view in pipeline.views
+    }
+    return list(by_key.values())
+
+
+def _check_steps(pipeline: Pipeline, cohort: Selection) -> None:
+    if pipeline.name in BASELINES:
+        raise UsageError(f"{pipeline.name} is the name of a baseline. Rename that pipeline.")
+    is_continuous = cohort.is_continuous
+    for step in pipeline.steps.values():
+        if not step.takes_target(is_continuous):
+            able = [s.name for s in registry().steps(step.kind) if s.takes_target(is_continuous)]
+            what = "is continuous" if is_continuous else "has classes"
+            raise UsageError(
+                f"{step.name} does not work with {cohort.target}, which {what}. Use one of "
+                f"{', '.join(able)}; or change the target with --extremes or --target-type."
+            )
+    if cohort.settings.device == "cuda" and pipeline.model.implements(Batching):
+        pipeline.candidates()[0].make(pipeline.model, 0, device="cuda").trains_on_gpu()
