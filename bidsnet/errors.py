@@ -20,28 +20,48 @@ class ExitCode(IntEnum):
 
 
 class BidsnetError(ValueError):
-    """The base of all errors that the command line prints without a traceback."""
+    """A mistake in the input. The command line prints its message without a traceback.
+
+    Examples
+    --------
+    >>> import bidsnet
+    >>> try:
+    ...     bidsnet.make_step("ridge", alhpa=1)
+    ... except bidsnet.BidsnetError as error:
+    ...     print(error)
+    ridge has no parameter 'alhpa'. Did you mean 'alpha'?
+    """
 
     exit_code = ExitCode.FAILURE
 
 
 class UsageError(BidsnetError):
+    """An option or an argument is wrong."""
+
     exit_code = ExitCode.USAGE
 
 
 class UnknownLevelError(BidsnetError):
+    """The analysis level is neither participant nor group."""
+
     exit_code = ExitCode.UNKNOWN_LEVEL
 
 
 class InvalidBidsError(BidsnetError):
+    """The dataset's layout cannot be read."""
+
     exit_code = ExitCode.INVALID_BIDS
 
 
 class NothingMatchedError(BidsnetError):
+    """The filters leave no scan."""
+
     exit_code = ExitCode.NOTHING_MATCHED
 
 
 class DataError(BidsnetError):
+    """A file or an array holds what cannot be used."""
+
     exit_code = ExitCode.BAD_DATA
 
 
@@ -55,8 +75,12 @@ class UnusableScanError(DataError):
 
 
 class MissingInputError(BidsnetError):
+    """A file that is needed is not there."""
+
     exit_code = ExitCode.MISSING_INPUT
 
 
 class OutputError(BidsnetError):
+    """A result cannot be written without harm to what is there."""
+
     exit_code = ExitCode.CANNOT_CREATE

@@ -247,9 +247,9 @@ def test_a_pickle_a_cut_file_or_a_stray_tree_is_refused(model, new, predict, tmp
         unpack(pack(tree))
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.bidsnet")), ids=lambda path: path.stem)
-def test_models_of_format_version_1_predict_what_they_did(path, new, predict):
-    expected = read_table(STORED / "scores.tsv")[path.stem]
+@pytest.mark.parametrize("path", sorted(STORED.rglob("*.bidsnet")), ids=lambda path: path.stem)
+def test_models_of_earlier_formats_predict_what_they_did(path, new, predict):
+    expected = read_table(path.parent / "scores.tsv")[path.stem]
     np.testing.assert_allclose(predict(path, new)[0]["score"], expected, atol=1e-4)
 
 

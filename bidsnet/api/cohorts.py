@@ -270,7 +270,7 @@ def load_cohort(
     >>> import bidsnet
     >>> from bidsnet.testing import toy_dataset
     >>> bidsnet.load_cohort(toy_dataset("data"), "group", where="age < 28", n_cpus=1)
-    Cohort of group: 12 control, 10 patient; 8 excluded. 12 regions of Toy (rest).
+    Cohort of group: 11 control, 11 patient; 8 excluded. 12 regions of Toy (rest).
     """
     settings = load_settings({"target": target, **options}, config)
     output_dir = temporary_folder() if output_dir is None else Path(output_dir).absolute()

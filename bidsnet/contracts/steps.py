@@ -15,6 +15,8 @@ import numpy as np
 from bidsnet.contracts.series import check_series_list
 from bidsnet.errors import UsageError
 from bidsnet.networks import Network, Signals
+from bidsnet.numerics.threads import one_thread
+from bidsnet.util.parameters import check_parameters
 from bidsnet.util.text import suggest
 
 NetworkKind = Literal["matrix", "hypergraph"]
@@ -115,6 +117,7 @@ class Builder(_Transformer, ABC):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note the regions of `X`, which later scans have to share. Nothing else is learnt."""
+        check_parameters(self)
         is_ready = len(X) and isinstance(next(iter(X)), Signals)
         self.regions_ = X[0].regions if is_ready else check_series_list(X).regions
         return self
@@ -125,7 +128,8 @@ class Builder(_Transformer, ABC):
             scans = check_series_list(X, getattr(self, "regions_", None))
             X = [Signals.from_series([series], scans.regions) for series in scans.values]
         self.check(len(X[0].regions))
-        return [self.build(signals) for signals in X]
+        with one_thread():
+            return [self.build(signals) for signals in X]
 
     def fit_transform(self, X: Any, y: Any = None) -> list[Network]:
         """Fit, and then transform the same scans."""
@@ -210,6 +214,7 @@ class Features(_Transformer, ABC):
 
     def fit(self, networks: Sequence[Any], y: Any = None) -> Self:
         """Note the regions. A step that is not stateless learns here too; it never gets `y`."""
+        check_parameters(self)
         self.regions_ = networks[0].regions
         return self
 

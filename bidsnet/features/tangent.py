@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from bidsnet import Columns, Features, MatrixNetwork
 from bidsnet.features.edges import pair_columns, upper_triangle
+from bidsnet.numerics.threads import one_thread
 
 _SINGULAR, _RAISED_TO = 1e-6, 0.05
 _TOLERANCE, _MOST_STEPS = 1e-4, 50
@@ -37,6 +38,7 @@ class Tangent(Features):
 
     reference: Literal["geometric", "arithmetic"] = "geometric"
 
+    @one_thread()
     def fit(self, networks: Sequence[MatrixNetwork], y: Any = None) -> Self:
         """Find the reference, and the matrix that whitens it."""
         super().fit(networks)
@@ -47,6 +49,7 @@ class Tangent(Features):
             self._move_to_geometric_mean(networks)
         return self
 
+    @one_thread()
     def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
         """Return networks × (pairs of regions, and then each region with itself)."""
         size = len(self.whitening_)

@@ -23,6 +23,7 @@ from bidsnet.statistics.scores import (
 )
 from bidsnet.statistics.search import Search
 from bidsnet.statistics.target_types import looks_continuous
+from bidsnet.util.parameters import check_parameters
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Grid = Positive | tuple[Positive, ...]
@@ -103,6 +104,7 @@ class BaseModel(ClassifierMixin, BaseEstimator):
 
     def _check_data(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the checked features, and the labels as class numbers or floats."""
+        check_parameters(self)
         X, y = validate_data(self, X, y, dtype=self._precisions)
         return X, self._encode_labels(y)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import joblib
 
 from bidsnet.errors import UsageError
+from bidsnet.numerics.threads import one_thread
 from bidsnet.parallel import processes, tasks
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Workers:
         elif self.count > 1 and len(items) > 1:
             yield from processes.results(function, items, self.count)
         else:
-            with tasks.one_thread():
+            with one_thread():
                 yield from map(function, items)
 
     @property

@@ -9,6 +9,7 @@ import cloudpickle
 import numpy as np
 
 from bidsnet.errors import UsageError
+from bidsnet.numerics.threads import one_thread
 from bidsnet.parallel import software, tasks
 from bidsnet.parallel.packing import Unpacked
 
@@ -65,7 +66,7 @@ def run(common: Common, arrays: Sequence[np.ndarray], item: bytes) -> bytes:
     """
     with tasks.running_in(common.working_folder):
         unpacked = common.unpacked(arrays)
-        with tasks.one_thread():
+        with one_thread():
             return cloudpickle.dumps(unpacked.apply(item))
 
 

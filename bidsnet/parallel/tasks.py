@@ -1,14 +1,10 @@
 """The conditions under which a task runs, which are the same in every kind of worker."""
 
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from contextvars import ContextVar
-from functools import lru_cache
-
-from threadpoolctl import ThreadpoolController
 
 from bidsnet.errors import BidsnetError
 
@@ -23,24 +19,6 @@ class WorkerError(BidsnetError):
 def is_running() -> bool:
     """Whether the caller is itself a task in a worker."""
     return _IS_RUNNING.get()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold BLAS and OpenMP to one thread within the block."""
-    import scipy.linalg  # noqa: F401  # only a BLAS that is loaded can be limited
-
-    with _thread_pools(len(sys.modules)).limit(limits=1):
-        yield
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Find the libraries' thread pools, anew only when the number of modules has changed.
-
-    Finding them takes as long as a short task, and only an import can bring another.
-    """
-    return ThreadpoolController()
 
 
 @contextmanager

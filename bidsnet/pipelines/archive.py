@@ -80,9 +80,8 @@ def scikit_learn_estimators_in(value: Any) -> set[str]:
         value = list(value.values())
     if isinstance(value, list | tuple):
         return set().union(*map(scikit_learn_estimators_in, value))
-    for cls in type(value).__mro__:
-        if cls.__module__.startswith("sklearn.") and "fit" in vars(cls):
-            return {cls.__name__}
+    if getattr(getattr(value, "fit", None), "__module__", "").startswith("sklearn."):
+        return {type(value).__name__}
     return scikit_learn_estimators_in(vars(value)) if hasattr(value, "__dict__") else set()
 
 

@@ -4,15 +4,14 @@ import inspect
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import Any, get_type_hints
-
-from pydantic import TypeAdapter, ValidationError
+from functools import cached_property
+from typing import Any
 
 from bidsnet.contracts.tags import StepTags
 from bidsnet.errors import UsageError
 from bidsnet.util import compat
 from bidsnet.util.keys import Opaque, digest_object, is_plain
+from bidsnet.util.parameters import check_value, parameter_defaults, parameter_meanings
 from bidsnet.util.text import suggest
 
 SET_BY_THE_RUN = ("random_state", "target_type", "device")
@@ -93,6 +92,14 @@ class StepInfo:
         return {name: value for name, value in self._settable.items() if name not in SET_BY_THE_RUN}
 
     @property
+    def meanings(self) -> dict[str, str]:
+        """What each parameter means, from the numpydoc docstrings of its class and its bases."""
+        found: dict[str, str] = {}
+        for cls in reversed(self.cls.__mro__):
+            found |= parameter_meanings(cls)
+        return {name: found[name] for name in self.defaults if name in found}
+
+    @property
     def is_seeded(self) -> bool:
         """Whether it has a ``random_state``."""
         return "random_state" in self._settable
@@ -155,7 +162,7 @@ class StepInfo:
 
     @property
     def _settable(self) -> dict[str, Any]:
-        return _signature_defaults(self.cls) if self.is_registered else {}
+        return parameter_defaults(self.cls) if self.is_registered else {}
 
     def _check_parameter(self, name: str, value: Any) -> Any:
         defaults = self.defaults
@@ -174,16 +181,12 @@ class StepInfo:
         return values if len(values) > 1 else values[0]
 
     def _check_value(self, name: str, value: Any) -> Any:
+        value = check_value(self.cls, name, value, self.name)
         try:
-            if adapter := _type_adapter(self.cls, name):
-                value = adapter.validate_python(value)
-            else:
-                compat.check_scikit_learn_parameter(self.cls, name, value)
+            compat.check_scikit_learn_parameter(self.cls, name, value)
         except ValueError as error:
-            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
-            raise UsageError(
-                f"{self.name}.{name} cannot be {value!r}. {cause.rstrip('.')}."
-            ) from None
+            cause = str(error).rstrip(".")
+            raise UsageError(f"{self.name}.{name} cannot be {value!r}. {cause}.") from None
         if value is None or is_plain(value):
             return value
         return Opaque(value, digest_object(value))
@@ -205,17 +208,3 @@ def _seeded_copy(estimator: Any, seed: int) -> Any:
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
     return copy.set_params(**dict.fromkeys(unseeded, seed))
-
-
-@cache
-def _signature_defaults(cls: type) -> dict[str, Any]:
-    parameters = inspect.signature(cls).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty}
-
-
-@cache
-def _type_adapter(cls: Any, parameter: str) -> TypeAdapter[Any] | None:
-    try:
-        return TypeAdapter(get_type_hints(cls.__init__, include_extras=True)[parameter])
-    except (KeyError, NameError, TypeError):  # not annotated, or not with a type to check
-        return None

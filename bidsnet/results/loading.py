@@ -29,7 +29,7 @@ def load_results(folder: str | Path) -> Results:
     ----------
     folder : str or Path
         An analysis's folder, such as ``out/group/diagnosis``, or that of ``bidsnet predict
-        --target``.
+        --target``. An output folder will do if it holds one analysis.
 
     Returns
     -------
@@ -48,6 +48,8 @@ def load_results(folder: str | Path) -> Results:
     written = ResultFolder(folder, "").written_files()
     if "metrics.tsv" not in written:
         inner = sorted(path.parent for path in folder.glob("group/*/metrics.tsv"))
+        if len(inner) == 1:
+            return load_results(inner[0])
         remedy = (
             f"Give one of {listing(inner)}." if inner else "Give a folder such as OUT/group/NAME."
         )

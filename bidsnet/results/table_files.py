@@ -83,14 +83,13 @@ def table_files(
 
 
 def read_result_table(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
-    """Read back a table that `table_files` wrote, with every digit and without the apostrophes."""
+    """Read back a table that `table_files` wrote, without the apostrophes."""
     table = pd.read_csv(
         path,
         sep="\t",
         dtype=dict.fromkeys(text_columns, str),
         na_values=["n/a"],
         keep_default_na=False,
-        float_precision="round_trip",
     )
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(_restore)

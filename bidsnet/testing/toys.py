@@ -78,7 +78,14 @@ def toy_cohort(target: str = "group", other_scan: bool = False) -> Cohort:
 
 
 def toy_dataset(root: str | Path) -> Path:
-    """Write the same people as a dataset in the folder `root`, and return that."""
+    """Write the same people as a dataset in the folder `root`, and return that.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_dataset
+    >>> len(list(toy_dataset("data").glob("sub-*")))
+    30
+    """
     table = toy_table()
     for person, name in enumerate(table["participant_id"]):
         path = Path(root, name, "func", f"{name}_task-rest_atlas-Toy_stat-mean_timeseries.tsv")
@@ -95,20 +102,43 @@ def toy_analysis(cohort: Cohort, **options: Any) -> Analysis:
 
 
 def toy_evaluator(spec: str) -> tuple[Evaluator, Pipeline]:
-    """Return the evaluator of the toy cohort's three folds, and a pipeline to ask it about."""
+    """Return the evaluator of the toy cohort's three folds, and a pipeline to ask it about.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_evaluator
+    >>> evaluator, pipeline = toy_evaluator("pearson+edges+ridge")
+    >>> len(evaluator.folds), pipeline.model.name
+    (3, 'ridge')
+    """
     analysis = toy_analysis(toy_cohort(), pipeline=spec)
     return analysis.evaluator, analysis.design.pipelines[0]
 
 
 def toy_task(spec: str) -> tuple[FoldTask, Pipeline]:
-    """Return the toy cohort's first fold, and a pipeline: the arguments of a `Probe`."""
+    """Return the toy cohort's first fold, and a pipeline: the arguments of a `Probe`.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_task
+    >>> task, pipeline = toy_task("pearson+edges+ridge")
+    >>> task.fit(pipeline).model.coef_.shape
+    (1, 66)
+    """
     evaluator, pipeline = toy_evaluator(spec)
     inputs = evaluator.load_inputs(pipeline.candidates())
     return evaluator.task(evaluator.folds[0], inputs), pipeline
 
 
 def toy_context(spec: str, explainer: Explainer | None = None) -> Context:
-    """Return what an explainer is given for the toy cohort, with the answers to its requests."""
+    """Return what an explainer is given for the toy cohort, with the answers to its requests.
+
+    Examples
+    --------
+    >>> from bidsnet.testing import toy_context
+    >>> toy_context("auto").labels.shape
+    (30,)
+    """
     analysis = toy_analysis(toy_cohort(), pipeline=spec)
     evaluator, step = analysis.evaluator, built_in_step("explainer", "demographics")
     chosen = ChosenExplainer(step, explainer or step.make({}, 0))

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.numerics.linalg import squared_distances, typical_squared_distance
+from bidsnet.util.parameters import check_parameters
 
 
 @dataclass(eq=False, repr=False)
@@ -31,6 +32,7 @@ class DiffusionMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Find the slowest modes of a random walk over the rows of `X`."""
+        check_parameters(self)
         self.training_rows_ = X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         distances = squared_distances(X, X)
         self.variance_ = typical_squared_distance(distances)

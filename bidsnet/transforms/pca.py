@@ -10,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.numerics.linalg import FLOATS, MANY_ROWS, principal_scores
+from bidsnet.util.parameters import check_parameters
 
 MOST_OF_A_LARGE_COHORT = 1000
 _Share = Annotated[float, Field(gt=0, lt=1)]
@@ -35,6 +36,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     def fit(self, X: np.ndarray, y: object = None) -> Self:
         """Find the principal axes of rows × features."""
+        check_parameters(self)
         X = validate_data(self, X, dtype=FLOATS)
         self.mean_ = X.mean(axis=0, dtype=np.float64)
         centred = X - self.mean_.astype(X.dtype)

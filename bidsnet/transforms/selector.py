@@ -8,6 +8,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.errors import DataError
+from bidsnet.util.parameters import check_parameters
 
 
 class ClassSelector(SelectorMixin, BaseEstimator):
@@ -18,6 +19,7 @@ class ClassSelector(SelectorMixin, BaseEstimator):
 
     def _classes(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Checked features, and each row's class as a number."""
+        check_parameters(self)
         X, y = validate_data(self, X, y, dtype=np.float64)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:

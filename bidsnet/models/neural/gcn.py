@@ -18,6 +18,7 @@ from bidsnet.numerics.linalg import MANY_ROWS
 from bidsnet.statistics.scores import first_best
 from bidsnet.statistics.search import Search
 from bidsnet.util.keys import derive_seed
+from bidsnet.util.parameters import check_parameters
 
 _GRAPH = "similarity", "neighbours", "bandwidth"
 _AGREEING_SDS = 0.5
@@ -100,6 +101,7 @@ class PopulationGCN(Perceptron):
     def _start(self, X: Any, y: Any, splits: Splits = None, phenotypes: Any = None) -> Training:
         # An unlabelled row's target may be NaN, which the usual check of y would refuse.
         y_checks = {"ensure_2d": False, "dtype": None, "ensure_all_finite": "allow-nan"}
+        check_parameters(self)
         X, y = validate_data(self, X, y, validate_separately=({"dtype": np.float64}, y_checks))
         y = column_or_1d(y, warn=True)
         check_consistent_length(X, y)

@@ -1,0 +1,230 @@
+"""The Python API on arrays, held against the command line on the same people's files."""
+
+import json
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import group_table, mean_of, read_table, toy_series, write_cohort
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    RepeatedStratifiedKFold,
+    cross_val_score,
+)
+from sklearn.pipeline import make_pipeline as join_steps
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
+
+import bidsnet
+from bidsnet import BidsnetError, Cohort, evaluate, load_model, load_results
+from bidsnet.testing import toy_cohort
+
+
+def arrays_of(root):
+    series = [read_table(path) for path in sorted(root.glob("sub-*/func/*_timeseries.tsv"))]
+    return series, read_table(root / "participants.tsv")
+
+
+def noise(scans=12, volumes=40, regions=6):
+    return list(np.random.default_rng(0).normal(size=(scans, volumes, regions)))
+
+
+def test_arrays_give_the_files_of_the_command(cli, data, out, tmp_path):
+    pipelines = ["auto", "enet+hcc+ks+svm-rbf"]
+    options = "--target=diagnosis", "--cv=kfold:3", "--explain=none", "--pipeline", *pipelines
+    cli(data, out, "group", *options)
+    series, table = arrays_of(data)
+    results = evaluate(Cohort.from_arrays(series, table["diagnosis"], table), pipelines, cv=3)
+    saved, written = results.save(tmp_path / "saved"), out / "group/diagnosis"
+
+    def names(folder):
+        return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+
+    assert names(saved) == names(written)
+    for name in ("metrics.tsv", "predictions.tsv", "comparisons.tsv", "verdict.json"):
+        assert (saved / name).read_text() == (written / name).read_text()
+    assert results.verdict.headline == json.loads((saved / "verdict.json").read_text())["headline"]
+
+
+def test_matrices_give_the_results_of_their_series():
+    cohort = toy_cohort()
+    of_matrices = Cohort.from_arrays(matrices=cohort.matrices(), y=cohort.labels)
+    first, second = (evaluate(x, cv=3).predictions["score"] for x in (cohort, of_matrices))
+    np.testing.assert_allclose(first, second, atol=1e-4)
+    with pytest.raises(BidsnetError, match="series"):
+        evaluate(of_matrices, "dynamic+edges+ridge", cv=3)
+
+
+def test_a_cohort_gives_its_series_matrices_and_features():
+    series = noise()
+    cohort = Cohort.from_arrays(series, [0, 1] * 6, regions=list("ABCDEF"))
+    expected = np.array([np.corrcoef(x.T) for x in series])
+    np.testing.assert_allclose(cohort.matrices(), expected, atol=1e-6)
+    np.testing.assert_allclose(cohort.series()[3].corr(), expected[3], atol=1e-6)
+    one = bidsnet.extract_features(bidsnet.build_network(series[3], "enet"), "hcc")
+    np.testing.assert_allclose(cohort.features("enet+hcc").iloc[3], one, atol=1e-6)
+    assert cohort.features().columns[0] == "A--B"
+    with pytest.raises(BidsnetError, match="each training fold"):
+        cohort.features("covariance+tangent")
+
+
+@pytest.mark.parametrize(
+    ("y", "classes"),
+    [
+        ([True, False] * 6, ("False", "True")),
+        ([2, 1] * 6, ("1", "2")),
+        (["asd", "control"] * 6, ("control", "asd")),
+        (pd.Categorical(["b", "a"] * 6, ["b", "a"]), ("b", "a")),
+        (np.arange(12), ()),
+    ],
+)
+def test_y_is_read_as_scikit_learn_would_but_with_controls_first(y, classes):
+    assert tuple(Cohort.from_arrays(noise(), y).classes.names) == classes
+
+
+def test_nobody_is_dropped_in_silence(caplog):
+    series, y = noise(14), np.r_[np.nan, np.arange(13) / 3]
+    series[1] = series[1][:5]
+    cohort = Cohort.from_arrays(series, y)
+    assert len(cohort) == 12 and "2 excluded" in repr(cohort) and "cohort.table" in caplog.text
+    assert cohort.table["reason"].notna().tolist() == [True, True] + [False] * 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"series": [np.corrcoef(x.T) for x in noise()]}, "matrices="),
+        ({"series": [np.ones((6, 40 + n)) for n in range(12)]}, "transposed"),
+        ({"series": [x.T for x in noise()], "regions": list("ABCDEF")}, "transposed"),
+        ({"series": [pd.DataFrame(x, columns=list("ABCDEF")).T for x in noise()]}, "transposed"),
+        ({"series": [x.cumsum(axis=0).T for x in noise(12, 90, 20)]}, "transposed"),
+        ({"series": noise()[0]}, "a list"),
+        ({"series": noise(11)}, "11"),
+        ({"series": [*noise(11), np.ones((40, 7))]}, r"series\[11\] has 7 regions"),
+        ({"matrices": noise()}, "square"),
+        ({"series": noise(), "table": pd.DataFrame({"age": [1]})}, "table has 1 rows"),
+        ({"series": noise(), "sesions": "first"}, "sessions"),
+    ],
+)
+def test_bad_arrays_are_refused(arguments, message):
+    with pytest.raises(BidsnetError, match=message):
+        Cohort.from_arrays(y=[0, 1] * 6, **arguments)
+
+
+def test_real_series_are_refused_only_when_transposed(abide_series):
+    series = [x[:78] for x in abide_series[:400:10]]  # of one length, and with fewer volumes
+    assert len(Cohort.from_arrays(series, [0, 1] * 20)) == 40
+    for scan in abide_series[::20]:
+        bidsnet.build_network(scan)
+    with pytest.raises(BidsnetError, match="transposed"):
+        Cohort.from_arrays([x[:146].T for x in abide_series if len(x) >= 146][:40], [0, 1] * 20)
+
+
+def test_an_estimator_and_a_splitter_score_as_in_scikit_learn(data):
+    series, table = arrays_of(write_cohort(data, effect=0.3))
+    cohort = Cohort.from_arrays(series, "diagnosis", table)
+    model = join_steps(StandardScaler(), LogisticRegression(C=0.1))
+    splitter = RepeatedStratifiedKFold(n_splits=3, n_repeats=2, random_state=1)
+    results = evaluate(cohort, model, cv=splitter)
+    expected = cross_val_score(
+        model, cohort.features(), cohort.labels, cv=splitter, scoring="roc_auc"
+    )
+    assert 0.55 < expected.mean() < 0.99
+    assert mean_of(results.metrics, "auc") == pytest.approx(expected.mean())
+    assert not hasattr(model[-1], "coef_"), "the user's estimator stays unfitted"
+    with pytest.raises(BidsnetError, match="SVR"):
+        evaluate(cohort, SVR(), cv=3)
+
+
+def test_estimators_that_differ_only_in_a_parameter_are_kept_apart():
+    results = evaluate(toy_cohort(), [SVC(C=1e-3), SVC(C=10)], cv=3)
+    scores = results.predictions.groupby("pipeline")["score"].std()
+    assert len(scores) == 2 and scores.max() > 10 * scores.min()
+
+
+def test_a_splitter_may_not_part_relatives_or_sessions():
+    pairs = np.arange(24) // 2
+    for column in ("family_id", "participant_id"):
+        cohort = Cohort.from_arrays(noise(24), pairs % 2, pd.DataFrame({column: pairs}))
+        with pytest.raises(BidsnetError, match="GroupKFold"):
+            evaluate(cohort, cv=KFold(3, shuffle=True, random_state=0))
+        folds = evaluate(cohort, cv=GroupKFold(3)).predictions
+        assert len(folds) == 24
+
+
+def test_groups_name_a_column_and_overlapping_splits_are_refused():
+    by_splitter = evaluate(toy_cohort(), cv=LeaveOneGroupOut(), groups="fold")
+    by_scheme = evaluate(toy_cohort(), cv="by:fold")
+    assert mean_of(by_splitter.metrics, "auc") == mean_of(by_scheme.metrics, "auc")
+    with pytest.raises(BidsnetError, match="also trains on"):
+        evaluate(toy_cohort(), cv=[(np.arange(20), np.arange(15, 30))])
+
+
+@pytest.mark.parametrize("target", ["group", "score"])
+def test_saved_results_load_whole(target, tmp_path):
+    results = evaluate(toy_cohort(target), "pearson+edges+ridge", cv=3, explain="patterns")
+    loaded = load_results(results.save(tmp_path / "first"))
+    assert loaded.verdict == results.verdict and repr(loaded) == repr(results)
+    for name, table in results.tables.items():
+        empty = table.columns[table.isna().all()]
+        pair = (x.drop(columns=empty) for x in (getattr(loaded, name), table))
+        pd.testing.assert_frame_equal(*pair, check_dtype=False, atol=1e-5, rtol=1e-4)
+    assert loaded.findings.keys() == results.findings.keys() != set()
+    assert set(bidsnet.draw(loaded)) >= {"metrics"}
+    assert pickle.loads(pickle.dumps(results)).metrics.equals(results.metrics)
+
+    (tmp_path / "first/metrics.tsv").write_text("edited")
+    with pytest.raises(BidsnetError, match=r"metrics\.tsv"):
+        results.save(tmp_path / "first")
+
+
+def test_load_results_finds_the_commands_analysis(cli, data, out):
+    cli(data, out, "group", "--target=diagnosis", "--cv=kfold:3", "--explain=none")
+    for folder in (out, out / "group/diagnosis"):
+        assert mean_of(load_results(folder).metrics, "auc") == mean_of(
+            group_table(out, "metrics"), "auc"
+        )
+    with pytest.raises(BidsnetError, match=str(data)):
+        load_results(data)
+
+
+def test_a_loaded_model_predicts_as_the_command_does(cli, data, out, tmp_path):
+    cli(data, out, "group", "--target=diagnosis", "--cv=kfold:3", "--explain=none")
+    path, new = out / "group/diagnosis/models/auto.bidsnet", write_cohort(tmp_path / "new", seed=1)
+    cli("predict", path, new, tmp_path / "predicted")
+    expected = read_table(next((tmp_path / "predicted").rglob("predictions.tsv")))
+    model, series = load_model(path), arrays_of(new)[0]
+
+    assert model.predict(series).tolist() == expected["predicted"].tolist()
+    for given in (series, [x.to_numpy() for x in series], [x.iloc[:, ::-1] for x in series]):
+        np.testing.assert_allclose(model.decision_function(given), expected["score"], atol=1e-4)
+    matrices = [x.corr() for x in series]
+    assert model.predict(matrices=matrices).tolist() == expected["predicted"].tolist()
+    np.testing.assert_allclose(model.predict_proba(series).sum(axis=1), 1)
+    with pytest.raises(BidsnetError, match="9 regions, where 10"):
+        model.predict([toy_series(np.random.default_rng(0), regions=9).to_numpy()])
+
+
+def test_a_model_warns_of_another_scikit_learn_only_if_it_holds_its_estimators(
+    tmp_path, monkeypatch
+):
+    models = evaluate(toy_cohort(), ["auto", SVC()], cv=3).save(tmp_path / "analysis") / "models"
+    monkeypatch.setattr("sklearn.__version__", "99.0")
+    with pytest.warns(UserWarning, match="SVC was fitted with scikit-learn"):
+        load_model(models / "pearson+edges+SVC.bidsnet")
+    with warnings.catch_warnings(action="error"):
+        load_model(models / "auto.bidsnet")
+
+
+def test_a_notebook_shows_the_verdict_and_keeps_text_as_text():
+    y = pd.Series(["<b>", "<i>"] * 6, name="<script>")
+    cohort = Cohort.from_arrays(noise(), y)
+    results = evaluate(cohort, cv=2)
+    assert results.verdict.headline in repr(results) and len(repr(results)) < 600
+    for shown in (cohort._repr_html_(), results._repr_html_()):
+        assert "&lt;script&gt;" in shown and "<script>" not in shown
