@@ -1,11 +1,10 @@
 """Write docs/steps.md from the registry. A test fails while the two differ."""
 
-import inspect
 import json
 from collections.abc import Callable
 from pathlib import Path
 
-from bidsnet.pipelines.registry import HOOKS, registry
+from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/steps.md"
@@ -13,7 +12,7 @@ _OPENING = """<!-- Written by `make docs` from the steps' docstrings and default
 
 # Steps
 
-The built-in steps of a [pipeline](pipelines.md), with their parameters' defaults.
+The built-in steps of a [pipeline](pipelines.md). Set a parameter with `--set STEP.NAME=VALUE`.
 [Methods](methods.md) and [Explainers](explainers.md) say what they compute.
 `bidsnet plugins` lists your plugins' steps too.
 """
@@ -30,6 +29,7 @@ _SECTIONS: dict[str, tuple[str, _Columns]] = {
         },
     ),
     "features": ("Features", {"Takes": lambda step: _NETWORKS[step.declares("takes")]}),
+    "harmonizer": ("Harmonizers", {}),
     "transform": ("Transforms", _TARGET),
     "model": ("Models", _TARGET),
     "explainer": ("Explainers", {}),
@@ -37,26 +37,34 @@ _SECTIONS: dict[str, tuple[str, _Columns]] = {
 
 
 def step_reference() -> str:
-    return "\n".join([_OPENING, *map(_section, HOOKS)])
+    return "\n".join([_OPENING, *map(_section, _SECTIONS)])
 
 
 def _section(kind: str) -> str:
-    title, own = _SECTIONS[kind]
+    title, further_columns = _SECTIONS[kind]
     columns: _Columns = {
         "Step": lambda step: f"`{step.name}`",
-        "What it does": lambda step: (inspect.getdoc(step.cls) or "").partition("\n")[0],
-        **own,
-        "Parameters": _parameters,
+        "What it does": lambda step: step.summary,
+        **further_columns,
     }
     steps = [step for step in registry().steps(kind) if step.package == "bidsnet"]
-    rows = [list(columns), ["---"] * len(columns)]
-    rows += [[cell(step).replace("|", r"\|") for cell in columns.values()] for step in steps]
-    return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    rows = [[cell(step) for cell in columns.values()] for step in steps]
+    parameters = [_parameters(step) for step in steps if step.defaults]
+    return "\n".join([f"## {title}\n", _table(list(columns), rows), *parameters])
 
 
 def _parameters(step: StepInfo) -> str:
-    """As `--set` takes them."""
-    return ", ".join(f"`{name}={json.dumps(value)}`" for name, value in step.defaults.items())
+    rows = [
+        [f"`{name}`", f"`{json.dumps(default)}`", step.meanings[name].replace("``", "`")]
+        for name, default in step.defaults.items()
+    ]
+    return f"### {step.name}\n\n" + _table(["Parameter", "Default", "Meaning"], rows)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    rows = [header, ["---"] * len(header), *rows]
+    escaped = [[cell.replace("|", r"\|") for cell in row] for row in rows]
+    return "".join(f"| {' | '.join(row)} |\n" for row in escaped)
 
 
 if __name__ == "__main__":

@@ -199,6 +199,7 @@ def test_plugin_examples(cli, data, plugin):
     plugin(builders=names["bidsnet_builders"](), models=names["bidsnet_models"]())
     options = "--target diagnosis --pipeline powered+edges+lda --set powered.power=3"
     cli("data", "out", "group", *options.split())
+    assert names["bidsnet_readers"]()["lab"]().kind_of(Path("sub-01/rois/rest.npy")) == "series"
 
 
 def test_the_boutiques_example(data, tmp_path, monkeypatch):

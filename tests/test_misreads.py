@@ -312,6 +312,17 @@ def test_a_value_within_the_declared_range_is_real(data):
     assert sum(load_cohort(data, "change", n_cpus=1).labels == -5) == 1
 
 
+def test_sidecars_that_disagree_declare_no_range(data):
+    with_column(data, change=[-5, *np.arange(35) % 13])
+    for number, row in enumerate(read_table(data / "participants.tsv").itertuples()):
+        path = data / row.participant_id / f"{row.participant_id}_sessions.tsv"
+        path.write_text(f"session_id\tgain\nn/a\t{row.change}\n")
+        lowest = -12 if number else 0
+        path.with_suffix(".json").write_text(f'{{"gain": {{"Minimum": {lowest}, "Maximum": 12}}}}')
+    with pytest.raises(BidsnetError, match="Minimum and a Maximum"):
+        load_cohort(data, "gain", n_cpus=1)
+
+
 @pytest.mark.parametrize("between", ["2\tx\ty\t\n", "# a comment\n2\tx\ty\n"])
 def test_dittos_swallow_no_row_of_an_untidy_table(tmp_path, between):
     (tmp_path / "t.tsv").write_text(f'id\ta\tb\n1\t"\ty\n{between}3\t"\ty\n')
