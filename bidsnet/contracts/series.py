@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -96,12 +97,19 @@ def _column_names(scan: Any) -> tuple[str, ...] | None:
     return _names(getattr(scan, "columns", None))
 
 
+@cache
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(str(number) for number in range(1, count + 1))
+
+
 def _match_regions(
     scans: Any, arrays: list[np.ndarray], regions: Sequence[str] | None, name: str
 ) -> tuple[list[Any], tuple[str, ...]]:
     """For each scan, the index that puts its columns in the regions' order; and those regions."""
-    numbered = [str(number) for number in range(1, arrays[0].shape[1] + 1)]
-    wanted = tuple(map(str, regions or _column_names(next(iter(scans))) or numbered))
+    if regions:
+        wanted = tuple(map(str, regions))
+    else:
+        wanted = _column_names(next(iter(scans))) or _numbered(arrays[0].shape[1])
     if len(set(wanted)) < len(wanted):
         repeated = sorted({region for region in wanted if wanted.count(region) > 1})
         raise DataError(f"Several regions are named {listing(repeated, 3)}. Make each unique.")
@@ -157,6 +165,8 @@ def _sign_of_transposition(
 
 
 def _varies_like_time_across(values: np.ndarray) -> bool:
+    if _is_plainly_rough(values[:_FEWEST_TO_JUDGE]):
+        return False
     values = values[np.isfinite(values).all(axis=1)]
     if len(values) < _FEWEST_TO_JUDGE:
         return False
@@ -164,6 +174,12 @@ def _varies_like_time_across(values: np.ndarray) -> bool:
     # Neighbours in one network are alike too, but no more so than those two places apart.
     drifts = _roughness(values.T, 2) > _STEADY_DRIFT * across
     return drifts and across < 1 - _SMOOTH and across < down - _CLEARLY_SMOOTHER
+
+
+def _is_plainly_rough(rows: np.ndarray) -> bool:
+    """A quick look, which spares most scans the full one: do these rows jump about?"""
+    steps, centred = rows[:, 1:] - rows[:, :-1], rows - rows.mean(axis=1, keepdims=True)
+    return bool(np.vdot(steps, steps) > 2 * (1 - _SMOOTH) * np.vdot(centred, centred))
 
 
 def _roughness(series: np.ndarray, lag: int) -> float:
