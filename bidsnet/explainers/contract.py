@@ -30,7 +30,7 @@ class Context:
     Attributes
     ----------
     pipelines : sequence of Pipeline
-        Those that the explainer applies to.
+        The pipelines that the explainer applies to.
     atlas : Atlas
     classes : sequence of str
         The negative class first. It is empty for a continuous target.
@@ -54,7 +54,7 @@ class Context:
     identities : DataFrame
         The columns that name each of the evaluator's rows.
     answers : sequence of (Request, answer)
-        For each of the explainer's `requests`.
+        Each of the explainer's `requests`, with its answer.
 
     Examples
     --------
@@ -104,7 +104,8 @@ class Context:
     def cross_validate(self, evaluator: Evaluator, label: str) -> list[Mapping[str, float]]:
         """Return each pipeline's metrics under another evaluator, with one draw of any builder."""
         all_runs = run_pipelines(evaluator, self.pipelines, label, most_draws=1)
-        return [{name: x.mean for name, x in runs.point_estimates.items()} for runs in all_runs]
+        estimates = (runs.point_estimates for runs in all_runs)
+        return [{name: score.mean for name, score in scores.items()} for scores in estimates]
 
     def fitted_folds(self, pipeline: Pipeline) -> Iterator[tuple[Fold, FittedPipeline]]:
         """Fit each fold again, in this process. A `ModelExplainer` needs no second fit."""
@@ -212,5 +213,5 @@ class ModelExplainer(Explainer):
 
     def probed(self, context: Context, pipeline: Pipeline) -> list[tuple[Fold, Any]]:
         """Return each fold of a pipeline, with its answer to the probe."""
-        answers = context.answers
-        return [(asked.fold, x) for asked, x in answers if asked.pipeline.name == pipeline.name]
+        answers, name = context.answers, pipeline.name
+        return [(asked.fold, answer) for asked, answer in answers if asked.pipeline.name == name]

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from scipy import stats
 
 from bidsnet import Context, Explainer, Finding
@@ -43,9 +44,9 @@ class Demographics(Explainer):
         groups = dict(context.groups())
         rows = [{"variable": "participants", "group": g, "n": m.sum()} for g, m in groups.items()]
         for variable, values in context.covariates.items():
-            parts = {group: values[is_member].dropna() for group, is_member in groups.items()}
-            describe = _numbers if pd.api.types.is_numeric_dtype(values) else _categories
-            rows += [{"variable": variable, **row} for row in describe(parts)]
+            by_class = {group: values[is_member].dropna() for group, is_member in groups.items()}
+            compare = _compare_means if is_numeric_dtype(values) else _compare_counts
+            rows += [{"variable": variable, **row} for row in compare(by_class)]
         columns = ["variable", "level", "group", "n", "mean", "sd", "test", "p"]
         table = pd.DataFrame(rows, columns=columns)
         caption = (
@@ -76,16 +77,16 @@ class CoefficientsOnCovariates(HyperExplainer):
         }
         rows = []
         for method, values in coefficients(context).items():
-            for measure, means in zip(
-                MEASURES, np.nanmean(values[is_complete], axis=2).T, strict=True
-            ):
+            by_measure = np.nanmean(values[is_complete], axis=2).T
+            for measure, means in zip(MEASURES, by_measure, strict=True):
                 for name, (slope, share, p) in term_tests(means, terms).items():
-                    is_number = pd.api.types.is_numeric_dtype(covariates[name])
-                    r = correlation(terms[name][:, 0], means)[0] if is_number else np.nan
-                    numbers = len(means), r, slope if is_number else np.nan, share, p
-                    rows.append((method, measure, name, *numbers))
-        columns = "method measure covariate n r coefficient partial_r2 p"
-        table = pd.DataFrame(rows, columns=columns.split())
+                    if is_numeric_dtype(covariates[name]):
+                        r, _ = correlation(terms[name][:, 0], means)
+                    else:
+                        r = slope = np.nan
+                    rows.append((method, measure, name, len(means), r, slope, share, p))
+        columns = ["method", "measure", "covariate", "n", "r", "coefficient", "partial_r2", "p"]
+        table = pd.DataFrame(rows, columns=columns)
         table["p_fdr"] = benjamini_hochberg(table["p"].to_numpy(float))
         caption = (
             "Each person's mean clustering coefficient, regressed on all covariates at once, in "
@@ -99,19 +100,20 @@ class CoefficientsOnCovariates(HyperExplainer):
         return [Finding("hcc-covariates", title, caption, table, _REGRESSION, figures)]
 
 
-def _numbers(parts: dict[str, pd.Series]) -> list[dict[str, object]]:
-    summaries = [(part.mean(), part.std(), len(part)) for part in parts.values()]
+def _compare_means(by_class: dict[str, pd.Series]) -> list[dict[str, object]]:
+    summaries = [(values.mean(), values.std(), len(values)) for values in by_class.values()]
+    negative, positive = summaries
     p = np.nan
-    if all(len(part) > 1 for part in parts.values()) and any(sd for _, sd, _ in summaries):
-        p = stats.ttest_ind_from_stats(*summaries[0], *summaries[1], equal_var=False).pvalue
+    if all(n > 1 for _, _, n in summaries) and any(sd for _, sd, _ in summaries):
+        p = stats.ttest_ind_from_stats(*negative, *positive, equal_var=False).pvalue
     return [
         {"group": group, "n": n, "mean": mean, "sd": sd, "test": "Welch", "p": p}
-        for group, (mean, sd, n) in zip(parts, summaries, strict=True)
+        for group, (mean, sd, n) in zip(by_class, summaries, strict=True)
     ]
 
 
-def _categories(parts: dict[str, pd.Series]) -> list[dict[str, object]]:
-    counts = pd.DataFrame({g: part.value_counts() for g, part in parts.items()}).fillna(0)
+def _compare_counts(by_class: dict[str, pd.Series]) -> list[dict[str, object]]:
+    counts = pd.DataFrame({name: by_class[name].value_counts() for name in by_class}).fillna(0)
     is_testable = len(counts) > 1 and counts.sum().all()
     p = stats.chi2_contingency(counts, correction=False).pvalue if is_testable else np.nan
     return [

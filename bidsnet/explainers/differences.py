@@ -52,9 +52,10 @@ class GroupDifferences(Explainer):
         return bool(distinct_views([pipeline]))
 
     def explain(self, context: Context) -> list[Finding]:
-        tables = [differences(context, m, self.q) for m in distinct_views(context.pipelines)]
-        shown = [t[t["significant"]] if t["significant"].any() else t[:TOP] for t in tables]
-        counts = [
+        methods = distinct_views(context.pipelines)
+        tables = [_test_features(context, method, self.q) for method in methods]
+        shown = [t[t["significant"]] if t["significant"].any() else t.head(TOP) for t in tables]
+        rows = [
             (table["method"].iloc[0], len(table), table["significant"].sum(), table["p_fdr"].min())
             for table in tables
         ]
@@ -64,32 +65,27 @@ class GroupDifferences(Explainer):
             f"the top {TOP} are shown in grey. At most {MOST_BARS} are named, and {MOST_ON_BRAIN} "
             "drawn on the brain. These tests take no account of covariates."
         )
-        return [
-            Finding(
-                "group-differences",
-                "Where the classes differ",
-                caption,
-                pd.concat(tables, ignore_index=True),
-                _COLUMNS,
-                {"group-differences": differences_figure(shown, context.atlas, context.classes)},
-                pd.DataFrame(counts, columns=["method", "features", "significant", "lowest p_fdr"]),
-            )
-        ]
+        table = pd.concat(tables, ignore_index=True)
+        figures = {"group-differences": differences_figure(shown, context.atlas, context.classes)}
+        excerpt = pd.DataFrame(rows, columns=["method", "features", "significant", "lowest p_fdr"])
+        title = "Where the classes differ"
+        return [Finding("group-differences", title, caption, table, _COLUMNS, figures, excerpt)]
 
 
-def differences(context: Context, method: Pipeline, q: float) -> pd.DataFrame:
-    """A row for each feature that both classes have, the strongest evidence first."""
+def _test_features(context: Context, method: Pipeline, q: float) -> pd.DataFrame:
+    """Return a row for each feature that both classes have, the strongest evidence first."""
     values, is_positive = context.features(method), context.labels == 1
-    statistics, pvalues = np.full((2, values.shape[1]), np.nan)
+    distances, p = np.full((2, values.shape[1]), np.nan)
+    # Features that the same people have are tested together.
     patterns, pattern_of = np.unique(~np.isnan(values), axis=1, return_inverse=True)
-    for number, has in enumerate(patterns.T):
-        if is_positive[has].any() and not is_positive[has].all():
+    for number, people in enumerate(patterns.T):
+        if is_positive[people].any() and not is_positive[people].all():
             alike = pattern_of == number
-            statistics[alike], pvalues[alike] = ks_test(values[has][:, alike], is_positive[has])
+            distances[alike], p[alike] = ks_test(values[people][:, alike], is_positive[people])
 
     columns = method.make(method.views[0].features, 0).columns(context.atlas.names)
     regions = np.array(context.atlas.names)[columns.regions]
-    corrected = benjamini_hochberg(pvalues)
+    p_fdr = benjamini_hochberg(p)
     table = pd.DataFrame(
         {
             "method": method.name,
@@ -98,20 +94,19 @@ def differences(context: Context, method: Pipeline, q: float) -> pd.DataFrame:
             "other_region": regions[:, -1] if regions.shape[1] > 1 else None,
             "mean_negative": mean_of_defined(values[~is_positive]),
             "mean_positive": mean_of_defined(values[is_positive]),
-            "statistic": statistics,
-            "p": pvalues,
-            "p_fdr": corrected,
-            "significant": corrected <= q,
+            "statistic": distances,
+            "p": p,
+            "p_fdr": p_fdr,
+            "significant": p_fdr <= q,
         }
     )
-    return table.iloc[rank_by_evidence(fill_with_means(values), is_positive, pvalues)].dropna(
-        subset="p"
-    )
+    ranking = rank_by_evidence(fill_with_means(values), is_positive, p)
+    return table.iloc[ranking].dropna(subset="p")
 
 
 def differing_regions(context: Context, method: Pipeline, q: float) -> tuple[list[str], bool]:
-    """List the significant regions or else the top ones, and say which of the two."""
-    table = differences(context, method, q)
+    """Return the significant regions and True or, if there are none, the top ones and False."""
+    table = _test_features(context, method, q)
     significant = table["region"][table["significant"]].unique().tolist()
     return significant or table["region"].unique().tolist()[:TOP], bool(significant)
 

@@ -61,15 +61,13 @@ class Agreement(_Comparison):
                     for region, z in zip(context.atlas.names, row, strict=True)
                 ]
             for name in others:
-                for i, measure in enumerate((*MEASURES, "all")):
-                    part = slice(None) if measure == "all" else i
-                    r, n = correlation(
-                        profiles[reference][part].ravel(), profiles[name][part].ravel()
-                    )
+                x, y = profiles[reference], profiles[name]
+                pairs = [*zip(MEASURES, x, y, strict=True), ("all", x.ravel(), y.ravel())]
+                for measure, of_reference, of_other in pairs:
+                    r, n = correlation(of_reference, of_other)
                     rows.append((name, reference, group, measure, n, r, adjusted_r2(r, n)))
-        table = pd.DataFrame(
-            rows, columns=["method", "reference", "group", "measure", "n", "slope", "adjusted_r2"]
-        )
+        columns = ["method", "reference", "group", "measure", "n", "slope", "adjusted_r2"]
+        table = pd.DataFrame(rows, columns=columns)
         regional = pd.DataFrame(points, columns=["method", "group", "measure", "region", "z"])
         caption = (
             "Each point is a region: a class's mean clustering coefficient, standardised over the "
@@ -126,9 +124,8 @@ class MeanCoefficients(_Comparison):
 
 
 def _profile(values: np.ndarray) -> np.ndarray:
-    """Coefficient × region: the mean over people, standardised over the regions."""
+    """Return measures × regions: the mean over people, standardised over the regions."""
     means = mean_of_defined(values)
+    centred = means - np.nanmean(means, axis=1, keepdims=True)
     spread = np.nanstd(means, axis=1, keepdims=True)
-    return (means - np.nanmean(means, axis=1, keepdims=True)) / np.where(
-        spread > 1e-12, spread, np.nan
-    )
+    return centred / np.where(spread > 1e-12, spread, np.nan)

@@ -35,7 +35,7 @@ class EdgeDegrees(HyperExplainer):
         rows, means = [], []
         for method in hyper_methods(context):
             shares = context.map_networks(method, _degree_shares)
-            degrees = range(1, np.flatnonzero(shares.any(axis=0))[-1] + 1)
+            degrees = range(1, np.flatnonzero(shares.any(axis=0)).max() + 1)
             for group, is_member in context.groups():
                 mean = shares[is_member].mean(axis=0)
                 rows += [(method.name, group, degree, mean[degree]) for degree in degrees]
@@ -75,10 +75,10 @@ class AverageHyperedges(HyperExplainer):
             held = context.map_networks(method, partial(_membership, centroids, self.level))
             for i, centroid in enumerate(centroids):
                 for group, is_member in context.groups():
-                    mean = mean_of_defined(held[is_member, i])
-                    level, members = mean[-1].round(9), average_hyperedge(mean[:-1], centroid)
-                    edge = method.name, names[centroid], is_significant, level, group, len(members)
-                    rows += [(*edge, names[member], mean[member]) for member in members]
+                    (level,), frequencies = np.split(mean_of_defined(held[is_member, i]), [1])
+                    members = average_hyperedge(frequencies, centroid)
+                    edge = method.name, names[centroid], is_significant, level.round(9), group
+                    rows += [(*edge, len(members), names[m], frequencies[m]) for m in members]
         columns = "method centroid significant level group degree member frequency"
         table = pd.DataFrame(rows, columns=columns.split())
         figures = {
@@ -94,7 +94,7 @@ class AverageHyperedges(HyperExplainer):
 
 
 def average_hyperedge(frequencies: np.ndarray, centroid: int) -> list[int]:
-    """The centroid and its commonest members: as many in all as the mean degree, rounded up."""
+    """List the centroid and its commonest members: as many as the mean degree, rounded up."""
     degree = int(np.ceil(frequencies.sum() - 1e-9))
     others = [int(i) for i in np.argsort(-frequencies, kind="stable") if i != centroid]
     return [centroid, *others[: degree - 1]]
@@ -107,9 +107,12 @@ def _degree_shares(network: Hypergraph) -> np.ndarray:
 
 
 def _membership(centroids: list[int], level: float, network: Hypergraph) -> np.ndarray:
-    """Centroids × regions, and in a last column the level used; NaN for a missing centroid."""
+    """Return a row for each centroid: the level used, then whether each region is a member.
+
+    A missing centroid's row is NaN.
+    """
     nearest = np.abs(network.levels - level).argmin()
     held = network.incidence[:, np.array(centroids) * len(network.levels) + nearest].toarray().T
-    rows = np.column_stack([held, np.full(len(held), network.levels[nearest])])
+    rows = np.column_stack([np.full(len(held), network.levels[nearest]), held])
     rows[network.missing[centroids]] = np.nan
     return rows

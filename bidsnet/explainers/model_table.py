@@ -38,26 +38,24 @@ class ModelTable(ModelExplainer):
         return _TrainingTime()
 
     def explain(self, context: Context) -> list[Finding]:
-        metric, rows = context.evaluator.main_metric, []
-        reference = context.pipelines[-1]
+        metric, reference = context.evaluator.main_metric, context.pipelines[-1]
+        reference_score = context.runs_of(reference).estimates[metric]
+        rows = []
         for pipeline in context.pipelines:
-            runs, p = context.runs_of(pipeline), np.nan
+            runs = context.runs_of(pipeline)
             score = runs.estimates[metric]
-            if pipeline is not reference:
-                p = (score - context.runs_of(reference).estimates[metric]).p_of_zero()
-            seconds = mean_of_defined(
-                np.concatenate([x for _, x in self.probed(context, pipeline)])
-            )
+            p = np.nan if pipeline is reference else (score - reference_score).p_of_zero()
+            times = [seconds for _, seconds in self.probed(context, pipeline)]
+            seconds = mean_of_defined(np.concatenate(times))
             key = f"{pipeline.model.name}.epochs"
             epochs = np.mean([outcome.chosen.get(key, np.nan) for *_, outcome in runs.fits])
             rows.append((pipeline.name, metric, score.mean, score.sd, p, seconds, epochs))
         table = pd.DataFrame(rows, columns=["pipeline", "metric", *_COLUMNS])
         table["p"] = holm(table["p"].to_numpy(float))
         caption = (
-            f"The mean and standard deviation over the splits. p compares each pipeline with "
+            "The mean and standard deviation over the splits. p compares each pipeline with "
             f"{reference.name}. It allows for the people that splits share, which a "
             "two-sample t-test does not, so it is much larger. Seconds are for training one model."
         )
-        return [
-            Finding("model-table", "The models side by side", caption, table, _COLUMNS, {}, table)
-        ]
+        title = "The models side by side"
+        return [Finding("model-table", title, caption, table, _COLUMNS, excerpt=table)]

@@ -47,31 +47,35 @@ class MotionAndEdges(Explainer):
     def explain(self, context: Context) -> list[Finding]:
         assert context.motion is not None
         (pearson,) = self.features_used(context.pipelines)
-        (columns,), has = context.columns(pearson), context.motion.notna().to_numpy()
-        edges, motion = context.features(pearson), context.motion.to_numpy(float)[has]
+        (columns,) = context.columns(pearson)
+        people = context.motion.notna().to_numpy()
+        edges, motion = context.features(pearson), context.motion.to_numpy(float)[people]
         starts = range(0, edges.shape[1], _EDGES_AT_ONCE)
-        blocks = (edges[has, start : start + _EDGES_AT_ONCE].astype(float) for start in starts)
+        blocks = (edges[people, start : start + _EDGES_AT_ONCE].astype(float) for start in starts)
         r, p = np.hstack([column_correlations(block, motion) for block in blocks])
-        distance = r * np.nan
+        distance = np.full_like(r, np.nan)
         if context.atlas.coordinates:
             ends = np.array(context.atlas.coordinates)[columns.regions]
             distance = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1).round(1)
         table = pd.DataFrame({"feature": columns.names, "distance": distance, "r": r, "p": p})
         table["p_fdr"] = benjamini_hochberg(p)
-        tested, t = table.dropna(subset="r"), stats.t.ppf(0.75, has.sum() - 2)
+        tested = table.dropna(subset="r")
+        median_t = stats.t.ppf(0.75, len(motion) - 2)  # of |t|, if motion has no effect
+        share = (tested["p"] < 0.05).mean()
+        dependence, _ = correlation(*tested[["r", "distance"]].rank().to_numpy().T)
         summary = {
-            "people": has.sum(),
+            "people": len(motion),
             "median_abs_r": tested["r"].abs().median(),
-            "median_abs_r_by_chance": t / np.sqrt(t**2 + has.sum() - 2),
-            "share_significant": (tested["p"] < 0.05).mean(),
-            "distance_dependence": correlation(*tested[["r", "distance"]].rank().to_numpy().T)[0],
+            "median_abs_r_by_chance": median_t / np.sqrt(median_t**2 + len(motion) - 2),
+            "share_significant": share,
+            "distance_dependence": dependence,
         }
         caption = (
             "Each connection's correlation, across people, with mean head motion (QC-FC). After "
             "good denoising these centre on zero, about 5% are significant, and they do not depend "
             "on the distance between the regions."
         )
-        share, cautions = summary["share_significant"], []
+        cautions = []
         if share > _WORRYING_SHARE:
             cautions.append(
                 f"Head motion is tied to {share:.0%} of the connections, where chance gives 5%, "

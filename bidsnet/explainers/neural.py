@@ -18,7 +18,8 @@ from bidsnet import (
 )
 from bidsnet.figures.neural import curves_figure, edge_weights_figure, embedding_figure
 
-_MOST_EPOCHS_SHOWN, _BINS = 250, 50
+_MOST_EPOCHS_SHOWN = 250
+_BINS = 50
 _LAYERS = ("input", "last hidden layer")
 _CURVES = ["training_loss", "training_accuracy", "validation_loss", "validation_accuracy"]
 _COLUMNS = {
@@ -39,7 +40,7 @@ _COLUMNS = {
 
 
 class _Embedded(Probe):
-    """Gives t-SNE coordinates: layers × the training rows, then the held-out ones × 2."""
+    """Gives t-SNE coordinates, as layers × rows × 2. The training rows come first."""
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         from sklearn.manifold import TSNE
@@ -53,10 +54,13 @@ class _Embedded(Probe):
         else:
             hidden = fitted.model.embed(X, **fitted.side_inputs(task.inputs, rows))
         tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), random_state=task.seed)
-        layers = [np.pad(v / (v.std() or 1), ((0, 0), (0, 1))) for v in (X, hidden.astype(float))]
-        return np.array(
-            [tsne.fit_transform(v) if np.ptp(v, axis=0).any() else 0 * v[:, :2] for v in layers]
-        )
+
+        def place(layer: np.ndarray) -> np.ndarray:
+            # t-SNE needs two columns, so a column of zeros is added.
+            wide = np.pad(layer / (layer.std() or 1), ((0, 0), (0, 1)))
+            return tsne.fit_transform(wide) if np.ptp(wide, axis=0).any() else 0 * wide[:, :2]
+
+        return np.array([place(X), place(hidden.astype(float))])
 
 
 class _History(Probe):
@@ -100,13 +104,10 @@ class HiddenLayer(ModelExplainer):
             if samples.classes:
                 truth = np.array(samples.classes)[truth]
             roles = np.repeat(["training", "held out"], [len(fold.train), len(fold.test)])
-            people = context.identities.iloc[rows].assign(
-                pipeline=pipeline.name, role=roles, truth=truth
-            )
-            tables += [
-                people.assign(layer=name, x=x, y=y)
-                for name, (x, y) in zip(_LAYERS, layers.swapaxes(1, 2), strict=True)
-            ]
+            named = {"pipeline": pipeline.name, "role": roles, "truth": truth}
+            people = context.identities.iloc[rows].assign(**named)
+            for name, (x, y) in zip(_LAYERS, layers.swapaxes(1, 2), strict=True):
+                tables.append(people.assign(layer=name, x=x, y=y))
         table = pd.concat(tables, ignore_index=True)
         caption = (
             "People of the first split, placed by t-SNE so that similar ones lie close. The "
@@ -139,7 +140,8 @@ class Curves(ModelExplainer):
                 curves = dict(zip(_CURVES, history[epochs].T, strict=True))
                 tables.append(pd.DataFrame({**named, "epoch": epochs, **curves}))
         table = pd.concat(tables, ignore_index=True)
-        table = table if context.classes else table.drop(columns=_CURVES[1::2])
+        if not context.classes:
+            table = table.drop(columns=["training_accuracy", "validation_accuracy"])
         caption = (
             "A line for each split, as the model recorded it. Any validation set is a part of the "
             "training fold, and a gap between the colours is overfitting. If the model chose an "
@@ -165,13 +167,13 @@ class EdgeWeights(ModelExplainer):
 
     def explain(self, context: Context) -> list[Finding]:
         middles = ((np.arange(_BINS) + 0.5) / _BINS).round(6)
-        table = pd.concat(
-            pd.DataFrame(
-                {"pipeline": pipeline.name, "similarity": name, "weight": middles, "share": shares}
-            )
-            for pipeline in context.pipelines
-            for name, shares in self.probed(context, pipeline)[0][1].items()
-        ).reset_index(drop=True)
+        tables = []
+        for pipeline in context.pipelines:
+            ((_, by_similarity),) = self.probed(context, pipeline)
+            for similarity, shares in by_similarity.items():
+                named = {"pipeline": pipeline.name, "similarity": similarity}
+                tables.append(pd.DataFrame({**named, "weight": middles, "share": shares}))
+        table = pd.concat(tables, ignore_index=True)
         caption = (
             "The similarity of every pair of people in the first split's graph, before each keeps "
             "only the strongest edges. A narrow peak means that all pairs look about equally alike."

@@ -73,12 +73,16 @@ class Occlusion(ModelExplainer):
             "nothing is refitted. Edges are set to zero, and other features to their training "
             "mean. Where other regions carry the same information, one can matter and still lose "
             "nothing. "
-        ) + (
-            "A star marks a network that loses more than 95% of random region sets of its size, "
-            "before correction."
-            if unit == "network"
-            else "The atlas has no networks, so p is only a region's rank among all, and no test."
         )
+        if unit == "network":
+            caption += (
+                "A star marks a network that loses more than 95% of random region sets of its "
+                "size, before correction."
+            )
+        else:
+            caption += (
+                "The atlas has no networks, so p is only a region's rank among all, and no test."
+            )
         figures = {"occlusion": occlusion_figure(by_pipeline, atlas, metric)}
         top = table.groupby("pipeline", sort=False).head(15)
         title = f"Which {unit}s does the score depend on?"
@@ -89,18 +93,20 @@ class Occlusion(ModelExplainer):
         ]
 
     def _tables(self, context: Context, pipeline: Pipeline) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return a pipeline's main table, which is by network if it can be, and that by region."""
         names, networks = context.atlas.names, _networks(context.atlas)
         scores = context.score(self.probed(context, pipeline))
-        ends = [len(names), len(names) + len(networks)]
-        single, by_network, random = np.split(scores[0] - scores[1:], ends)
+        drops = scores[0] - scores[1:]  # in the order of `probe`, whose first set blanks nothing
+        single, by_network, random = np.split(drops, [len(names), len(names) + len(networks)])
         null = dict(zip(_sizes(networks), random.reshape(-1, self.random_sets), strict=True))
         of_regions = [
-            (name, 1, drop, permutation_p(drop, np.delete(single, i), True))
+            (name, 1, drop, permutation_p(drop, np.delete(single, i), higher_is_better=True))
             for i, (name, drop) in enumerate(zip(names, single, strict=True))
         ]
+        sizes = [members.sum() for members in networks.values()]
         of_networks = [
-            (name, members.sum(), drop, permutation_p(drop, null[members.sum()], True))
-            for (name, members), drop in zip(networks.items(), by_network, strict=True)
+            (name, size, drop, permutation_p(drop, null[size], higher_is_better=True))
+            for name, size, drop in zip(networks, sizes, by_network, strict=True)
         ]
         by_region = _table(pipeline, of_regions).rename(columns={"network": "region"})
         by_region = by_region.drop(columns=["regions", "drop_per_region"])
@@ -116,11 +122,9 @@ def _table(pipeline: Pipeline, rows: list[tuple[str, int, float, float]]) -> pd.
 
 
 def _networks(atlas: Atlas) -> dict[str, np.ndarray]:
-    """Which regions are in each network. An atlas with a single one counts as having none."""
+    """Mark each network's regions. An atlas with a single network counts as having none."""
     labels = np.array(atlas.networks or ())
-    found = {
-        name: labels == name for name in dict.fromkeys(labels.tolist()) if name not in ("", "n/a")
-    }
+    found = {name: labels == name for name in labels.tolist() if name not in ("", "n/a")}
     return found if len(found) > 1 else {}
 
 

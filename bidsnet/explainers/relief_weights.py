@@ -42,24 +42,27 @@ class ReliefWeights(HyperExplainer):
 
     def explain(self, context: Context) -> list[Finding]:
         values = coefficients(context)
-        found = {m.name: differing_regions(context, m, self.q) for m in hyper_methods(context)}
+        found, is_significant = {}, {}
+        for method in hyper_methods(context):
+            name = method.name
+            found[name], is_significant[name] = differing_regions(context, method, self.q)
         reference, *others = found
+        pairs = [[reference, other] for other in others] or [[reference]]
         rows = []
-        for pair in [[reference, other] for other in others] or [[reference]]:
-            finders = {region: name for name in pair for region in found[name][0]}
-            regions = [r for r in finders if sum(r in found[name][0] for name in pair) == 1]
-            positions = [context.atlas.names.index(region) for region in regions]
+        for pair in pairs:
+            finders = {region: name for name in pair for region in found[name]}
+            regions = [r for r in finders if sum(r in found[name] for name in pair) == 1]
             if not regions:
                 continue
+            positions = [context.atlas.names.index(region) for region in regions]
+            features = list(product(MEASURES, regions))
             for name in pair:
                 X = fill_with_means(values[name][:, :, positions].reshape(len(context.labels), -1))
                 weights = relief_weights(X, context.labels == 1, self.neighbours)
-                for (measure, region), weight in zip(
-                    product(MEASURES, regions), weights, strict=True
-                ):
+                for (measure, region), weight in zip(features, weights, strict=True):
                     finder = finders[region]
-                    about = region, finder, found[finder][1], measure
-                    rows.append((" and ".join(pair), name, *about, weight))
+                    about_region = region, finder, is_significant[finder]
+                    rows.append((" and ".join(pair), name, *about_region, measure, weight))
         names = ["comparison", "method", "region", "found_by", "significant", "measure", "weight"]
         table = pd.DataFrame(rows, columns=names)
         caption = (
@@ -67,10 +70,8 @@ class ReliefWeights(HyperExplainer):
             "the classes under only one of two methods. A higher weight separates the classes "
             "better. The regions were chosen on these same people, so the weights are optimistic."
         )
-        if lacking := [name for name, (_, is_significant) in found.items() if not is_significant]:
-            caption += (
-                f" No region is significant under {', '.join(lacking)}; top regions stand in."
-            )
+        if lacking := ", ".join(name for name in found if not is_significant[name]):
+            caption += f" No region is significant under {lacking}; top regions stand in."
         if not rows:
             caption += " Here the methods found the same regions."
         figures = {"relief-weights": relief_figure(table)} if rows else {}

@@ -1,6 +1,5 @@
 """The distinct ways in which an analysis builds networks, for whole-cohort descriptions."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -21,7 +20,10 @@ COLUMNS = {
 
 
 def distinct_views(pipelines: Sequence[Pipeline], hyper: bool = False) -> list[Pipeline]:
-    """List a pipeline for each view. With `hyper`, list the hyper-networks' HCCs."""
+    """List the "methods": a pipeline of one view for each distinct view, named after its steps.
+
+    With `hyper`, only hyper-networks are listed, and their features are the HCCs.
+    """
     # Features that are fitted in a fold cannot describe a whole cohort, so edges stand in for them.
     (stand_in,) = parse_pipeline("lasso+hcc+ridge" if hyper else "pearson+edges+ridge").views
     found: dict[str, Pipeline] = {}
@@ -35,18 +37,18 @@ def distinct_views(pipelines: Sequence[Pipeline], hyper: bool = False) -> list[P
                 found.setdefault(single.view_key(single.views[0]), single)
 
     def short_name(method: Pipeline) -> str:
-        view = method.views[0]
+        (view,) = method.views
         return view.builder.name if hyper else f"{view.builder.name}+{view.features.name}"
 
-    counts = Counter(map(short_name, found.values()))
+    names = [short_name(method) for method in found.values()]
     return [
-        replace(m, name=short_name(m) + (f" ({m.name})" if counts[short_name(m)] > 1 else ""))
-        for m in found.values()
+        replace(method, name=name if names.count(name) == 1 else f"{name} ({method.name})")
+        for name, method in zip(names, found.values(), strict=True)
     ]
 
 
 class HyperExplainer(Explainer):
-    """Describes the hyper-networks of an analysis, through their clustering coefficients."""
+    """An explainer of an analysis's hyper-networks, through their clustering coefficients."""
 
     needs: ClassVar[str] = "a pipeline with a hyper-network"
     fewest_methods: ClassVar[int] = 1
@@ -55,7 +57,6 @@ class HyperExplainer(Explainer):
         return bool(distinct_views([pipeline], hyper=True))
 
     def can_run(self, pipelines: Sequence[Pipeline]) -> bool:
-        """Say whether there are enough different hyper-networks."""
         return len(distinct_views(pipelines, hyper=True)) >= self.fewest_methods
 
 
@@ -66,6 +67,6 @@ def hyper_methods(context: Context) -> list[Pipeline]:
 
 
 def coefficients(context: Context) -> dict[str, np.ndarray]:
-    """People × coefficient × region for each method."""
+    """Return each method's clustering coefficients, as people × measures × regions."""
     shape = len(context.labels), len(MEASURES), -1
     return {m.name: context.features(m).reshape(shape) for m in hyper_methods(context)}
