@@ -12,31 +12,33 @@ from bidsnet.results.results import Results
 from bidsnet.results.verdict import LEVEL
 from bidsnet.util.text import count_of, in_words, listing
 
-_FEW_PEOPLE, _FEW_IN_CLASS, _WIDE_INTERVAL = 100, 20, 0.2
+_FEW_PEOPLE = 100
+_FEW_IN_CLASS = 20
+_WIDE_INTERVAL = 0.2
 _MOST_COPIES_NAMED = 20
 
 
-def cautions(overview: Overview, results: Results) -> list[str]:
+def list_cautions(overview: Overview, results: Results) -> list[str]:
     """List the cautions, as whole sentences. Options and column names stand between backticks."""
     return [
         *overview.cautions,
-        *_of_relatives(overview, results),
+        *_of_relatives(overview),
         *_of_size(overview, results),
         *_of_covariates(overview, results),
-        *_of_design(overview, results),
+        *_of_design(overview),
         *(text for finding in results.findings.values() for text in finding.cautions),
         *_of_fits(results),
     ]
 
 
 def p_text(p: float) -> str:
-    """What follows the letter p in a sentence."""
+    """Return what follows the letter p in a sentence, such as "= 0.012"."""
     if np.isnan(p):
         return "is not defined"
     return "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
-def _of_relatives(overview: Overview, results: Results) -> Iterator[str]:
+def _of_relatives(overview: Overview) -> Iterator[str]:
     is_external = overview.record.scheme.kind == "external"
     treated = "counted as one in every interval" if is_external else "kept in one fold"
     if overview.copies:
@@ -66,10 +68,9 @@ def _of_size(overview: Overview, results: Results) -> Iterator[str]:
     wide = f"An interval here is up to {width:.2f} wide" if width > _WIDE_INTERVAL else ""
     if overview.n_people < _FEW_PEOPLE or size < _FEW_IN_CLASS:
         few = f"{size} in the class {name}" if size < _FEW_IN_CLASS else str(overview.n_people)
-        yield (
-            f"There are too few people for a precise score: with {few}, it can move far by "
-            f"chance.{f' {wide}.' if wide else ''}"
-        )
+        risk = f"with {few}, it can move far by chance"
+        text = f"There are too few people for a precise score: {risk}."
+        yield f"{text} {wide}." if wide else text
     elif wide:
         yield f"{wide}, so the score is not precise."
 
@@ -100,23 +101,24 @@ def _of_covariates(overview: Overview, results: Results) -> Iterator[str]:
         yield f"{said}, so a part of the score may come from that. Compare with {remedy}."
 
 
-def _of_design(overview: Overview, results: Results) -> Iterator[str]:
-    def named(is_wanted: Callable[[Pipeline], object]) -> str:
+def _of_design(overview: Overview) -> Iterator[str]:
+    def names_where(is_wanted: Callable[[Pipeline], object]) -> str:
         return in_words(list(dict.fromkeys(p.name for p in overview.pipelines if is_wanted(p))))
 
     kind = overview.record.scheme.kind
-    if kind != "external" and (names := named(lambda p: p.candidates()[0].is_transductive)):
+    if kind != "external" and (names := names_where(lambda p: p.candidates()[0].is_transductive)):
         yield (
             f"Transductive: {names}. The model and every step before it saw the held-out people's "
             "features, though never their labels. A new person may be predicted less well."
         )
-    if names := named(lambda p: p.candidates()[0].phenotypes):
+    if names := names_where(lambda p: p.candidates()[0].phenotypes):
         columns = dict.fromkeys(c for p in overview.pipelines for c in p.candidates()[0].phenotypes)
         yield (
             f"The model of {names} also uses {in_words(list(columns))}, so its score is not that "
             "of connectivity alone."
         )
-    if kind == "loo" and overview.class_sizes and (names := named(lambda p: not p.balance_loo)):
+    names = names_where(lambda p: not p.balance_loo)
+    if kind == "loo" and overview.class_sizes and names:
         yield (
             "Leaving one person out tilts each training set against that person's class. Where "
             "there is little signal, that can push a score below chance. As in the hyper-network "
@@ -128,5 +130,6 @@ def _of_fits(results: Results) -> Iterator[str]:
     notes = results.notes.assign(label=labels_of(results.notes))
     for note, rows in notes.groupby("note", sort=False):
         counts = (f"in {row.folds} of {row.of} fits of {row.label}" for row in rows.itertuples())
+        # A note with a colon starts with a step's name, which keeps its case.
         sentence = note if ": " in note else note[:1].upper() + note[1:]
         yield f"{sentence}. That happened {'; '.join(counts)}."

@@ -10,7 +10,8 @@ def escape(value: object) -> str:
     return _SPECIAL.sub(r"\\\1", str(value))
 
 
-def plain(markdown: str) -> list[str]:
-    """The paragraphs without their heading or markup, for the report."""
+def plain_paragraphs(markdown: str) -> list[str]:
+    """List the paragraphs without their heading or markup, for the report."""
     cited = re.sub(r"(?<!\\)\[(@[^]]+)\]", lambda found: f"[{found[1].replace('@', '')}]", markdown)
-    return re.sub(r"\\(.)", r"\1", cited).strip().split("\n\n")[1:]
+    _heading, *paragraphs = re.sub(r"\\(.)", r"\1", cited).strip().split("\n\n")
+    return paragraphs

@@ -14,25 +14,26 @@ from bidsnet.report.phrases import describe_step
 from bidsnet.results.results import Results
 from bidsnet.util.text import in_words
 
+_BIBTEX_ENTRY = re.compile(r"(@\w+\{([^,]+),.*?)(?=^\s*@|\Z)", re.S | re.M)
+_CITATION = re.compile(r"(?<!\\)@([\w:-]+)")
+
 
 def methods_section(overview: Overview, results: Results) -> tuple[str, str]:
     """Return Markdown with pandoc's `[@key]` citations, and the bibliography."""
     pipelines = list({pipeline.name: pipeline for pipeline in overview.pipelines}.values())
     paragraphs = [
         data_paragraph(overview),
-        (_pipeline(pipeline, not overview.class_sizes) for pipeline in pipelines),
+        (_describe_pipeline(pipeline, not overview.class_sizes) for pipeline in pipelines),
         evaluation_paragraph(overview, results),
         _explanations(overview, results),
     ]
     text = "\n\n".join(["# Methods", *filter(None, map(" ".join, paragraphs))]) + "\n"
-    steps = [s for p in pipelines for s in p.steps.values()] + [s for s, _ in overview.explainers]
+    steps = [step for pipeline in pipelines for step in pipeline.steps.values()]
+    steps += [step for step, _ in overview.explainers]
     bundled = (resources.files(__package__) / "references.bib").read_text("utf-8")
-    known = "\n".join([bundled, *(step.tags.bibtex for step in steps)])
-    entries = {
-        found[2]: found[1].strip()
-        for found in re.finditer(r"(@\w+\{([^,]+),.*?)(?=^\s*@|\Z)", known, re.S | re.M)
-    }
-    cited = dict.fromkeys(re.findall(r"(?<!\\)@([\w:-]+)", text))
+    bibtex = "\n".join([bundled, *(step.tags.bibtex for step in steps)])
+    entries = {key: entry.strip() for entry, key in _BIBTEX_ENTRY.findall(bibtex)}
+    cited = dict.fromkeys(_CITATION.findall(text))
     return text, "".join(f"{entries[key]}\n\n" for key in cited if key in entries)
 
 
@@ -48,7 +49,7 @@ def _explanations(overview: Overview, results: Results) -> Iterator[str]:
         )
 
 
-def _pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
+def _describe_pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
     def phrases(*steps: StepInfo) -> list[str]:
         return [describe_step(step, pipeline.parameters_of(step), is_continuous) for step in steps]
 
@@ -57,9 +58,8 @@ def _pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
     joined = "".join(f", and then {text}" for text in phrases(*pipeline.transforms))
     (model,) = phrases(pipeline.model)
     if columns := pipeline.candidates()[0].phenotypes:
-        model += ", " + pipeline.model.tags.phenotypes_text.format(
-            columns=escape(in_words(columns))
-        )
+        names = escape(in_words(columns))
+        model += ", " + pipeline.model.tags.phenotypes_text.format(columns=names)
     return (
         f"The pipeline {escape(pipeline.name)} used {'; and beside that '.join(views)}{joined}. "
         f"Its model was {model}."

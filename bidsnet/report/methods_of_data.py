@@ -46,7 +46,7 @@ def data_paragraph(overview: Overview) -> Iterator[str]:
             f"{classes.cuts[1]:g}, with everyone who tied at a cut."
         )
     yield from _exclusions(overview)
-    yield from dict.fromkeys(map(_signals, overview.acquisitions, overview.volumes))
+    yield from dict.fromkeys(map(_describe_signals, overview.acquisitions, overview.volumes))
     if overview.n_with_sessions:
         who = count_of(overview.n_with_sessions, "person", "people")
         if settings.get("sessions") == "separate":
@@ -54,7 +54,7 @@ def data_paragraph(overview: Overview) -> Iterator[str]:
         else:
             yield f"{who} had several sessions, whose features were averaged."
     if overview.n_unlabelled:
-        yield _unlabelled(overview)
+        yield _describe_unlabelled(overview)
     if settings.get("fuse"):
         yield "The features of all tasks and atlases were given to one model."
 
@@ -75,7 +75,7 @@ def _by_cause(counts: Mapping[str, int]) -> str:
     return in_words([f"{count:,} for {escape(cause)}" for cause, count in counts.items()])
 
 
-def _signals(source: Acquisition, volumes: Volumes) -> str:
+def _describe_signals(source: Acquisition, volumes: Volumes) -> str:
     cited = " [@power2011]" if source.atlas.casefold() == "power264" else ""
     regions = f"{len(source.regions)} regions of the atlas {escape(source.atlas)}{cited}"
     removed = f"{volumes.discarded:,} of {volumes.kept + volumes.discarded:,} volumes"
@@ -85,25 +85,23 @@ def _signals(source: Acquisition, volumes: Volumes) -> str:
         return f"Stored {kind} of {regions} were used without further denoising{censored}."
     recipe = vars(parse_recipe(source.denoise or "none"))
 
-    def asked(phrases: Mapping[str, str]) -> list[str]:
+    def phrases_in_use(phrases: Mapping[str, str]) -> list[str]:
         return [text.format(recipe[key]) for key, text in phrases.items() if recipe[key]]
 
-    regressors = [*asked(_REGRESSORS), *map(escape, recipe["columns"])]
+    regressors = [*phrases_in_use(_REGRESSORS), *map(escape, recipe["columns"])]
     done = [f"{in_words(regressors)} were regressed out"] if regressors else []
-    denoising = "; ".join([*done, *asked(_FILTERS)]) or "they were not denoised"
+    denoising = "; ".join([*done, *phrases_in_use(_FILTERS)]) or "they were not denoised"
     text = f"Mean signals were extracted from {regions}; {denoising}."
-    if asked(_CENSORING) or volumes.discarded:
-        rules = in_words([*asked(_CENSORING), "any volumes before the steady state"])
+    censoring = phrases_in_use(_CENSORING)
+    if censoring or volumes.discarded:
+        rules = in_words([*censoring, "any volumes before the steady state"])
         text += f" The rule to leave out {rules} removed {removed}."
     return text
 
 
-def _unlabelled(overview: Overview) -> str:
+def _describe_unlabelled(overview: Overview) -> str:
     who = count_of(overview.n_unlabelled, "person", "people")
-    readers = dict.fromkeys(
-        escape(pipeline.name)
-        for pipeline in overview.pipelines
-        if pipeline.candidates()[0].sees_unlabelled
-    )
-    joined = f", and their features were seen by {in_words(list(readers))}" if readers else ""
+    names = (p.name for p in overview.pipelines if p.candidates()[0].sees_unlabelled)
+    readers = escape(in_words(list(dict.fromkeys(names))))
+    joined = f", and their features were seen by {readers}" if readers else ""
     return f"A further {who} had no value of the target. They were predicted{joined}."

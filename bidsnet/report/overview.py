@@ -39,14 +39,14 @@ class Overview:
     """People with more than one session."""
     excluded_people: Mapping[str, int]
     excluded_runs: Mapping[str, int]
-    """Of people who were analysed. Both are by cause."""
+    """The runs lost by people who were analysed. Runs and people are both counted by cause."""
     motion_limits: Sequence[str]
     """The cause that each limit on head motion would give, whether or not it excluded a run."""
     family_column: str | None
     parted_column: str | None
-    """One that is named like a family, and that was not kept together."""
+    """A column that is named like a family's id, but whose people were not kept together."""
     families: Sequence[Sequence[str]]
-    """Those of two people or more."""
+    """The members of each family of two or more."""
     copies: Sequence[Sequence[str]]
     acquisitions: Sequence[Acquisition]
     volumes: Sequence[Volumes]
@@ -58,9 +58,9 @@ class Overview:
     site: str | None = None
     covariates: Sequence[str] = ()
     explainers: Sequence[tuple[StepInfo, Mapping[str, Any]]] = ()
-    """Those that gave a finding."""
+    """The explainers that ran, with their parameters."""
     cautions: Sequence[str] = ()
-    """Those that the tables do not show."""
+    """The cautions that cannot be read from the tables."""
     is_repeatable: bool = True
     """Whether the command can repeat the analysis from its settings."""
     knows_training_guess: bool = True

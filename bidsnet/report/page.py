@@ -9,20 +9,28 @@ import tomli_w
 
 from bidsnet.figures.names import METRIC_NAMES, labels_of
 from bidsnet.report import templates
-from bidsnet.report.markdown import plain
+from bidsnet.report.markdown import plain_paragraphs
 from bidsnet.report.methods_of_evaluation import interval_method
 from bidsnet.report.overview import Overview
-from bidsnet.report.wording import describe_splits, guess, scope
+from bidsnet.report.wording import describe_guess, describe_splits, scope
 from bidsnet.results.results import Results
 
 _P_VALUES = ("p", "p_fdr", "added_p")
+# The mean absolute error has the target's unit, and so may be tiny.
+_ALWAYS_THREE_DECIMALS = {*_P_VALUES, *METRIC_NAMES} - {"mae"}
+_HEADINGS = {
+    "p": "p",
+    "p_fdr": "p, FDR-corrected",
+    "sd": "SD",
+    "r": "r",
+    "median_abs_r": "Median |r|",
+    "median_abs_r_by_chance": "By chance",
+    "n": "n",
+}
 
 
 def render_report(
-    overview: Overview,
-    results: Results,
-    figures: Mapping[str, bytes],
-    methods: str = "",
+    overview: Overview, results: Results, figures: Mapping[str, bytes], methods: str = ""
 ) -> str:
     """Fill in the page. `figures` are SVG, and `methods` is Markdown."""
     environment = templates.environment()
@@ -39,11 +47,11 @@ def render_report(
         cohort=results.cohort,
         splitting=describe_splits(overview, overview.record),
         scope=scope(overview, overview.record),
-        guess=guess(overview, overview.record),
+        guess=describe_guess(overview),
         interval_method=interval_method(overview, overview.record),
         findings=[finding for finding in results.findings.values() if finding.title],
         figures=figures,
-        methods=plain(methods),
+        methods=plain_paragraphs(methods),
         settings=tomli_w.dumps(overview.settings),
     )
 
@@ -57,17 +65,8 @@ def _name_conditions(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _heading(column: str) -> str:
-    text = {
-        "p": "p",
-        "p_fdr": "p, FDR-corrected",
-        "sd": "SD",
-        "r": "r",
-        "median_abs_r": "Median |r|",
-        "median_abs_r_by_chance": "By chance",
-        "n": "n",
-    }.get(column)
     words = METRIC_NAMES.get(column) or column.replace("_", " ")
-    return text or words[:1].upper() + words[1:]
+    return _HEADINGS.get(column) or words[:1].upper() + words[1:]
 
 
 def _format_cell(value: Any, column: str = "") -> Any:
@@ -79,8 +78,7 @@ def _format_cell(value: Any, column: str = "") -> Any:
         return value
     if column in _P_VALUES and value < 0.001:
         return "< 0.001"
-    is_small = 0 < abs(value) < 0.01 and column not in {*_P_VALUES, *METRIC_NAMES} - {"mae"}
-    if is_small:
+    if 0 < abs(value) < 0.01 and column not in _ALWAYS_THREE_DECIMALS:
         return f"{value:.2g}"
     return f"{value:.3f}" if abs(value) < 100 else f"{value:.0f}"
 

@@ -37,7 +37,7 @@ def render_panel(
     networks: Mapping[str, Network] | None = None,
     reason: str = "",
 ) -> str:
-    """One scan's section. A scan that is not used has a `reason`, and no signals."""
+    """Render one scan's section. A scan that is not used has a `reason`, and no signals."""
     order, sizes = rasters.by_network(scan.atlas.networks, len(scan.atlas.names))
     drawn: dict[str, Any] = {"carpet": None, "squares": [], "missing": [], "bars": None}
     if signals:
@@ -64,7 +64,7 @@ def _motion(displacement: np.ndarray) -> dict[str, Any]:
 
 
 def _carpet(series: np.ndarray, discarded: np.ndarray) -> dict[str, Any]:
-    """Censored volumes keep their place, so that the carpet lines up with the motion."""
+    """Draw the series. Censored volumes keep their place, so that it lines up with the motion."""
     whole = np.full((len(series) + len(discarded), series.shape[1]), np.nan)
     whole[np.setdiff1d(np.arange(len(whole)), discarded)[: len(series)]] = series
     image = rasters.raster(whole.T, -_CARPET_SDS, _CARPET_SDS, rasters.GREYS)
@@ -80,11 +80,11 @@ def _squares(signals: Signals, networks: Mapping[str, Network], order: Any) -> l
     squares = [square(signals.correlation, -1, 1, builder=None)]
     for name, network in networks.items():
         if isinstance(network, Hypergraph):
-            members = np.diff(network.starts).reshape(-1, len(network.levels))[~network.missing]
-            about = {"builder": name, "levels": network.levels, "sizes": members.mean(axis=0) + 1}
-            squares.append(
-                square(rasters.strongest_levels(network), 0, max(network.levels), **about)
-            )
+            levels, strongest = network.levels, rasters.strongest_levels(network)
+            members = np.diff(network.starts).reshape(-1, len(levels))[~network.missing]
+            sizes = members.mean(axis=0) + 1  # with the centroid
+            about = {"builder": name, "levels": levels, "sizes": sizes}
+            squares.append(square(strongest, 0, max(levels), **about))
     return squares
 
 

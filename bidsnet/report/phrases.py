@@ -8,7 +8,7 @@ from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.report.markdown import escape
 
 SOFTWARE = f"bidsnet {__version__}"
-"""The methods text opens by naming it, so its steps need no further credit."""
+"""This program. The methods text opens by naming it, so its steps need no further credit."""
 _MOST_LISTED = 5
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
 from bidsnet.figures.names import METRIC_NAMES
-from bidsnet.report.cautions import cautions, p_text
+from bidsnet.report.cautions import list_cautions, p_text
 from bidsnet.report.overview import Overview
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
@@ -17,21 +17,24 @@ from bidsnet.util.text import count_of, in_words
 
 
 def add_wording(overview: Overview, results: Results) -> Results:
-    """The results, with the headline, evidence and cautions of their verdict filled in."""
+    """Return the results, with the headline, evidence and cautions of their verdict filled in."""
     verdict = replace(
         results.verdict,
         headline=_headline(overview, results),
         evidence=list(_evidence(overview, results)),
-        cautions=cautions(overview, results),
+        cautions=list_cautions(overview, results),
     )
     return replace(results, verdict=verdict)
 
 
 def describe_splits(overview: Overview, record: Record) -> str:
-    """Who was held out, as a clause."""
+    """Say who was held out, as a clause."""
     scheme = record.scheme
-    unit = "person" if overview.n_rows == overview.n_people else "session"
-    held_out = count_of(record.n_held_out, unit, "people" if unit == "person" else "")
+    if scheme.splitter:
+        splits = count_of(len(scheme.drawn), "split")
+        return f"people were held out in {splits} from {scheme.splitter}"
+    unit = ("person", "people") if overview.n_rows == overview.n_people else ("session", "sessions")
+    held_out = count_of(record.n_held_out, *unit)
     is_grouped = bool(overview.families or overview.copies)
     text = {
         "kfold": f"{record.n_folds} stratified folds were held out in turn",
@@ -41,17 +44,13 @@ def describe_splits(overview: Overview, record: Record) -> str:
         "split": f"the column {scheme.column} fixed a test set of {held_out}",
         "external": "a saved model was applied, unchanged, to another dataset",
     }[scheme.kind]
-    if scheme.splitter:
-        return (
-            f"people were held out in {count_of(len(scheme.drawn), 'split')} from {scheme.splitter}"
-        )
     if record.n_validation:
         text += f" and {record.n_validation} more were set aside for validation"
     return text + (f", {record.n_repeats} times over" if record.n_repeats > 1 else "")
 
 
 def scope(overview: Overview, record: Record) -> str:
-    """Sentences on the differences that count in no metric; empty if all count."""
+    """Say which differences between people count in no metric. The text is empty if all count."""
     sentences = []
     if record.within:
         sentences.append(
@@ -59,21 +58,23 @@ def scope(overview: Overview, record: Record) -> str:
         )
     if record.adjusted_for and overview.class_sizes:
         sentences.append(
-            f"For every metric, people were weighted so that the classes were alike in "
+            "For every metric, people were weighted so that the classes were alike in "
             f"{in_words(record.adjusted_for)}."
         )
     elif record.adjusted_for:
         sentences.append(
             f"Models were trained and scored on how {overview.target} varies "
-            f"{_held_fixed(overview, record)}."
+            f"{_describe_adjustment(overview)}."
         )
     return " ".join(sentences)
 
 
-def _held_fixed(overview: Overview, record: Record) -> str:
-    others = [name for name in record.adjusted_for if name != overview.site]
-    parts = ["within sites"] if overview.site in record.adjusted_for else []
-    return " and ".join([*parts, f"with {in_words(others)} held fixed"] if others else parts)
+def _describe_adjustment(overview: Overview) -> str:
+    adjusted_for = overview.record.adjusted_for
+    parts = ["within sites"] if overview.site in adjusted_for else []
+    if others := [name for name in adjusted_for if name != overview.site]:
+        parts.append(f"with {in_words(others)} held fixed")
+    return " and ".join(parts)
 
 
 def _headline(overview: Overview, results: Results) -> str:
@@ -86,7 +87,7 @@ def _headline(overview: Overview, results: Results) -> str:
             f"The model fails to predict {target} here: it ranks people in the right order, but "
             f"its predicted {said}."
         )
-    fixed = f" {_held_fixed(overview, record)}" if record.adjusted_for else ""
+    fixed = f" {_describe_adjustment(overview)}" if record.adjusted_for else ""
     if not verdict.beats_chance:
         return f"These data do not show that {target} can be predicted from connectivity{fixed}."
     claim = f"{target} better than chance{fixed}"
@@ -108,12 +109,13 @@ def _evidence(overview: Overview, results: Results) -> Iterator[str]:
     which = f"The pipeline {label}"
     if verdict.pipelines_tried > 1:
         which = f"The highest of the {verdict.pipelines_tried} pipelines, {label},"
-    score = _with_interval(_row(results, verdict.pipeline, verdict.metric))
+    score = _with_interval(_metric_row(results, verdict.pipeline, verdict.metric))
     yield (
         f"{which} has a held-out {METRIC_NAMES[verdict.metric]} of {score}; guessing gives "
         f"{verdict.chance:.2f}."
     )
-    yield from filter(None, [scope(overview, record)])
+    if sentences := scope(overview, record):
+        yield sentences
     if record.within and record.resamples_people:
         yield (
             f"The interval comes from the people within these {record.n_folds} values of "
@@ -122,7 +124,7 @@ def _evidence(overview: Overview, results: Results) -> Iterator[str]:
     yield from _against_luck(overview, results)
     yield from _errors(overview, results)
     yield from _against_covariates(overview, results)
-    if (linear := _row(results, LINEAR, verdict.metric)) is not None:
+    if (linear := _metric_row(results, LINEAR, verdict.metric)) is not None:
         yield f"A plain linear model, ridge on Pearson edges, reaches {_with_interval(linear)}."
 
 
@@ -155,7 +157,7 @@ def _errors(overview: Overview, results: Results) -> Iterator[str]:
     verdict, is_external = results.verdict, overview.record.scheme.kind == "external"
 
     def mean(metric: str, pipeline: str = verdict.pipeline) -> float:
-        return _row(results, pipeline, metric)["mean"]
+        return _metric_row(results, pipeline, metric)["mean"]
 
     if overview.class_sizes:
         if is_external:
@@ -166,17 +168,17 @@ def _errors(overview: Overview, results: Results) -> Iterator[str]:
         return
     yield (
         f"Its R² is {mean('r2'):z.2f}, and its mean absolute error is {mean('mae'):.3g}; guessing "
-        f"{guess(overview, overview.record)} gives {mean('mae', CHANCE):.3g}."
+        f"{describe_guess(overview)} gives {mean('mae', CHANCE):.3g}."
     )
     if is_external or verdict.obstacle == "error":
         direction = "high" if verdict.bias > 0 else "low"
         yield f"On average its predictions are {abs(verdict.bias):.3g} too {direction}."
 
 
-def guess(overview: Overview, record: Record) -> str:
-    """What the row `chance` predicts."""
+def describe_guess(overview: Overview) -> str:
+    """Say what the baseline `chance` predicts."""
     what = "commonest class" if overview.class_sizes else "mean"
-    if record.adjusted_for and not overview.class_sizes:
+    if overview.record.adjusted_for and not overview.class_sizes:
         return "the cohort's mean"
     return f"the training {what}" if overview.knows_training_guess else f"this dataset's own {what}"
 
@@ -188,7 +190,7 @@ def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
             yield "No covariates were used, so there is no covariates-only model to beat."
         return
     names = in_words(overview.covariates)
-    if (baseline := _row(results, COVARIATES, verdict.metric)) is None:
+    if (baseline := _metric_row(results, COVARIATES, verdict.metric)) is None:
         yield f"The covariates are {names}."
     else:
         yield f"The covariates alone ({names}) reach {_with_interval(baseline)}."
@@ -209,7 +211,7 @@ def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
 
 
 def describe_filled_in(record: Record) -> Iterator[str]:
-    """A sentence for each covariate that could not be held fixed in everyone who was tested."""
+    """Yield a sentence for each covariate that could not be held fixed in everyone tested."""
     for name, count in record.filled_in.items():
         yield (
             f"Too few people have {name} to test them alone, so it was filled in for "
@@ -217,8 +219,8 @@ def describe_filled_in(record: Record) -> Iterator[str]:
         )
 
 
-def _row(results: Results, pipeline: str, metric: str) -> Any:
-    """Of `metrics.tsv`, with the verdict's task and atlas where the pipeline has any."""
+def _metric_row(results: Results, pipeline: str, metric: str) -> Any:
+    """Find a pipeline's row of `metrics.tsv`, if any, for the verdict's task and atlas."""
     table = results.metrics
     rows = table[(table["pipeline"] == pipeline) & (table["metric"] == metric)]
     for key, value in results.verdict.conditions.items():
