@@ -25,13 +25,16 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("bidsnet")
 _SECONDS_BETWEEN_LINES = 15
-_SHORT = {
+_METRIC_HEADINGS = {
     "auc": "AUC",
     "accuracy": "Acc.",
     "balanced_accuracy": "Bal. acc.",
     "sensitivity": "Sens.",
+    "specificity": "Spec.",
+    "r": "r",
+    "r2": "R²",
+    "mae": "MAE",
 }
-_SHORT |= {"specificity": "Spec.", "r": "r", "r2": "R²", "mae": "MAE"}
 
 
 def _console(stderr: bool = False) -> Console:
@@ -66,7 +69,7 @@ def showing_log() -> Iterator[None]:
 
 
 @contextmanager
-def logged_to(output_dir: Path | None, level: str) -> Iterator[None]:
+def keeping_log(output_dir: Path | None, level: str) -> Iterator[None]:
     """Keep a dated copy of the log with the results, if the run gets as far as making any."""
     from bidsnet.io.outputs.derivatives import write_log
 
@@ -93,9 +96,8 @@ def progress(results: Iterator[Any], total: int, label: str) -> Iterable[Any]:
     """Pass results through, with a bar on a terminal and an occasional line elsewhere."""
     console = _console(stderr=True)
     if console.is_terminal:
-        with Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=console
-        ) as bar:
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        with Progress(*columns, console=console) as bar:
             yield from bar.track(results, total, description=f"{label:<10}")
         return
     started = shown = time.monotonic()
@@ -150,14 +152,11 @@ def show_group(run: "GroupRun") -> None:
         by_metric = table.set_index("metric")
         score = "{mean:z.3f} ({ci_low:z.3f} to {ci_high:z.3f})".format(**by_metric.loc[main])
         texts = [score.removesuffix(" (nan to nan)")]
-        texts += [
-            f"{v:.2g}" if k == "mae" and v < 0.01 else f"{v:z.3f}"
-            for k, v in by_metric["mean"][others].items()
-        ]
+        for metric, mean in by_metric["mean"][others].items():
+            texts.append(f"{mean:.2g}" if metric == "mae" and mean < 0.01 else f"{mean:z.3f}")
         rows.append([label, *(text.replace("nan", "n/a") for text in texts)])
-    show_table(
-        ["Pipeline", f"{_SHORT[main]} (95% interval)", *map(_SHORT.__getitem__, others)], rows
-    )
+    headings = [_METRIC_HEADINGS[metric] for metric in others]
+    show_table(["Pipeline", f"{_METRIC_HEADINGS[main]} (95% interval)", *headings], rows)
     show_verdict(run.results.verdict)
     show_unusable(run.cohort.statuses)
     say(f"Analysed: {run.cohort} (see cohort.tsv).")

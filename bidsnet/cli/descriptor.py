@@ -48,7 +48,7 @@ def _descriptor(context: typer.Context) -> dict[str, Any]:
     parameters: list[Any] = context.command.get_params(context)
     annotations = get_type_hints(context.command.callback)
     inputs = [
-        _input(parameter, annotations.get(parameter.name))
+        _describe_input(parameter, annotations.get(parameter.name))
         for parameter in parameters
         if not parameter.hidden and parameter.name != "bids_exec_spec"
     ]
@@ -79,7 +79,7 @@ def _descriptor(context: typer.Context) -> dict[str, Any]:
     }
 
 
-def _input(parameter: Any, annotation: Any) -> dict[str, Any]:
+def _describe_input(parameter: Any, annotation: Any) -> dict[str, Any]:
     name = parameter.name
     identifier = _RESERVED_IDS.get(name) or name.title().replace("_", "")
     entry = {
@@ -88,16 +88,16 @@ def _input(parameter: Any, annotation: Any) -> dict[str, Any]:
         "description": parameter.help or _words(name),
         "value-key": f"[{identifier}]",
         "optional": not parameter.required,
-        **_values(parameter, annotation),
+        **_describe_type(parameter, annotation),
     }
     if parameter.param_type_name == "option":
-        entry["command-line-flag"] = next(flag for flag in parameter.opts if flag[:2] == "--")
+        entry["command-line-flag"] = next(flag for flag in parameter.opts if flag.startswith("--"))
     if parameter.multiple:
         entry["list"] = True
     return entry
 
 
-def _values(parameter: Any, annotation: Any) -> dict[str, Any]:
+def _describe_type(parameter: Any, annotation: Any) -> dict[str, Any]:
     while get_origin(annotation) in (list, Union, UnionType):
         annotation = next(part for part in get_args(annotation) if part is not NoneType)
     if getattr(parameter, "is_flag", False):

@@ -17,7 +17,7 @@ def flag(metavar: str, description: str, *names: str) -> Any:
 
 
 def flag_name(setting: str) -> str:
-    """The spelling of a setting on the command line."""
+    """Spell a setting as on the command line."""
     return f"--{setting.replace('_', '-')}"
 
 

@@ -83,7 +83,7 @@ def run_level(
     from bidsnet.config.loading import load_settings
 
     settings = load_settings(options, config)
-    with console.logged_to(None if settings.dry_run else output_dir, level):
+    with console.keeping_log(None if settings.dry_run else output_dir, level):
         if level == "participant":
             from bidsnet.workflows.participant import run_participant
 
@@ -106,5 +106,5 @@ def run_level(
 
 
 def exit_code(statuses: Iterable[Any]) -> ExitCode:
-    """A run that finished still ends in an error if any scan failed."""
+    """Return the exit code of a run that finished. It is an error if any scan failed."""
     return ExitCode.BAD_DATA if any(s.state == "failed" for s in statuses) else ExitCode.OK

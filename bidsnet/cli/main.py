@@ -45,10 +45,8 @@ def run(arguments: Sequence[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return _fail("Interrupted. Run the same command to carry on.", ExitCode.INTERRUPTED)
     except OSError as error:
-        remedy = "Mend that, and run the same command to carry on."
-        return _fail(
-            f"{error.filename or 'A file'}: {error.strerror or error}. {remedy}", ExitCode.IO
-        )
+        problem = f"{error.filename or 'A file'}: {error.strerror or error}"
+        return _fail(f"{problem}. Mend that, and run the same command to carry on.", ExitCode.IO)
 
 
 def _dispatch(arguments: list[str]) -> Any:

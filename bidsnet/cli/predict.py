@@ -35,7 +35,7 @@ def predict(
     from bidsnet.cli import console
     from bidsnet.workflows.predict import run_predict
 
-    with console.logged_to(output_dir, "predict"):
+    with console.keeping_log(output_dir, "predict"):
         prediction = run_predict(model, bids_dir, output_dir, options, console.progress)
     console.show_unusable(prediction.cohort.statuses)
     if prediction.verdict:

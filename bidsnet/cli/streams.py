@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 
 def make_unbreakable(stream: TextIO | None, descriptor: int) -> TextIO:
-    """The stream, made so that a run goes on to write its results though nobody is listening."""
+    """Return a stream that drops what nobody reads, so that the run still writes its results."""
     if stream is None:
         _discard(descriptor)
     file = io.BufferedWriter(_Unbreakable(descriptor, "w", closefd=False))

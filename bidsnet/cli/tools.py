@@ -13,11 +13,7 @@ from bidsnet.cli.predict import predict
 from bidsnet.errors import ExitCode, UsageError
 from bidsnet.util.text import suggest
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command("import")(import_)
 app.command()(predict)
 
