@@ -32,7 +32,8 @@ def read_model_file(path: Path) -> tuple[SavedModel, bytes]:
 
 def read_model_columns(model: SavedModel, cohort: Selection) -> pd.DataFrame:
     """Read the table columns that a model needs, as numbers or text as they were in training."""
-    variables, numeric, table = Variables(cohort), model.about.numeric_columns, {}
+    variables, numeric = Variables(cohort), model.about.numeric_columns
+    table = {}
     for name in model.fitted.pipeline.columns:
         try:
             table[name] = variables.numbers(name) if name in numeric else variables.texts(name)
@@ -54,13 +55,12 @@ class Application:
     """Rows × classes, if the model gives any."""
 
     def table(self) -> pd.DataFrame:
-        """The predictions, with the truth where the cohort has a target."""
+        """Return the predictions, with the truth where the cohort has a target."""
         cohort, classes = self.cohort, self.model.about.classes
         table = cohort.identities.assign(pipeline=self.model.about.name)
         if cohort.target:
-            table["truth"] = pd.Series(
-                np.array(classes)[cohort.labels] if classes else cohort.labels
-            )
+            truth = np.array(classes)[cohort.labels] if classes else cohort.labels
+            table["truth"] = pd.Series(truth)  # which leaves the unlabelled rows empty
         table = table.assign(**answer_columns(self.answers, classes))
         if self.probabilities is None:
             return table
@@ -78,15 +78,16 @@ class Application:
                 f"{count} of these {len(rows)} rows are not harmonised, since the model was not "
                 "trained on their site."
             )
-        taken_out = [*filter(None, [about.harmonize]), *about.confounds]
+        taken_out = [name for name in (about.harmonize, *about.confounds) if name]
         if taken_out and not about.classes:
             yield (
                 f"The model was trained with {listing(taken_out)} taken out. Its predictions lack "
                 f"the part of {about.target} that goes with that, so they may be further from the "
                 "plain values than its cross-validation suggests."
             )
-        steps = fitted.stage.sources[0].adjustments
-        for encoding in (step.encoding for step in steps if isinstance(step, ConfoundRegression)):
+        steps = fitted.stage.sources[0].adjustments  # every view has the same confounds
+        encodings = [step.encoding for step in steps if isinstance(step, ConfoundRegression)]
+        for encoding in encodings:
             for name, values in encoding.unseen(self.inputs.table).items():
                 yield (
                     f"The model knows {listing(encoding.levels[name] or ())} as values of the "
@@ -102,12 +103,12 @@ def apply_model(model: SavedModel, features: FeatureStore) -> Application:
     fitted, cohort = model.fitted, features.cohort
     inputs = Inputs(features.load([fitted.pipeline]), read_model_columns(model, cohort))
     rows = np.arange(len(cohort.units))
-    X, probabilities = fitted.stage.apply(inputs, rows), None
+    X = fitted.stage.apply(inputs, rows)
+    probabilities = None
     if hasattr(fitted.model, "predict_proba"):
         probabilities = fitted.model.predict_proba(X, **fitted.side_inputs(inputs, rows))
-    return Application(
-        model, cohort, inputs, fitted.answer_features(X, inputs, rows), probabilities
-    )
+    answers = fitted.answer_features(X, inputs, rows)
+    return Application(model, cohort, inputs, answers, probabilities)
 
 
 def find_training_rows(

@@ -31,10 +31,8 @@ _COLUMNS = {
     "n": "The people in this bin of the predictions.",
     "predicted": "Their mean predicted probability, or value.",
     "observed": "The share of them for whom it came true, or their mean observed value.",
-    "slope": (
-        "Of the observed on the predicted (for classes, in log odds); 1 is ideal, and less is "
-        "overconfident."
-    ),
+    "slope": "Of the observed on the predicted (for classes, in log odds); 1 is ideal, and less is "
+    "overconfident.",
     "intercept": "Of that line; 0 is ideal.",
     "brier": "The mean squared error of the probabilities.",
 }
@@ -93,9 +91,9 @@ def validate_externally(
 
 
 def _as_runs(application: Application, rows: np.ndarray, relatives: Relatives) -> Runs:
-    """The answers as those of one fold, which trains on nobody here and holds out `rows`."""
-    model, cohort, held_out = application.model, application.cohort, np.arange(len(rows))
-    fold = Fold(1, "external", held_out[:0], held_out)
+    """Cast the answers as those of one fold, which trains on nobody here and holds out `rows`."""
+    model, cohort = application.model, application.cohort
+    fold = Fold(1, "external", train=np.arange(0), test=np.arange(len(rows)))
     groups, people = relatives.groups[rows], relatives.people[rows]
     evaluation = Evaluation(
         samples=Samples(cohort.labels[rows], groups, cohort.classes.names, people=people),
@@ -105,8 +103,8 @@ def _as_runs(application: Application, rows: np.ndarray, relatives: Relatives) -
         scoring="roc_auc",
         table=application.inputs.table.iloc[rows],
     )
-    outcome = Outcome(application.answers[rows], {}, [])
-    return Runs(evaluation, model.fitted.pipeline, [(1, fold, outcome)])
+    outcome = Outcome(application.answers[rows], chosen={}, notes=[])
+    return Runs(evaluation, model.fitted.pipeline, [(fold.repeat, fold, outcome)])
 
 
 def _calibration(application: Application, rows: np.ndarray) -> list[Finding]:
@@ -133,9 +131,8 @@ def _calibration(application: Application, rows: np.ndarray) -> list[Finding]:
                 " The model's probabilities assume classes of equal size, so here they are "
                 "weighted to be."
             )
-    bins = pd.DataFrame(
-        calibration_bins(predicted, observed, weights), columns=["n", "predicted", "observed"]
-    )
+    by_bin = calibration_bins(predicted, observed, weights)
+    bins = pd.DataFrame(by_bin, columns=["n", "predicted", "observed"])
     line = pd.DataFrame([calibration_line(predicted, observed, weights)])
     figures = {"calibration": calibration_figure(bins, not classes)}
     return [

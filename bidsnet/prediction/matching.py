@@ -55,20 +55,20 @@ def matching_parts(trained: Sequence[Acquisition], sources: Sources) -> list[Par
             )
         # The model's limit of coverage is no request of this user's, so it refuses no scan.
         limits = replace(store.limits, min_coverage=0)
-        parts.append(
-            Part(replace(store, subset=_positions(source, store), limits=limits), task, scans)
-        )
+        store = replace(store, subset=_find_regions(source, store), limits=limits)
+        parts.append(Part(store, task, scans))
     return parts
 
 
 def _counterparts(trained: Sequence[str], given: Sequence[str], flag: str) -> dict[str, str]:
+    """Map the model's names to the given ones, in order, unless they are the same names."""
     distinct = list(dict.fromkeys(trained))
     if given and len(given) != len(distinct):
         raise UsageError(f"{flag} needs a value for each of the model's: {listing(distinct)}.")
     return {} if set(given) == set(distinct) else dict(zip(distinct, given, strict=False))
 
 
-def _positions(source: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
+def _find_regions(source: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
     """Find the model's regions among the dataset's, by name. None stands for all, in order."""
     extraction = store.extraction
     position = {name: i for i, name in enumerate(extraction.atlas.names)}
@@ -94,24 +94,23 @@ def _positions(source: Acquisition, store: ScanStore) -> tuple[int, ...] | None:
 
 
 def _check_denoising(source: Acquisition, store: ScanStore, is_named: bool) -> None:
-    def describe(from_images: bool, denoise: str | None) -> str:
-        return (
-            f"images denoised by {denoise}"
-            if from_images
-            else f"stored signals ({denoise or 'no denoising label'})"
-        )
-
-    here = store.extraction.from_images, store.extraction.denoise
-    if here == (source.from_images, source.denoise):
+    """Refuse scans that were denoised otherwise, unless `--denoise` vouches for stored ones."""
+    here = store.extraction
+    if (here.from_images, here.denoise) == (source.from_images, source.denoise):
         return
     difference = (
-        f"The model was trained on {describe(source.from_images, source.denoise)}, and these are "
-        f"{describe(*here)}."
+        f"The model was trained on {_describe_signals(source.from_images, source.denoise)}, and "
+        f"these are {_describe_signals(here.from_images, here.denoise)}."
     )
-    if source.from_images and here[0]:
+    if source.from_images and here.from_images:
         raise DataError(f"{difference} Leave --denoise out.")
     if not is_named:
-        raise DataError(
-            f"{difference} If the denoising is the same, say so with --denoise {here[1] or 'none'}."
-        )
+        flag = f"--denoise {here.denoise or 'none'}"
+        raise DataError(f"{difference} If the denoising is the same, say so with {flag}.")
     logger.warning("%s They are taken to be denoised alike.", difference)
+
+
+def _describe_signals(from_images: bool, denoise: str | None) -> str:
+    if from_images:
+        return f"images denoised by {denoise}"
+    return f"stored signals ({denoise or 'no denoising label'})"
