@@ -90,12 +90,12 @@ class PopulationGCN(Perceptron):
         return self.node_decisions_
 
     def transduce(self, X: np.ndarray, phenotypes: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """The decisions and the last hidden layer, on a graph of these rows alone."""
+        """Return the decisions and the last hidden layer, on a graph of these rows alone."""
         graph = replace(self.graph_, nodes=Nodes(X, self._code_phenotypes(phenotypes, len(X))))
         return self._forward(X, _operator(self.candidate_, graph), np.float32)
 
     def edge_weights(self) -> dict[str, np.ndarray]:
-        """The weight of every pair of nodes, under each similarity."""
+        """Return the weight of every pair of nodes, under each similarity."""
         return {s: replace(self.graph_, similarity=s).pair_weights for s in SIMILARITIES}
 
     def _start(self, X: Any, y: Any, splits: Splits = None, phenotypes: Any = None) -> Training:
@@ -112,7 +112,8 @@ class PopulationGCN(Perceptron):
         if splits is None:
             splits = [(labelled[a], labelled[b]) for a, b in inner_splits(None, known)]
         self._labelled_share = len(labelled) / len(X)
-        self.tolerances_ = {} if phenotypes is None else _tolerances(phenotypes)
+        columns = () if phenotypes is None else phenotypes.items()
+        self.tolerances_ = {name: _tolerance(column) for name, column in columns}
         self._phenotypes = self._code_phenotypes(phenotypes, len(X))
         return Training(X, labels, labelled, inner_splits(splits, labels))
 
@@ -142,23 +143,24 @@ class PopulationGCN(Perceptron):
     def _problem(
         self, candidate: Candidate, X: np.ndarray, training: Training, split: InnerSplit
     ) -> Problem:
-        key, shared = _graph_key(candidate, X), training.shared
-        if key not in shared:
-            graph = PopulationGraph(Nodes(X, self._phenotypes), *key[1:])
-            shared[key] = graph, graph.laplacian()
-        graph, laplacian = shared[key]
-        mixed = *key, candidate["order"], candidate["self_weight"]
-        if mixed not in shared:
-            shared[mixed] = _operator(candidate, graph)
+        shared, graph_key = training.shared, _graph_key(candidate, X)
+        if graph_key not in shared:
+            settings = {name: candidate[name] for name in _GRAPH}
+            graph = PopulationGraph(Nodes(X, self._phenotypes), **settings)
+            shared[graph_key] = graph, graph.laplacian()
+        graph, laplacian = shared[graph_key]
+        operator_key = *graph_key, candidate["order"], candidate["self_weight"]
+        if operator_key not in shared:
+            shared[operator_key] = _operator(candidate, graph)
         problem = super()._problem(candidate, X, training, split)
-        smoothing = candidate["laplacian"]
-        return replace(problem, operator=shared[mixed], laplacian=laplacian, smoothing=smoothing)
+        operator, smoothing = shared[operator_key], candidate["laplacian"]
+        return replace(problem, operator=operator, laplacian=laplacian, smoothing=smoothing)
 
     def _finish(self, training: Training, final: Trained) -> None:
         super()._finish(training, final)
         X = training.X
-        self.graph_ = training.shared[_graph_key(self.candidate_, X)][0]
-        self.node_decisions_ = self._forward(X, _operator(self.candidate_, self.graph_))[0]
+        self.graph_, _ = training.shared[_graph_key(self.candidate_, X)]
+        self.node_decisions_, _ = self._forward(X, _operator(self.candidate_, self.graph_))
         self.transduction_ = self._predict_from(self.node_decisions_)
         if not self.regresses:
             self.label_distributions_ = self._probabilities(self.node_decisions_)
@@ -167,7 +169,8 @@ class PopulationGCN(Perceptron):
         coded, old = self._code_phenotypes(phenotypes, len(X)), self.graph_.nodes.features
         parts = []
         for start in range(0, len(X), _NEW_AT_ONCE):
-            new = Nodes(*(a[start : start + _NEW_AT_ONCE] for a in (X, coded)))
+            rows = slice(start, start + _NEW_AT_ONCE)
+            new = Nodes(X[rows], coded[rows])
             operator = _operator(self.candidate_, self.graph_, new)
             found = self._forward(np.vstack([old, new.features]), operator)
             parts.append([values[len(old) :] for values in found])
@@ -175,28 +178,27 @@ class PopulationGCN(Perceptron):
         return decisions, hidden
 
     def _code_phenotypes(self, phenotypes: Any, n_rows: int) -> np.ndarray:
-        """Numbers that are less than 1 apart where two subjects agree."""
+        """Code the phenotypes as numbers that are less than 1 apart where two subjects agree."""
         if self.tolerances_ and phenotypes is None:
             raise DataError("This gcn was fitted with phenotypes, so it needs them to predict.")
         coded = np.empty((n_rows, len(self.tolerances_)))
         for i, (name, tolerance) in enumerate(self.tolerances_.items()):
             column = phenotypes[name]
             if tolerance is None:
-                column = column.map(
-                    lambda text: derive_seed(0, str(text).casefold()), na_action="ignore"
-                )
+                column = column.map(_category_code, na_action="ignore")
             coded[:, i] = column.to_numpy(float) / (tolerance or 1)
         return coded
 
 
-def _tolerances(phenotypes: Any) -> dict[str, float | None]:
-    """How near two numbers have to be to agree; None for a column of categories."""
-    return {
-        name: _AGREEING_SDS * float(np.nan_to_num(column.std(ddof=0)) or 1)
-        if column.dtype.kind in "fiu"
-        else None
-        for name, column in phenotypes.items()
-    }
+def _category_code(category: object) -> int:
+    return derive_seed(0, str(category).casefold())
+
+
+def _tolerance(column: Any) -> float | None:
+    """Return how near two of a column's numbers have to be to agree, or None for categories."""
+    if column.dtype.kind not in "fiu":
+        return None
+    return _AGREEING_SDS * float(np.nan_to_num(column.std(ddof=0)) or 1)
 
 
 def _graph_key(candidate: Candidate, X: np.ndarray) -> tuple[Any, ...]:
@@ -206,10 +208,11 @@ def _graph_key(candidate: Candidate, X: np.ndarray) -> tuple[Any, ...]:
 def _operator(
     candidate: Candidate, graph: PopulationGraph, new: Nodes | None = None
 ) -> sparse.csr_array:
-    """The propagation or, for Chebyshev filters, the Laplacian rescaled with λmax = 2."""
-    loop = float(candidate["order"] == 1)
-    adjacency = graph.adjacency(loop) if new is None else graph.attached(new, loop)
-    if not loop:
+    """Return the propagation or, for Chebyshev filters, the Laplacian rescaled with λmax = 2."""
+    is_chebyshev = candidate["order"] > 1
+    loop = 0.0 if is_chebyshev else 1.0
+    adjacency = graph.adjacency(loop) if new is None else graph.adjacency_with(new, loop)
+    if is_chebyshev:
         return -adjacency
     weight, identity = candidate["self_weight"], sparse.eye_array(adjacency.shape[0])
     return sparse.csr_array(weight * identity + (1 - weight) * adjacency)

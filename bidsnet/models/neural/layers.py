@@ -23,7 +23,6 @@ class _SymmetricProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, matrix: Tensor, values: Tensor) -> Tensor:
-        """Multiply the values by the matrix."""
         context.matrix = matrix
         return matrix @ values
 
@@ -41,7 +40,6 @@ class _OneDnnProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, values: Tensor, weights: Tensor) -> Tensor:
-        """Multiply the values by the weights."""
         context.save_for_backward(values, weights)
         return _multiply_by_one_dnn(values, weights)
 

@@ -4,7 +4,7 @@ import ctypes
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -30,6 +30,9 @@ OneOrMore: TypeAlias = Value | tuple[Value, ...]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Field(min_length=1)]
 Candidate = dict[str, Any]
+# The features are scaled to this root mean square length, so that `l2` means one thing.
+_LENGTH = 10.0
+_SLOW_PRODUCTS = 1e11
 
 
 @dataclass(eq=False)
@@ -43,11 +46,6 @@ class Training:
     splits: list[InnerSplit]
     shared: dict[Any, Any] = field(default_factory=dict)
     """What its networks have in common, such as a graph, so that it is made once."""
-
-
-# The features are scaled to this root mean square length, so that `l2` means one thing.
-_LENGTH = 10.0
-_SLOW_PRODUCTS = 1e11
 
 
 @dataclass(eq=False, repr=False)
@@ -137,7 +135,8 @@ class Perceptron(BaseModel):
 
     def embed(self, X: Any, **side: Any) -> np.ndarray:
         """Return rows × the units of the last hidden layer."""
-        return self._apply(np.asarray(X, np.float64), **side)[1]
+        _, hidden = self._apply(np.asarray(X, np.float64), **side)
+        return hidden
 
     def training_history(self) -> np.ndarray:
         """Return the chosen candidate's losses and accuracies on its first split, by epoch."""
@@ -152,22 +151,22 @@ class Perceptron(BaseModel):
         return resolve_device(self.device) == "cuda"
 
     def is_slow(self, n_rows: int, n_columns: int) -> bool:
-        """Whether a fit is worth a forecast before it, and a place in the cache after."""
+        """Say whether a fit is worth a forecast before it, and a place in the cache after."""
         sizes = pairwise([n_columns, *self._options("widths")[0]])
         return 3 * self._most_epochs(1) * n_rows * sum(a * b for a, b in sizes) > _SLOW_PRODUCTS
 
     def longest_seconds(self, n_rows: int, n_columns: int, n_splits: int) -> float:
-        """How long a fit takes if nothing stops early, from timing a few epochs."""
+        """Estimate how long a fit takes if nothing stops early, by timing a few epochs."""
         X = np.random.default_rng(0).normal(size=(n_rows, n_columns))
         y, splits = np.arange(n_rows) % 2, [(np.arange(2, n_rows), np.arange(2))]
         first = self._candidates()[0]
         short = replace(self, **first, refit=False, patience=99, target_type="classes")
-        seconds = []
-        for count in (2, 2, 12):
+        seconds = {}
+        for epochs in (2, 2, 12):  # the first fit only warms up
             started = time.perf_counter()
-            Perceptron.fit(replace(short, max_epochs=count), X, y, splits)
-            seconds.append(time.perf_counter() - started)
-        return max(seconds[2] - seconds[1], 0.0) / 10 * self._most_epochs(n_splits)
+            Perceptron.fit(replace(short, max_epochs=epochs), X, y, splits)
+            seconds[epochs] = time.perf_counter() - started
+        return max(seconds[12] - seconds[2], 0.0) / 10 * self._most_epochs(n_splits)
 
     def _most_epochs(self, n_splits: int) -> int:
         searched = len(self._candidates())
@@ -186,16 +185,14 @@ class Perceptron(BaseModel):
             self.target_scale_ = targets.mean(), targets.std() or 1.0
         if not self.refit:
             training.splits = [InnerSplit(*training.splits[0])]
-        return [
-            self._problem(
-                candidate, split.design.values if split.design else training.X, training, split
-            )
-            for candidate in self._candidates()
-            for split in training.splits
-        ]
+        problems = []
+        for candidate, split in product(self._candidates(), training.splits):
+            X = split.design.values if split.design else training.X
+            problems.append(self._problem(candidate, X, training, split))
+        return problems
 
     def _choose(self, training: Training, trials: list[Trained]) -> Trained:
-        """Pick a candidate and a number of epochs. Returns its network of the first split."""
+        """Pick a candidate and a number of epochs. Return its network of the first split."""
         splits = training.splits
         by_split = [trials[i :: len(splits)] for i in range(len(splits))]
         decisions = [
@@ -231,11 +228,11 @@ class Perceptron(BaseModel):
             self.notes_.append("did not converge: it gives every training subject the same class")
 
     def _options(self, name: str) -> list[Any]:
-        """One parameter's values to try, the most regularised first."""
+        """List one parameter's values to try, the most regularised first."""
         value = getattr(self, name)
-        is_several = (
-            np.ndim(value[0]) if name in self.sequences else isinstance(value, tuple | list)
-        )
+        is_several = isinstance(value, tuple | list)
+        if name in self.sequences:
+            is_several = np.ndim(value[0]) > 0
         return most_regularised_first(value if is_several else [value], self.regularises.get(name))
 
     def _candidates(self) -> list[Candidate]:
@@ -250,7 +247,7 @@ class Perceptron(BaseModel):
             mean, scale = _standardisation(X)
             shared[id(X)] = (X - mean) / scale
         weights, targets = np.zeros((len(X), 2)), np.zeros((len(X), self.n_outputs_))
-        for column, rows in enumerate(split):
+        for column, rows in enumerate((split.train, split.test)):
             if self.regresses:
                 centre, spread = self.target_scale_
                 weights[rows, column], targets[rows, 0] = 1, (labels[rows] - centre) / spread
@@ -273,7 +270,8 @@ class Perceptron(BaseModel):
         return Problem(schedule, shared[id(X)], l2, targets, weights, epochs, seed)
 
     def _decide(self, X: np.ndarray, **side: Any) -> np.ndarray:
-        return self._apply(X, **side)[0]
+        decisions, _ = self._apply(X, **side)
+        return decisions
 
     def _apply(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._forward(X, None)
@@ -289,7 +287,8 @@ class Perceptron(BaseModel):
         return self._unscale(outputs), hidden
 
     def _unscale(self, outputs: np.ndarray) -> np.ndarray:
-        return self.target_scale_[0] + self.target_scale_[1] * outputs
+        centre, spread = self.target_scale_
+        return centre + spread * outputs
 
 
 def _train_groups(groups: Sequence[Sequence[Problem]]) -> list[list[Trained]]:
@@ -310,5 +309,5 @@ def _has_cuda_driver() -> bool:
 
 
 def _standardisation(X: np.ndarray) -> tuple[np.ndarray, float]:
-    """One scale for all columns, so that principal components keep their ranks."""
+    """Return the means, and one scale for all columns, so that components keep their ranks."""
     return X.mean(axis=0), float(np.sqrt(X.var(axis=0).sum()) / _LENGTH) or 1.0

@@ -26,7 +26,7 @@ class Nodes:
 
 @dataclass(eq=False)
 class PopulationGraph:
-    """Joins each subject to its most similar ones, and attaches new subjects one at a time."""
+    """A graph that joins each subject to its most similar ones. New ones attach one at a time."""
 
     saves_private = False
 
@@ -41,7 +41,7 @@ class PopulationGraph:
         sample = X if len(X) <= MANY_ROWS else X[:: len(X) // MANY_ROWS + 1]
         distances = squared_distances(sample, sample)
         self.variance = self.bandwidth**2 * typical_squared_distance(distances)
-        self._whole = distances if sample is X else None
+        self._all_distances = distances if sample is X else None
         self.widths = None
         if self.similarity == "median":
             blocks = (block for _, block in self._distances())
@@ -52,19 +52,20 @@ class PopulationGraph:
             self._affinity = self._similarities(block, distances)
             self._affinity[np.arange(len(rows)), rows] = 0
             strongest.append(self._strongest(self._affinity))
-            if self._whole is None:
+            if self._all_distances is None:
                 columns = generator.integers(len(X), size=(len(rows), _SAMPLED_PAIRS))
-                self._sampled.append(_at(self._affinity, columns))
+                self._sampled.append(_keep_columns(self._affinity, columns))
         cut = sparse.vstack(strongest, format="csr")
-        self.edges, self._whole = cut.maximum(cut.T), None
+        self.edges = cut.maximum(cut.T)
+        self._all_distances = None  # to free its memory
 
     def adjacency(self, loop: float = 1.0) -> sparse.csr_array:
-        """D^-½ (A + loop·I) D^-½ of the graph cut to each node's strongest edges."""
+        """Return D^-½ (A + loop·I) D^-½ of the graph cut to each node's strongest edges."""
         scale = _inverse_root_degrees(self.edges, loop)
         return sparse.csr_array(scale @ (self.edges + loop * sparse.eye_array(len(self))) @ scale)
 
     def laplacian(self) -> np.ndarray | sparse.csr_array:
-        """I − D^-½ A D^-½ of the uncut graph or, past `MANY_ROWS`, of a sample of its edges."""
+        """Return I − D^-½ A D^-½ of the uncut graph or, past `MANY_ROWS`, of sampled edges."""
         if not self._sampled:
             scale = _inverse_root_degrees(self._affinity, 0).diagonal()
             return np.diag(scale > 0) - scale[:, None] * self._affinity * scale
@@ -72,8 +73,8 @@ class PopulationGraph:
         scale = _inverse_root_degrees(edges + edges.T, 0)
         return sparse.csr_array(scale.sign() - scale @ (edges + edges.T) @ scale)
 
-    def attached(self, new: Nodes, loop: float = 1.0) -> sparse.csr_array:
-        """`adjacency` with a further row and column for each new subject.
+    def adjacency_with(self, new: Nodes, loop: float = 1.0) -> sparse.csr_array:
+        """Return `adjacency` with a further row and column for each new subject.
 
         A new subject hears its neighbours, and nobody hears it. So it is as if it alone had
         joined a graph that stays as it is.
@@ -85,7 +86,7 @@ class PopulationGraph:
         return sparse.block_array(blocks, format="csr")
 
     def similarities(self, new: Nodes) -> np.ndarray:
-        """New subjects × nodes: the weight that each edge would have."""
+        """Return new subjects × nodes: the weight that each edge would have."""
         return self._similarities(new, squared_distances(new.features, self.nodes.features))
 
     @property
@@ -103,10 +104,12 @@ class PopulationGraph:
         return len(self) - 1 if self.neighbours == "all" else min(self.neighbours, len(self) - 1)
 
     def _distances(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Blocks of rows, and their squared distances: infinite to a node itself."""
+        """Yield blocks of rows with their squared distances. A node's to itself is infinite."""
         X = self.nodes.features
         for rows in np.array_split(np.arange(len(X)), math.ceil((len(X) / MANY_ROWS) ** 2)):
-            distances = squared_distances(X[rows], X) if self._whole is None else self._whole
+            distances = self._all_distances
+            if distances is None:
+                distances = squared_distances(X[rows], X)
             distances[np.arange(len(rows)), rows] = np.inf
             yield rows, distances
 
@@ -131,15 +134,16 @@ class PopulationGraph:
 
     def _strongest(self, similarities: np.ndarray) -> sparse.csr_array:
         count = similarities.shape[1] if self.neighbours == "all" else self._count
-        return _at(similarities, np.argpartition(-similarities, count - 1, axis=1)[:, :count])
+        return _keep_columns(
+            similarities, np.argpartition(-similarities, count - 1, axis=1)[:, :count]
+        )
 
 
-def _at(matrix: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
-    """Just these columns of each row."""
-    values, starts = np.take_along_axis(matrix, columns, axis=1), np.arange(len(matrix) + 1)
-    return sparse.csr_array(
-        (values.ravel(), columns.ravel(), starts * columns.shape[1]), matrix.shape
-    )
+def _keep_columns(matrix: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+    """Return a sparse copy of a matrix, with only the given columns of each row."""
+    values = np.take_along_axis(matrix, columns, axis=1)
+    starts = np.arange(len(matrix) + 1) * columns.shape[1]
+    return sparse.csr_array((values.ravel(), columns.ravel(), starts), matrix.shape)
 
 
 def _inverse_root_degrees(edges: sparse.csr_array | np.ndarray, loop: float) -> sparse.dia_array:

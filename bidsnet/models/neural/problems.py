@@ -58,6 +58,7 @@ class Problem:
     """What spreads a layer over the graph; None without one."""
     laplacian: np.ndarray | sparse.csr_array | None = None
     smoothing: float = 0.0
+    """The weight of the Laplacian's term in the loss."""
 
 
 @dataclass(frozen=True, eq=False)

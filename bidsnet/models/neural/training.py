@@ -24,6 +24,9 @@ from bidsnet.models.neural.problems import Device, Problem, Trained
 DECAY_EPOCHS = 1000
 # Values in a batch's widest layer. A CPU gains from a batch only while that stays in its cache.
 _BATCH_VALUES = {"cpu": 2**18, "cuda": 2**26}
+# Positions in `Problem.weights` and `Trained.history`.
+_TRAINING, _VALIDATION = 0, 1
+_LOSS = 0
 
 
 def resolve_device(device: Device) -> str:
@@ -81,22 +84,21 @@ class Batch:
             self.graphs = Graphs.of(operators, schedule.order, self.inputs)
         self.targets = self._stack([problem.targets for problem in problems])
         self.weights = self._stack([problem.weights for problem in problems]).mT.contiguous()
-        self.smoothing = self._stack_setting("smoothing")[:, 0, 0]
+        self.smoothing = self._stack_setting("smoothing").flatten()
         self.laplacian = self._join_laplacians()
 
         self.generators = [np.random.default_rng(problem.seed) for problem in problems]
         starts = [self._initialise(*pair) for pair in zip(problems, self.generators, strict=True)]
         self.shapes = [[array.shape for array in arrays] for arrays in starts]
-        self.parameters = [
-            self._stack(arrays).requires_grad_() for arrays in zip(*starts, strict=True)
-        ]
+        stacks = [self._stack(arrays) for arrays in zip(*starts, strict=True)]
+        self.parameters = [stack.requires_grad_() for stack in stacks]
         self.l2 = self._stack_setting("l2")
         self.optimiser = torch.optim.Adam(self.parameters, schedule.learning_rate, fused=True)
 
     def train(self) -> list[Trained]:
         """Train until every member has run out of epochs or of patience."""
         limits = np.array([problem.epochs for problem in self.problems])
-        validates = np.array([problem.weights[:, 1].any() for problem in self.problems])
+        validates = np.array([problem.weights[:, _VALIDATION].any() for problem in self.problems])
         lowest_error = np.full(len(limits), np.inf)
         best_epoch = np.zeros(len(limits), int)
         last_epoch = limits.copy()
@@ -105,7 +107,7 @@ class Batch:
         for epoch in range(limits.max() + 1):
             loss, outputs, scores = self.evaluate()
             history.append(scores.cpu().numpy())
-            error = history[-1][:, 1, 0]  # each member's validation loss
+            error = history[-1][:, _VALIDATION, _LOSS]
             has_improved = (error < lowest_error) & (epoch <= last_epoch)
             is_best = np.where(validates, has_improved, epoch == limits)
             if epoch > 0 and is_best.any():
@@ -142,7 +144,7 @@ class Batch:
         drop = self._drop_out if self.schedule.dropout else None
         outputs = forward(self.parameters, self.inputs, self.graphs, drop)[0].float()
         errors = self._errors(outputs)
-        loss = (self.weights[:, 0] * errors).sum()
+        loss = (self.weights[:, _TRAINING] * errors).sum()
         if self.laplacian is not None:
             loss = loss + self.smoothing @ smoothness(self._responses(outputs), self.laplacian)
         with torch.no_grad():
@@ -158,7 +160,7 @@ class Batch:
         self.optimiser.param_groups[0]["lr"] = rate
         self.optimiser.zero_grad()
         loss.backward()
-        for weights in self.parameters[::2]:
+        for weights in self.parameters[::2]:  # the others are biases
             weights.grad.addcmul_(weights.detach(), self.l2, value=2)
         self.optimiser.step()
 
@@ -197,7 +199,7 @@ class Batch:
             arrays.append(generator.uniform(-limit, limit, (terms * inputs, outputs)))
             arrays.append(np.zeros((1, outputs)))
         if self.schedule.skip:
-            arrays[-2][:] = 0
+            arrays[-2][:] = 0  # the last layer's weights
             arrays.append(np.zeros((terms * sizes[0], sizes[-1])))
         return arrays
 
