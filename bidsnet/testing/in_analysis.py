@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 
 from bidsnet.analysis.preparation import Analysis
 from bidsnet.analysis.saving import model_files
@@ -21,7 +21,10 @@ from bidsnet.results.finding import Finding
 from bidsnet.testing.on_arrays import BUILDERS, FEATURES, Parameters
 from bidsnet.testing.toys import toy_analysis, toy_cohort
 
-_FOR_EXPLAINERS = ("pearson+edges+logistic", "lasso+hcc+ks+svm-rbf", "enet+hcc+scale+gcn")
+_PIPELINES_TO_EXPLAIN = {
+    "group": ["pearson+edges+logistic", "lasso+hcc+ks+svm-rbf", "enet+hcc+scale+gcn"],
+    "score": ["auto", "enet+hcc+scale+gcn"],
+}
 
 
 def check_in_pipeline(step: StepInfo, parameters: Parameters) -> None:
@@ -40,14 +43,15 @@ def _check_with_target(step: StepInfo, parameters: Parameters, target: str, chan
             return toy_analysis(cohort, work_dir=Path(folder, cache), **options)
 
         first = analyse(toy_cohort(target), "first")
-        scores = _held_out(first)
+        scores = _first_fold_answers(first)
         assert np.isfinite(scores).all(), f"{step.name} gives scores that are not finite."
-        again = _held_out(analyse(toy_cohort(target), "again"))
+        again = _first_fold_answers(analyse(toy_cohort(target), "again"))
         assert_array_equal(again, scores, f"{step.name} has to repeat; take a random_state.")
-        relabelled = _held_out(analyse(toy_cohort(changed), "first"))
+        relabelled = _first_fold_answers(analyse(toy_cohort(changed), "first"))
         assert_array_equal(relabelled, scores, f"Held-out labels leak through {step.name}.")
         if not first.design.pipelines[0].is_transductive:
-            others = _held_out(analyse(toy_cohort(target, other_scan=True), "other"))[1:]
+            # The first row is the person whose scan has changed.
+            others = _first_fold_answers(analyse(toy_cohort(target, other_scan=True), "other"))[1:]
             message = f"Through {step.name}, a held-out scan changes other people's scores."
             assert_allclose(others, scores[1:], atol=1e-9, err_msg=message)
         _check_saving(step, first)
@@ -58,21 +62,17 @@ def check_explainer(step: StepInfo, parameters: Parameters) -> None:
     assert issubclass(step.cls, Explainer), f"{step.name} has to subclass bidsnet.Explainer."
     options = {"explain": step.name, "parameters": {step.name: unwrap(parameters)}, "cv": "by:fold"}
     for target in ("group", "score") if step.cls.targets == "any" else ("group",):
-        pipelines = list(_FOR_EXPLAINERS) if target == "group" else ["auto", _FOR_EXPLAINERS[-1]]
-        first, again = (
-            evaluate(toy_cohort(target), pipelines, **options).findings for _ in range(2)
-        )
+        cohort, pipelines = toy_cohort(target), _PIPELINES_TO_EXPLAIN[target]
+        first, again = (evaluate(cohort, pipelines, **options).findings for _ in range(2))
         assert first, f"{step.name} gives no finding."
         for name, finding in first.items():
             assert isinstance(finding, Finding) and finding.caption, f"{name} needs a caption."
-            pd.testing.assert_frame_equal(
-                finding.table, again[name].table, obj=f"The repeat of {name}"
-            )
+            assert_frame_equal(finding.table, again[name].table, obj=f"The repeat of {name}")
             assert all(map(to_svg, finding.figures.values()))
 
 
 def _options_for(step: StepInfo) -> dict[str, Any]:
-    """The options of an analysis that has the step in it."""
+    """Return the options of an analysis that has the step in it."""
     if step.kind == "harmonizer":
         return {"pipeline": "pearson+edges+ridge", "harmonizer": step.name, "site": "centre"}
     if step.kind == "builder":
@@ -83,8 +83,7 @@ def _options_for(step: StepInfo) -> dict[str, Any]:
     return {"pipeline": f"pearson+edges+{ending}"}
 
 
-def _held_out(analysis: Analysis) -> np.ndarray:
-    """The answers for the first fold."""
+def _first_fold_answers(analysis: Analysis) -> np.ndarray:
     evaluator = analysis.evaluator
     (outcome,) = evaluator.fetch(evaluator.requests(analysis.design.pipelines[0])[:1], "Fold")
     return np.array(outcome["answers"])

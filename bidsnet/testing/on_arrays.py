@@ -12,7 +12,7 @@ from bidsnet.contracts import Builder, Features, Harmonizer, Model, Transform
 from bidsnet.networks import Hypergraph, MatrixNetwork, Signals
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo, unwrap
-from bidsnet.testing.toys import MISSING_REGION, REGIONS, toy_series
+from bidsnet.testing.toys import INCOMPLETE_PERSON, MISSING_REGION, REGIONS, toy_series
 
 Parameters = Mapping[str, Any]
 BUILDERS = {"matrix": "covariance", "hypergraph": "enet"}
@@ -33,7 +33,7 @@ def check_builder(step: StepInfo, parameters: Parameters) -> None:
     """Check its networks' kind and missing regions, and that it changes no input."""
     assert issubclass(step.cls, Builder), f"{step.name} has to subclass bidsnet.Builder."
 
-    def values(signals: Signals) -> np.ndarray:
+    def build_and_check(signals: Signals) -> np.ndarray:
         before = signals.correlation.copy(), [run.copy() for run in signals.runs]
         network = step.make(parameters, 0).build(signals)
         after = signals.correlation, signals.runs
@@ -42,14 +42,12 @@ def check_builder(step: StepInfo, parameters: Parameters) -> None:
         kind = Hypergraph if step.cls.gives == "hypergraph" else MatrixNetwork
         assert isinstance(network, kind), f"{step.name} says that it gives a {kind.__name__}."
         assert network.regions == signals.regions, f"{step.name} has to keep every region."
-        assert_array_equal(
-            network.missing, signals.missing, f"{step.name} has to pass `missing` on."
-        )
+        message = f"{step.name} has to pass `missing` on."
+        assert_array_equal(network.missing, signals.missing, message)
         is_lost = signals.missing[:, None] | signals.missing
         if isinstance(network, MatrixNetwork):
-            assert network.matrix.shape == is_lost.shape, (
-                f"{step.name} has to give regions × regions."
-            )
+            is_square = network.matrix.shape == is_lost.shape
+            assert is_square, f"{step.name} has to give regions × regions."
             message = f"{step.name} has to give NaN for a missing region, and numbers elsewhere."
             assert_array_equal(~np.isfinite(network.matrix), is_lost, message)
             return network.matrix
@@ -58,21 +56,21 @@ def check_builder(step: StepInfo, parameters: Parameters) -> None:
         assert is_sound, f"{step.name} has to give finite weights, and none to a missing region."
         return weights
 
-    for person in (1, 3):
+    for person in (1, INCOMPLETE_PERSON):
         signals = Signals.from_series([toy_series(person)], REGIONS)
-        first = values(signals)
-        assert_array_equal(values(signals), first, f"{step.name} has to repeat under one seed.")
+        first = build_and_check(signals)
+        again = build_and_check(signals)
+        assert_array_equal(again, first, f"{step.name} has to repeat under one seed.")
         if step.cls.needs == "correlation":
-            values(Signals.from_matrices([signals.correlation], REGIONS))
+            build_and_check(Signals.from_matrices([signals.correlation], REGIONS))
 
 
 def check_features(step: StepInfo, parameters: Parameters) -> None:
     """Check its columns, its missing values, and that it treats each network alone."""
     assert issubclass(step.cls, Features), f"{step.name} has to subclass bidsnet.Features."
     builder = registry().find(BUILDERS[step.cls.takes]).make({}, 0)
-    networks = [
-        builder.build(Signals.from_series([toy_series(person)], REGIONS)) for person in range(6)
-    ]
+    signals = [Signals.from_series([toy_series(person)], REGIONS) for person in range(6)]
+    networks = list(map(builder.build, signals))
     made = step.make(parameters, 0).fit(networks)
     values = np.asarray(made.transform(networks))
     columns = step.make(parameters, 0).columns(REGIONS)
@@ -80,25 +78,23 @@ def check_features(step: StepInfo, parameters: Parameters) -> None:
     assert values.shape == (6, count), f"{step.name} has to give a value for each of its columns."
     assert len(set(columns.names)) == count, f"The columns of {step.name} need distinct names."
     regions = np.asarray(columns.regions)
-    is_placed = (
-        regions.ndim == 2 and len(regions) == count and np.isin(regions, range(len(REGIONS))).all()
-    )
+    is_shaped = regions.ndim == 2 and len(regions) == count
+    is_placed = is_shaped and np.isin(regions, range(len(REGIONS))).all()
     assert is_placed, f"{step.name} has to give columns × k positions of regions."
     may_lack = np.zeros(values.shape, bool)
-    may_lack[3] = (regions == MISSING_REGION).any(axis=1)
-    assert np.isfinite(values[~may_lack]).all(), (
-        f"{step.name} may give NaN only for a missing region."
-    )
+    may_lack[INCOMPLETE_PERSON] = (regions == MISSING_REGION).any(axis=1)
+    is_sound = np.isfinite(values[~may_lack]).all()
+    assert is_sound, f"{step.name} may give NaN only for a missing region."
     alone = [made.transform([network])[0] for network in networks]
-    assert_allclose(
-        alone, values, atol=1e-9, err_msg=f"{step.name} has to treat each network alone."
-    )
+    message = f"{step.name} has to treat each network alone."
+    assert_allclose(alone, values, atol=1e-9, err_msg=message)
 
 
 def check_harmonizer(step: StepInfo, parameters: Parameters) -> None:
     """Check that it keeps the features' shape, also for a site that it has not seen."""
     assert issubclass(step.cls, Harmonizer), f"{step.name} has to subclass bidsnet.Harmonizer."
-    X, sites = _table(step)[0], np.repeat(["a", "b", "", "new"], 10)
+    X, _ = _toy_arrays(step)
+    sites = np.repeat(["a", "b", "", "new"], 10)
     made = step.make(parameters, 0).fit(X[:30], sites[:30])
     assert "new" not in made.sites_, f"{step.name} has to list only the sites that it can adjust."
     values = made.transform(X, sites)
@@ -110,7 +106,7 @@ def check_transform(step: StepInfo, parameters: Parameters) -> None:
     """Check its rows, and that it ignores the labels if it says so."""
     made = step.make(parameters, 0)
     assert isinstance(made, Transform), f"{step.name} needs get_params, fit and transform."
-    X, y = _table(step)
+    X, y = _toy_arrays(step)
     values = made.fit(X, y).transform(X)
     is_sound = np.ndim(values) == 2 and len(values) == len(X) and np.isfinite(values).all()
     assert is_sound, f"{step.name} has to give a finite row for each row."
@@ -123,20 +119,19 @@ def check_model(step: StepInfo, parameters: Parameters) -> None:
     """Check that it predicts a class or a value for each row."""
     made = step.make(parameters, 0)
     assert isinstance(made, Model), f"{step.name} needs get_params, fit and predict."
-    X, y = _table(step)
+    X, y = _toy_arrays(step)
     predicted = made.fit(X, y).predict(X)
     assert np.shape(predicted) == y.shape, f"{step.name} has to predict one value for each row."
-    assert y.dtype.kind == "f" or np.isin(predicted, y).all(), (
-        f"{step.name} has to predict classes."
-    )
+    if y.dtype.kind != "f":
+        assert np.isin(predicted, y).all(), f"{step.name} has to predict classes."
 
 
-def _table(step: StepInfo) -> tuple[np.ndarray, np.ndarray]:
-    """Features and labels. The features are read-only, as they may be in a worker."""
+def _toy_arrays(step: StepInfo) -> tuple[np.ndarray, np.ndarray]:
+    """Simulate features and labels. The features are read-only, as they may be in a worker."""
     labels = np.arange(40) % 2
     X = np.random.default_rng(0).normal(size=(40, 20)) + labels[:, None] * (np.arange(20) < 3)
     X.flags.writeable = False
-    return X, labels if step.takes_target(False) else X[:, 0] + labels
+    return X, labels if step.takes_target(is_continuous=False) else X[:, 0] + labels
 
 
 CHECKS = {

@@ -24,23 +24,24 @@ from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import built_in_step
 from bidsnet.util.storage import write_atomically
 
-PEOPLE, MISSING_REGION = 30, 4
+PEOPLE = 30
+INCOMPLETE_PERSON, MISSING_REGION = 3, 4
 REGIONS = tuple(f"R{number}" for number in range(1, 13))
 
 
 def toy_series(person: int) -> np.ndarray:
-    """70 volumes × 12 regions. Three are coupled in the odd people, and person 3 lacks one."""
+    """Simulate 70 volumes × 12 regions. Odd people have three coupled, and one lacks a region."""
     generator = np.random.default_rng(person)
     values = generator.normal(size=(70, len(REGIONS)))
     if person % 2:
         values[:, :3] += generator.normal(size=(70, 1))
-    if person == 3:
+    if person == INCOMPLETE_PERSON:
         values[:, MISSING_REGION] = np.nan
     return values
 
 
 def toy_table() -> pd.DataFrame:
-    """The people's columns. `relabelled` and `rescored` differ from the targets in fold 1 alone."""
+    """Make the people's table. `relabelled` and `rescored` change the targets in fold 1 alone."""
     people = np.arange(PEOPLE)
     is_patient, is_in_first_fold = people % 2 == 1, people % 3 == 0
     score = np.where(is_patient, 10, 0) + people / 7
@@ -98,7 +99,8 @@ def toy_analysis(cohort: Cohort, **options: Any) -> Analysis:
     """Prepare an analysis of a toy cohort, in the three folds of its column `fold`."""
     settings = override(cohort.selection.settings, {"cv": "by:fold", **options})
     selection = cohort.selection.with_settings(settings)
-    return prepare(validate(selection, resolve_pipelines(settings), Workers(1), None, False))
+    pipelines = resolve_pipelines(settings)
+    return prepare(validate(selection, pipelines, Workers(1), explains_by_default=False))
 
 
 def toy_evaluator(spec: str) -> tuple[Evaluator, Pipeline]:

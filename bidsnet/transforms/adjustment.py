@@ -30,15 +30,15 @@ class Encoding:
         numbers = [name for name, levels in self.levels.items() if levels is None]
         count = np.clip(len(table) // (_ROWS_FOR_A_KNOT * max(len(numbers), 1)), 2, _MOST_KNOTS)
         self.knots = {name: spline_knots(table[name].to_numpy(float), count) for name in numbers}
-        values = self._with_gaps(table)
+        values = self._encode(table)
         self.means = np.nansum(values, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
 
     def centred(self, table: Any) -> np.ndarray:
-        """Rows × encoded columns, less their training means."""
-        return np.nan_to_num(self._with_gaps(table) - self.means)
+        """Return rows × encoded columns, less their training means."""
+        return np.nan_to_num(self._encode(table) - self.means)
 
     def unseen(self, table: Any) -> dict[str, list[str]]:
-        """The categories that training lacked, by column."""
+        """List the categories that training lacked, by column."""
         found = {
             name: set(_texts(table[name])) - {"", *levels}
             for name, levels in self.levels.items()
@@ -46,7 +46,7 @@ class Encoding:
         }
         return {name: sorted(values) for name, values in found.items() if values}
 
-    def _with_gaps(self, table: Any) -> np.ndarray:
+    def _encode(self, table: Any) -> np.ndarray:
         blocks = []
         for name, levels in self.levels.items():
             if levels is None:

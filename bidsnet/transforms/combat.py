@@ -54,7 +54,7 @@ class ComBat(Harmonizer):
 
 
 def _posterior(means: np.ndarray, variances: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """One site's location and variance of each standardised feature, shrunk across features."""
+    """Return a site's location and variance of each standardised feature, shrunk across them."""
     unbiased = variances * n / (n - 1)
     location, variance = means, np.where(unbiased > 0, unbiased, 1.0)
     if len(means) < 3 or not np.ptp(variance):

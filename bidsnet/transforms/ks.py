@@ -33,8 +33,8 @@ class KolmogorovSmirnov(ClassSelector):
     fallback: PositiveInt = 15
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Test each feature. Of more classes, each meets the rest, with Bonferroni's factor."""
-        X, labels = self._classes(X, y)
+        """Test each feature. Past two classes, test each against the rest, with Bonferroni."""
+        X, labels = self._check_data(X, y)
         tested = [1] if labels.max() == 1 else range(labels.max() + 1)
         members = [labels == label for label in tested]
         statistics, pvalues = np.stack([ks_test(X, is_member) for is_member in members], axis=1)
@@ -53,7 +53,7 @@ class KolmogorovSmirnov(ClassSelector):
 
 
 def rank_by_evidence(X: np.ndarray, is_positive: np.ndarray, pvalues: np.ndarray) -> np.ndarray:
-    """Columns by ascending p; equal p-values by descending standardised mean difference."""
+    """Rank the columns by ascending p, and ties by descending standardised mean difference."""
     first, second = X[is_positive], X[~is_positive]
     spread = np.sqrt(len(first) * first.var(axis=0) + len(second) * second.var(axis=0))
     difference = np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.maximum(spread, 1e-300)

@@ -31,7 +31,7 @@ class Relief(ClassSelector):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Weigh each feature, and mark the highest."""
-        X, labels = self._classes(X, y)
+        X, labels = self._check_data(X, y)
         self.weights_ = relief_weights(X, labels, self.neighbours)
         self.support_ = np.zeros(X.shape[1], bool)
         self.support_[np.argsort(-self.weights_, kind="stable")[: self.n_features]] = True

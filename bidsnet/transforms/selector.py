@@ -17,8 +17,8 @@ class ClassSelector(SelectorMixin, BaseEstimator):
     regression: ClassVar = False
     support_: np.ndarray
 
-    def _classes(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Checked features, and each row's class as a number."""
+    def _check_data(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the checked features, and each row's class as a number."""
         check_parameters(self)
         X, y = validate_data(self, X, y, dtype=np.float64)
         classes, labels = np.unique(y, return_inverse=True)
