@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bidsnet.figures.style import COLOURS, grouped_bars, heatmap, house_style, panels
+from bidsnet.figures.style import COLOURS, DOTTED, grouped_bars, heatmap, house_style, panels
 
 
 @house_style()
@@ -59,7 +59,7 @@ def motion_figure(table: pd.DataFrame) -> Figure:
     has_distances = table["distance"].notna().any()
     figure, grid = panels(2 if has_distances else 1, 2, 3.8, 2.5)
     grid[0].hist(table["r"], 40, color=COLOURS[0])
-    grid[0].axvline(0, color="black", linestyle=":", linewidth=1)
+    grid[0].axvline(0, **DOTTED)
     grid[0].set(xlabel="Correlation with motion", ylabel="Connections")
     if has_distances:
         bins = table.groupby(table["distance"].rank(method="first") * 20 // (len(table) + 1))
@@ -67,7 +67,7 @@ def motion_figure(table: pd.DataFrame) -> Figure:
         low, middle, high = (bins["r"].quantile(share) for share in (0.1, 0.5, 0.9))
         grid[1].fill_between(distance, low, high, color=COLOURS[0], alpha=0.25, linewidth=0)
         grid[1].plot(distance, middle, color=COLOURS[0])
-        grid[1].axhline(0, color="black", linestyle=":", linewidth=1)
+        grid[1].axhline(0, **DOTTED)
         grid[1].set(xlabel="Distance between regions (mm)", ylabel="Correlation with motion")
         grid[1].set_title("Median, and the middle 80%", fontsize=8)
     return figure

@@ -99,7 +99,7 @@ def _make_strips(tables: Sequence[pd.DataFrame], height: float) -> tuple[Figure,
     shown = tables[:_MOST_ROWS]
     figure = Figure(figsize=(9.5, height * len(shown) + 0.3))
     rows = list(figure.subfigures(len(shown), 1, squeeze=False)[:, 0])
-    has_views = any(table["view"].iloc[0][0] != "1" for table in tables if "view" in table)
+    has_views = any(not t["view"].iloc[0].startswith("1") for t in tables if "view" in t)
     title_columns = ["pipeline", "class", "view"] if has_views else ["pipeline", "class"]
     for row, table in zip(rows, shown, strict=True):
         keys = [key for key in title_columns if key in table]

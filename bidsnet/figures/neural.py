@@ -18,7 +18,7 @@ def embedding_figure(table: pd.DataFrame, classes: Sequence[str]) -> Figure:
     layers = table.groupby(["pipeline", "layer"], sort=False)
     figure, grid = panels(len(layers), 2, 3.8, 3.0)
     for axes, ((pipeline, layer), rows) in zip(grid, layers, strict=True):
-        opacity = (rows["role"] == "held out") * 0.75 + 0.2
+        opacity = rows["role"].map({"held out": 0.95, "training": 0.2})
         colours = rows["truth"]
         if classes:
             colours = [colour(classes.index(name)) for name in rows["truth"]]

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bidsnet.figures.names import METRIC_NAMES
-from bidsnet.figures.style import GREY, grouped_bars, heatmap, house_style, panels
+from bidsnet.figures.style import DOTTED, GREY, grouped_bars, heatmap, house_style, panels
 
 
 @house_style()
@@ -17,7 +17,7 @@ def optimism_figure(table: pd.DataFrame, chance: float) -> Figure:
     for axes, (pipeline, rows) in zip(grid, pipelines, strict=True):
         rows = rows.assign(labels=rows["labels"] + " labels")
         grouped_bars(axes, rows, "labels", "selection", "mean", "sd")
-        axes.axhline(chance, color="black", linestyle=":", linewidth=1)
+        axes.axhline(chance, **DOTTED)
         axes.set_title(pipeline, fontsize=8)
     grid[0].set(ylabel=f"Held-out {METRIC_NAMES[table['metric'].iloc[0]]}", ylim=(0, 1))
     handles, labels = grid[0].get_legend_handles_labels()

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bidsnet.figures.names import METRIC_NAMES, labels_of
-from bidsnet.figures.style import COLOURS, GREY, colour, house_style, panels, shorten
+from bidsnet.figures.style import COLOURS, DOTTED, GREY, colour, house_style, panels, shorten
 
 _MOST_POINTS = 3000
 
@@ -69,15 +69,12 @@ def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
         axes.plot(row.mean, y, "o", color=shade, markersize=7, clip_on=False)
         value = "n/a" if np.isnan(row.mean) else f"{row.mean:.3f}"
         axes.text(1.03, y, value, transform=axes.get_yaxis_transform(), va="center")
-    axes.axvline(chance, color="black", linestyle=":", linewidth=1)
+    axes.axvline(chance, **DOTTED)
     axes.text(chance, 1.02, "chance", transform=axes.get_xaxis_transform(), ha="center")
     axes.set_yticks(range(len(rows)), labels)
     lowest = np.nanmin([chance - 0.08, *(rows["ci_low"] - 0.02)])
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(lowest, 1))
-    within = ""
-    if "within" in rows:
-        covariate = shorten(rows["within"].iloc[0])
-        within = f" with {covariate} held fixed"
+    within = f" with {shorten(rows['within'].iloc[0])} held fixed" if "within" in rows else ""
     axes.set_xlabel(f"Held-out {METRIC_NAMES[metric]}{within}, and its 95% interval")
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
@@ -96,7 +93,7 @@ def roc_figure(roc: pd.DataFrame) -> Figure:
         style = {"color": GREY, "linestyle": "--"} if is_baseline else {}
         x, y = [0, *curve["false_positive_rate"]], [0, *curve["true_positive_rate"]]
         lines += axes.plot(x, y, **style)
-    lines += axes.plot([0, 1], [0, 1], color="black", linestyle=":", linewidth=1)
+    lines += axes.plot([0, 1], [0, 1], **DOTTED)
     axes.set(xlabel="False-positive rate (1 − specificity)", xlim=(-0.01, 1), ylim=(0, 1.01))
     axes.set(ylabel="True-positive rate (sensitivity)", aspect="equal")
     labels = [*(textwrap.fill(label, 46) for label, _ in curves), "chance"]
@@ -151,7 +148,7 @@ def predictions_figure(predictions: pd.DataFrame) -> Figure:
         is_many = len(rows) > _MOST_POINTS / len(clouds)
         axes.plot(rows["truth"], rows["predicted"], "o", ms=3, mew=0, alpha=0.6, rasterized=is_many)
         ends = [rows["truth"].min(), rows["truth"].max()]
-        axes.plot(ends, ends, ":", color="black", linewidth=1)
+        axes.plot(ends, ends, **DOTTED)
         axes.set(xlabel=observed, ylabel="Predicted, while held out")
         axes.set_title(textwrap.fill(label, 36), fontsize=9)
     return figure
@@ -169,10 +166,8 @@ def sites_figure(sites: pd.DataFrame, metric: str, chance: float) -> Figure:
         y = sizes.index.get_indexer(rows["site"]) + 0.5 * ((i + 0.5) / len(series) - 0.5)
         shade = GREY if rows["pipeline"].iloc[0] == "covariates" else colour(i)
         marker = "os^"[i // len(COLOURS) % 3]
-        dots += axes.plot(
-            rows[metric], y, marker, linestyle="", color=shade, markersize=4, clip_on=False
-        )
-    dots.append(axes.axvline(chance, color="black", linestyle=":", linewidth=1))
+        dots += axes.plot(rows[metric], y, marker, ls="", color=shade, markersize=4, clip_on=False)
+    dots.append(axes.axvline(chance, **DOTTED))
     site_labels = [f"{shorten(site)} ({size})" for site, size in sizes.items()]
     axes.set_yticks(range(len(sizes)), site_labels, fontsize=8)
     axes.set(ylim=(len(sizes) - 0.4, -0.6))
@@ -207,7 +202,7 @@ def calibration_figure(table: pd.DataFrame, is_continuous: bool) -> Figure:
     figure = Figure(figsize=(3.6, 3.6))
     axes = figure.subplots()
     ends = [table["predicted"].min(), table["predicted"].max()] if is_continuous else [0, 1]
-    axes.plot(ends, ends, ":", color="black", linewidth=1)
+    axes.plot(ends, ends, **DOTTED)
     axes.plot(table["predicted"], table["observed"], "o-", color=COLOURS[0], clip_on=False)
     axes.set_xlabel("Mean prediction" if is_continuous else "Mean predicted probability")
     axes.set_ylabel("Mean observed value" if is_continuous else "Observed share")

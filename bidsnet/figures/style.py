@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#888888"
+DOTTED = {"color": "black", "linestyle": ":", "linewidth": 1}  # for chance, zero or a diagonal
 DIVERGING = LinearSegmentedColormap.from_list("bidsnet", [COLOURS[0], "white", COLOURS[1]])
 _NO_GLYPH = "Glyph .* missing from"
 _STYLE = {

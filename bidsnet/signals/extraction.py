@@ -112,9 +112,8 @@ def grayordinate_means(
     coverage : ndarray of shape (n_regions,)
         The share of each region that is covered.
     """
-    summing = _membership_matrix(
-        [members[members >= 0] for members in regions], n_grayordinates
-    ).tocsc()
+    present = [members[members >= 0] for members in regions]
+    summing = _membership_matrix(present, n_grayordinates).tocsc()
     sums, counts = np.zeros((len(regions), 1)), np.zeros(len(regions))
     start = 0
     for block in blocks:

@@ -96,7 +96,8 @@ def _read_dlabel(path: Path, label: str) -> Atlas:
     indices = tuple(np.unique(labels[labels != 0]).tolist())
     names = tuple(name_of.get(index, str(index)) for index in indices)
     _check_unique(path, "name", names)
-    return Atlas(label, names, indices, None, yeo_networks(names), path, identity)
+    networks = yeo_networks(names)
+    return Atlas(label, names, indices, networks=networks, image=path, image_fingerprint=identity)
 
 
 def _read_region_table(path: Path, key: Sequence[str]) -> Table:

@@ -189,9 +189,8 @@ class Reader(Step, ABC):
         ``Coverage`` (a share for each region).
         """
         metadata = {key.casefold(): value for key, value in scan.metadata.items()}
-        return quality_facts(
-            metadata.get("meanframewisedisplacement"), metadata.get("coverage"), atlas
-        )
+        mean_fd = metadata.get("meanframewisedisplacement")
+        return quality_facts(mean_fd, metadata.get("coverage"), atlas)
 
     def companions(self, scan: Scan) -> list[Path]:
         """List the other files that `read_with_facts` reads, so that changes are noticed."""
@@ -211,14 +210,11 @@ class Reader(Step, ABC):
             return interval
         if rate := as_number(metadata.get("SamplingFrequency")):
             return 1 / rate
-        relative, image = (
-            scan.path.relative_to(scan.roots[0]),
-            f"{without_entities(scan.name)}_bold",
-        )
+        relative = scan.path.relative_to(scan.roots[0])
+        image = f"{without_entities(scan.name)}_bold"
         for root in scan.roots:
-            metadata = inherited_metadata(
-                root, relative, image, ("desc", *GRID_KEYS), may_be_absent=root != scan.roots[0]
-            )
+            is_raw = root != scan.roots[0]
+            metadata = inherited_metadata(root, relative, image, ("desc", *GRID_KEYS), is_raw)
             if interval := as_number(metadata.get("RepetitionTime")):
                 return interval
         return None
@@ -242,11 +238,8 @@ def quality_facts(mean_fd: Any, coverage: Any, atlas: Atlas) -> Facts:
 
 def is_mean_series(name: str) -> bool:
     """Whether a name is that of a table of regions' mean signals, as BIDS proposes it."""
-    return (
-        name.endswith("_timeseries.tsv")
-        and has_atlas(name)
-        and (name_parts(name).get("stat", "mean") == "mean")
-    )
+    is_mean = name_parts(name).get("stat", "mean") == "mean"
+    return name.endswith("_timeseries.tsv") and has_atlas(name) and is_mean
 
 
 def has_atlas(name: str) -> bool:

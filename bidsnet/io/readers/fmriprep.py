@@ -174,7 +174,8 @@ class ImageRun:
         return next(filter(Path.is_file, map(self.path.with_name, names)), None)
 
     def _stems(self, *without: str) -> list[str]:
-        return [without_entities(self.path.name, *without, *x) for x in ((), ("part", "echo"))]
+        name = self.path.name
+        return [without_entities(name, *without), without_entities(name, *without, "part", "echo")]
 
     def _require(self, names: list[str], remedy: str) -> Path:
         if path := first_present(map(self.path.with_name, names)):

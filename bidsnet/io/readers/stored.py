@@ -17,11 +17,8 @@ def read_stored(scan: Scan, atlas: Atlas, min_coverage: float) -> tuple[np.ndarr
     values, facts = scan.reader.read_with_facts(scan, atlas)
     facts = scan.reader.declared(scan, atlas) | facts
     values, count = np.array(values, np.float64), len(atlas.names)
-    if (
-        values.ndim != 2
-        or values.shape[1] != count
-        or (scan.kind == "matrix" and len(values) != count)
-    ):
+    has_regions = values.ndim == 2 and values.shape[1] == count
+    if not has_regions or (scan.kind == "matrix" and len(values) != count):
         raise DataError(
             f"{scan.path} was read as an array of the shape {values.shape}, but {atlas.label} has "
             f"{count} regions, which have to be the columns."

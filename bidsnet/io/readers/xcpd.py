@@ -56,7 +56,9 @@ class Xcpd(Reader):
         """Read a scan without its outliers, and what its tables say."""
         tables = _Tables.beside(scan)
         facts, values = tables.facts(atlas.names), self.read(scan, atlas)
-        return values if scan.kind == "matrix" else tables.censor(values, facts, scan.path), facts
+        if scan.kind != "matrix":
+            values = tables.censor(values, facts, scan.path)
+        return values, facts
 
     def describe_regions(self, atlas: Atlas, root: Path) -> Atlas:
         """Add the networks and coordinates of the copy of the atlas that XCP-D keeps."""
