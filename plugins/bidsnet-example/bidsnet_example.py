@@ -41,13 +41,14 @@ class HeatKernel(bidsnet.Features):
 
     def columns(self, regions: Sequence[str]) -> bidsnet.Columns:
         names = [f"heat{time}_{region}" for time in self.times for region in regions]
-        return bidsnet.Columns(names, np.tile(np.arange(len(regions)), len(self.times))[:, None])
+        positions = [[position] for _ in self.times for position in range(len(regions))]
+        return bidsnet.Columns(names, np.array(positions))  # each column involves one region
 
     def _signature(self, network: bidsnet.Hypergraph) -> np.ndarray:
+        """Return times × regions, with NaN for a missing region."""
         incidence = network.incidence.toarray()
-        walk = incidence / np.sqrt(
-            np.outer(incidence.sum(axis=1), incidence.sum(axis=0)).clip(min=1)
-        )
+        degrees = np.outer(incidence.sum(axis=1), incidence.sum(axis=0))
+        walk = incidence / np.sqrt(degrees.clip(min=1))
         values, vectors = np.linalg.eigh(np.eye(len(walk)) - walk @ walk.T)
         signature = np.exp(-np.outer(self.times, values)) @ (vectors**2).T
         return np.where(network.missing, np.nan, signature)
@@ -87,11 +88,13 @@ class ConnectomeModel(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_ = np.unique(y)
-        members = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-        tests = [stats.ttest_ind(X[y == label], X[y != label]) for label in members]
-        self.masks_ = np.array(
-            [(t.pvalue < self.p) & (s * t.statistic > 0) for t in tests for s in (1, -1)]
-        )
+        # Of two classes, testing one against the other is enough.
+        tested = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+        masks = []
+        for label in tested:
+            t, p = stats.ttest_ind(X[y == label], X[y != label])
+            masks += [(p < self.p) & (t > 0), (p < self.p) & (t < 0)]
+        self.masks_ = np.array(masks)
         self.notes_ = [] if self.masks_.any() else ["no edge passed, so it guesses"]
         self.head_ = LogisticRegression(class_weight="balanced").fit(X @ self.masks_.T, y)
         return self
@@ -109,39 +112,39 @@ class Hubs(bidsnet.Explainer):
 
     needs = "a pipeline whose first view has a matrix"
 
-    def applies_to(self, pipeline: Any) -> bool:
+    def applies_to(self, pipeline: bidsnet.Pipeline) -> bool:
         return pipeline.views[0].builder.declares("gives") == "matrix"
 
     def explain(self, context: bidsnet.Context) -> list[bidsnet.Finding]:
-        from matplotlib.figure import Figure
+        from matplotlib.figure import Figure  # slow to import, so only when it is needed
 
-        strengths = pd.DataFrame(
-            context.map_networks(context.pipelines[0].candidates()[0], _strengths)
-        )
-        table = pd.DataFrame({"region": context.atlas.names})
-        table["negative"], table["positive"] = (
-            strengths[members].mean() for _, members in context.groups()
-        )
+        pipeline = context.pipelines[0].candidates()[0]  # with the first of any tuned values
+        strengths = pd.DataFrame(context.map_networks(pipeline, _strengths))
+        negative, positive = (strengths[is_member].mean() for _, is_member in context.groups())
+        regions = context.atlas.names
+        table = pd.DataFrame({"region": regions, "negative": negative, "positive": positive})
+
         figure = Figure(figsize=(3.5, 3.5), layout="constrained")
         axes = figure.subplots()
-        axes.scatter(table["negative"], table["positive"], 12)
-        for label, name in zip((axes.set_xlabel, axes.set_ylabel), context.classes, strict=True):
-            label(f"Strength in {name}", parse_math=False)
-        columns = {"region": "The region."} | {
-            c: f"Its strength in the {c} class." for c in ("negative", "positive")
-        }
-        caption = "Each region's mean absolute connection to the others, in each class."
-        return [
-            bidsnet.Finding(
-                "hubs",
-                "Hubs",
-                caption,
-                table,
-                columns,
-                {"hubs": figure},
-                table.nlargest(5, "positive"),
-            )
-        ]
+        axes.scatter(negative, positive, s=12)
+        negative_name, positive_name = context.classes
+        axes.set_xlabel(f"Strength in {negative_name}", parse_math=False)
+        axes.set_ylabel(f"Strength in {positive_name}", parse_math=False)
+
+        finding = bidsnet.Finding(
+            name="hubs",
+            title="Hubs",
+            caption="Each region's mean absolute connection to the others, in each class.",
+            table=table,
+            columns={
+                "region": "The region.",
+                "negative": "Its strength in the negative class.",
+                "positive": "Its strength in the positive class.",
+            },
+            figures={"hubs": figure},
+            excerpt=table.nlargest(5, "positive"),
+        )
+        return [finding]
 
 
 def _strengths(network: bidsnet.MatrixNetwork) -> np.ndarray:
