@@ -14,6 +14,7 @@ from .contracts.capabilities import Embedding as Embedding
 from .contracts.capabilities import Iterative as Iterative
 from .contracts.capabilities import LinearTransform as LinearTransform
 from .contracts.capabilities import OnGraph as OnGraph
+from .contracts.capabilities import OnKernel as OnKernel
 from .contracts.capabilities import Relabelling as Relabelling
 from .contracts.capabilities import Slow as Slow
 from .contracts.hooks import hookimpl as hookimpl

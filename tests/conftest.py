@@ -10,6 +10,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from bidsnet.cli.main import run
+from bidsnet.evaluation.splits import MOST_DEFAULT_REPEATS
 from bidsnet.pipelines.registry import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -22,6 +23,19 @@ def one_thread():
 
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_repeat():
+    """Toy cohorts would get 60 repeats by default. `usual_repeats` brings that back."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bidsnet.evaluation.splits.MOST_DEFAULT_REPEATS", 1)
+        yield
+
+
+@pytest.fixture
+def usual_repeats(monkeypatch):
+    monkeypatch.setattr("bidsnet.evaluation.splits.MOST_DEFAULT_REPEATS", MOST_DEFAULT_REPEATS)
 
 
 @pytest.fixture(scope="session")

@@ -12,10 +12,12 @@ import numpy as np
 from bidsnet.cohort.relatives import Copies, Relatives
 from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import Variables
+from bidsnet.config.settings import Settings
 from bidsnet.errors import UsageError
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
 from bidsnet.evaluation.baselines import linear_pipeline
-from bidsnet.evaluation.splits import Fold, Samples, Scheme, outer_folds
+from bidsnet.evaluation.halves import folds_in_halves
+from bidsnet.evaluation.splits import Fold, Samples, Scheme, default_repeats, outer_folds
 from bidsnet.evaluation.splitters import Splitter
 from bidsnet.pipelines.pipeline import Pipeline
 
@@ -48,7 +50,16 @@ class StudyDesign:
     """The pipelines as they were given, with the columns to take out of their features."""
     scheme: Scheme
     samples: Samples
+    repeats: int
     folds: list[Fold]
+
+    @property
+    def explained_repeats(self) -> int:
+        """How many repeats the permutations, explainers and sweeps use, which multiply the work."""
+        settings = self.cohort.settings
+        if self.scheme.drawn:
+            return settings.explained_repeats or self.folds[-1].repeat
+        return min(settings.explained_repeats or settings.repeats or 1, self.repeats)
 
     @property
     def pipelines(self) -> list[Pipeline]:
@@ -82,9 +93,8 @@ class StudyDesign:
         return sites.fillna("n/a").tolist()[: len(self.cohort.labels)]
 
     def draw_folds(self, samples: Samples, scheme: Scheme) -> list[Fold]:
-        """Draw folds as this design's were drawn, for other labels or another scheme."""
-        settings = self.cohort.settings
-        return outer_folds(scheme, samples, settings.repeats, settings.seed)
+        """Draw folds as the explained repeats were drawn, for other labels or another scheme."""
+        return _draw_folds(scheme, samples, self.explained_repeats, self.cohort.settings)
 
 
 def assign_roles(cohort: Selection, pipelines: Sequence[Pipeline]) -> ColumnRoles:
@@ -131,6 +141,7 @@ def design_study(
     column = cv.column if isinstance(cv, Scheme) else None
     samples = _samples(relatives, column, specified[0].adjusted_for)
     scheme = cv if isinstance(cv, Scheme) else cv.draw(samples)
+    repeats = settings.repeats or default_repeats(scheme, samples)
     return StudyDesign(
         cohort=cohort,
         relatives=relatives,
@@ -138,8 +149,14 @@ def design_study(
         specified=specified,
         scheme=scheme,
         samples=samples,
-        folds=outer_folds(scheme, samples, settings.repeats, settings.seed),
+        repeats=repeats,
+        folds=_draw_folds(scheme, samples, repeats, settings),
     )
+
+
+def _draw_folds(scheme: Scheme, samples: Samples, repeats: int, settings: Settings) -> list[Fold]:
+    draw = folds_in_halves if settings.halves else outer_folds
+    return draw(scheme, samples, repeats, settings.seed)
 
 
 def by_condition(

@@ -68,8 +68,9 @@ def announce_duration(design: StudyDesign, sweeps: Sequence[Sweep], workers: Wor
     """Say how long the slow models may take, if there are any."""
     cohort, fold, n_folds = design.cohort, design.folds[0], len(design.folds)
     n_conditions = 1 if cohort.settings.fuse else len(cohort.parts)
+    n_swept = sum(fold.repeat <= design.explained_repeats for fold in design.folds)
     fits = [(pipeline, n_folds + 1) for pipeline in design.specified]
-    fits += [(cell, n_folds * sweep.n_schemes) for sweep in sweeps for cell in sweep.cells]
+    fits += [(cell, n_swept * sweep.n_schemes) for sweep in sweeps for cell in sweep.cells]
     slow = [(c, n) for p, n in fits if p.model.implements(Slow) for c in p.candidates()]
     n_splits = INNER_FOLDS if fold.validation is None else 1
     seconds_of: dict[str, float] = {}

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bidsnet.analysis.design import StudyDesign
 from bidsnet.analysis.explaining import merge_findings, plan_explanations
 from bidsnet.analysis.preparation import Analysis
 from bidsnet.analysis.saving import model_requests
 from bidsnet.analysis.sweeps import run_sweeps
 from bidsnet.evaluation.baselines import covariates_pipeline, run_guessing
-from bidsnet.evaluation.evaluator import Batch, Request, Ticket
+from bidsnet.evaluation.evaluator import Batch, Evaluator, Request, Ticket
 from bidsnet.evaluation.permutations import PermutationTest
 from bidsnet.evaluation.runs import Runs, prediction_requests
 from bidsnet.results.finding import Finding
@@ -37,8 +38,9 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
     pipelines, baselines = design.pipelines, design.linear_baselines
     if columns := list(analysis.covariates):
         baselines.append(covariates_pipeline(columns, design.cohort.is_continuous))
-    scored, test = [*pipelines, *baselines], _permutation_test(analysis)
-    explanations = plan_explanations(analysis.explainers, design, analysis.features, evaluator)
+    explaining = evaluator.first_repeats(design.explained_repeats)
+    scored, test = [*pipelines, *baselines], _permutation_test(design, explaining)
+    explanations = plan_explanations(analysis.explainers, design, analysis.features, explaining)
     final_requests = [Request(p, evaluator.everyone) for p in pipelines]
 
     batch = Batch(evaluator)
@@ -50,7 +52,7 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
     batch.run("Folds")
 
     runs = [Runs.from_ticket(evaluator, *pair) for pair in zip(scored, predictions, strict=True)]
-    swept = run_sweeps(analysis.plan.sweeps, design, evaluator)
+    swept = run_sweeps(analysis.plan.sweeps, design, explaining)
     explained = [
         finding
         for explanation, ticket in zip(explanations, probes, strict=True)
@@ -66,8 +68,8 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
     )
 
 
-def _permutation_test(analysis: Analysis) -> PermutationTest:
-    cohort = analysis.design.cohort
+def _permutation_test(design: StudyDesign, evaluator: Evaluator) -> PermutationTest:
+    cohort = design.cohort
     people = [person for person, _ in cohort.units[: len(cohort.labels)]]
-    sites = analysis.design.sites or [""] * len(people)
-    return PermutationTest(analysis.evaluator, people, sites, cohort.settings.permutations)
+    sites = design.sites or [""] * len(people)
+    return PermutationTest(evaluator, people, sites, cohort.settings.permutations)

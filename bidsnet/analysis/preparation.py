@@ -2,12 +2,14 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
 from bidsnet.analysis.explaining import ChosenExplainer, drop_without_input, features_to_explain
+from bidsnet.analysis.recipe import repeats_in_recipe
 from bidsnet.analysis.validation import Plan, builders_of
 from bidsnet.cohort.eligibility import compute_missing_scans
 from bidsnet.cohort.feature_store import FeatureStore
@@ -35,6 +37,11 @@ class Analysis:
     """The columns of the covariates-only model, for every row."""
     outlines: list[np.ndarray]
     """For each part, what a saved model keeps of the training runs, to know them again."""
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The content of `analysis.toml`."""
+        return self.plan.recipe | repeats_in_recipe(self.design)
 
 
 def prepare(plan: Plan) -> Analysis:

@@ -39,6 +39,7 @@ def write_recipe(design: StudyDesign) -> dict[str, Any]:
         "target": cohort.target,
         "classes": cohort.classes.as_option(),
         "phenotype": [str(Path(path).absolute()) for path in settings.phenotype],
+        **repeats_in_recipe(design),
         "cv": design.scheme.splitter or settings.cv,
         "sweeps": {
             name: texts for name, texts in settings.sweeps.items() if name in settings.sweep
@@ -57,6 +58,11 @@ def write_recipe(design: StudyDesign) -> dict[str, Any]:
             values[name] = applied
     given = {name: value for name, value in values.items() if value not in (None, [], {})}
     return {"format_version": FORMAT_VERSION, **given}
+
+
+def repeats_in_recipe(design: StudyDesign) -> dict[str, int]:
+    """The numbers of repeats. By default they follow from who is left once the scans are read."""
+    return {"repeats": design.repeats, "explained_repeats": design.explained_repeats}
 
 
 def is_repeatable(design: StudyDesign) -> bool:

@@ -31,8 +31,8 @@ def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
     overview = count_overview(
         design.relatives,
         design.pipelines,
-        record=Record.of(outcomes.runs, test),
-        settings=analysis.plan.recipe,
+        record=Record.of(outcomes.runs, test, design.explained_repeats),
+        settings=analysis.recipe,
         is_repeatable=is_repeatable(design),
         site=design.roles.site,
         covariates=design.roles.covariates,

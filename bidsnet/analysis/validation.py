@@ -59,7 +59,8 @@ def validate(
         _check_steps(pipeline, cohort)
     check_builders(cohort, pipelines)
     draft = design_study(cohort, assign_roles(cohort, pipelines), pipelines, cv)
-    logger.info("%s: %s; %d folds.", cohort.target, cohort, len(draft.folds))
+    repeats = f" in {draft.repeats} repeats" if draft.repeats > 1 else ""
+    logger.info("%s: %s; %d folds%s.", cohort.target, cohort, len(draft.folds), repeats)
 
     workers = within_memory(workers, memory_need(draft), cohort.settings.mem_mb)
     explainers = choose_explainers(draft, explains_by_default)

@@ -72,7 +72,7 @@ def evaluate(
     scheme = f"kfold:{cv}" if isinstance(cv, Integral) else cv
     given = {**options, "pipeline": entries, "cv": None if splitter else scheme}
     settings = override(cohort.selection.settings, given)
-    if splitter and settings.repeats > 1:
+    if splitter and (settings.repeats or 1) > 1:
         raise UsageError("repeats does not go with a splitter. Use one such as RepeatedKFold.")
 
     selection, pipelines = (

@@ -40,6 +40,8 @@ def override(settings: Settings, options: Mapping[str, Any]) -> Settings:
         changes["pipeline"] = tuple(_look_up(entry, stored) for entry in flags.pipeline)
     else:
         changes["pipeline"] = stored
+    if flags.repeats:
+        changes["explained_repeats"] = flags.explained_repeats
     if settings.target and flags.target not in (None, settings.target):
         changes["classes"] = flags.classes  # the file's are those of another column
         changes["target_type"] = flags.target_type
@@ -106,6 +108,7 @@ def _read_config(config: str | Path) -> dict[str, Any]:
         # A run's own analysis.toml names any families that it kept together, and its limits.
         stored.setdefault("keep_together", "none")
         stored.setdefault("take_over_limits", False)
+        stored.setdefault("halves", False)  # it is from before folds were drawn in halves
     return stored
 
 

@@ -118,7 +118,19 @@ class Settings:
         "SCHEME",
         "kfold:10 (default), loo, holdout:0.5, by:COLUMN, split:COLUMN.",
     )
-    repeats: int = option(1, "evaluation", "N", "Repeats of the scheme.", ge=1, le=1000)
+    repeats: int | None = option(
+        None, "evaluation", "N", "Repeats (default: more in a smaller cohort).", ge=1, le=1000
+    )
+    explained_repeats: int | None = option(
+        None,
+        "evaluation",
+        None,
+        "Repeats for permutations, explainers and sweeps (default: 1, or all of --repeats).",
+        ge=1,
+    )
+    halves: bool = option(
+        True, "evaluation", None, "Let folds share what half of the people teach (default: true)."
+    )
     keep_together: str = option(
         "auto", "evaluation", "COLUMN", "Families never to split (default: by name), or none."
     )

@@ -75,6 +75,26 @@ class Relabelling(Protocol):
 
 
 @runtime_checkable
+class OnKernel(Protocol):
+    """A model that depends only on the inner products of its rows, whatever their common mean.
+
+    Where it follows its features directly, many folds then share one matrix of those products.
+
+    Examples
+    --------
+    >>> import bidsnet, numpy as np
+    >>> X, y = np.random.default_rng(0).normal(size=(20, 50)), np.arange(20) % 2
+    >>> model = bidsnet.make_step("ridge")
+    >>> on_kernel = model.on_kernel().fit(X @ X.T, y)
+    >>> np.allclose(on_kernel.decisions(X[:3] @ X.T), model.fit(X, y).decisions(X[:3]))
+    True
+    """
+
+    def on_kernel(self) -> Any:
+        """Return an unfitted model like this, whose ``X`` is rows × training rows of products."""
+
+
+@runtime_checkable
 class Batching(Protocol):
     """A model whose folds are trained together, in the main process, when it is on a GPU.
 

@@ -36,6 +36,10 @@ class StepTags:
         The entries that those phrases cite as ``[@key]``.
     uses_labels : bool
         For a transform. With False it is not refitted in each inner split, and is never given y.
+    half_suffices : bool
+        For features that are not stateless. With True they are fitted on half of the cohort, which
+        many folds all train on, and so once for all those folds. Declare it if more people would
+        hardly change what is learnt.
     regression : bool or None
         Whether it takes a continuous target as well as classes. With None, scikit-learn's
         classifiers take only classes, and its regressors only a continuous target.
@@ -92,6 +96,7 @@ class StepTags:
     value_words: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     bibtex: str = ""
     uses_labels: bool = True
+    half_suffices: bool = False
     regression: bool | None = None
     searches: tuple[str, ...] = ()
     sequences: tuple[str, ...] = ()

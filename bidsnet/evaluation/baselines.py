@@ -41,8 +41,7 @@ def covariates_pipeline(columns: Sequence[str], is_continuous: bool) -> Pipeline
     model = built_in_step("model", "ridge")
     if not is_continuous:
         model = replace(built_in_step("model", "logistic"), source=_LogisticOrGuess)
-    scale = built_in_step("transform", "scale")
-    return Pipeline(COVARIATES, COVARIATES, (), (scale,), model, covariates=tuple(columns))
+    return Pipeline(COVARIATES, COVARIATES, (), (), model, covariates=tuple(columns))
 
 
 def linear_pipeline() -> Pipeline:

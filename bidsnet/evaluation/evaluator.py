@@ -1,9 +1,10 @@
 """Running pipelines over the folds of a cohort, in parallel, and never twice."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from bidsnet import __version__
 from bidsnet.contracts.capabilities import Batching
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.probes import Predictions, Probe
+from bidsnet.evaluation.shared import SharedView, can_use_kernel, learns_from_half
 from bidsnet.evaluation.splits import Fold, Samples, Scheme
 from bidsnet.evaluation.stages import Inputs, ViewInput
 from bidsnet.parallel import Workers
@@ -22,7 +24,7 @@ from bidsnet.util.keys import derive_seed, digest
 from bidsnet.util.storage import Cache
 
 # Raise this when fitting or tuning changes what an unchanged pipeline predicts.
-_VERSION = 4
+_VERSION = 5
 _FOLDS_IN_A_BATCH = 20
 PREDICTIONS = Predictions()
 
@@ -110,6 +112,12 @@ class Evaluator(Evaluation):
         """A pipeline's folds. They differ only where leave-one-out is not to be balanced."""
         return self.folds if pipeline.balance_loo else self._unbalanced_folds
 
+    def first_repeats(self, count: int | None) -> Self:
+        """Return an evaluator of the first repeats alone or, given None, of all."""
+        if count is None or count >= self.folds[-1].repeat:
+            return self
+        return replace(self, folds=[fold for fold in self.folds if fold.repeat <= count])
+
     @cached_property
     def everyone(self) -> Fold:
         """The fold of the final model: it trains on all labels, and holds nobody out."""
@@ -183,7 +191,7 @@ class Evaluator(Evaluation):
                 jobs[place] = _Job(task, {}, self.cache)
                 batches.setdefault(batch, []).append(jobs[place])
             jobs[place].requests[key] = request
-        self.workers.map(_Job.run, batches.pop(None, []), label)
+        self.workers.map(_run_in_turn, self._bundle(batches.pop(None, [])), label)
         chunks = [
             batch_jobs[start : start + _FOLDS_IN_A_BATCH]
             for batch_jobs in batches.values()
@@ -192,6 +200,20 @@ class Evaluator(Evaluation):
         this_process = Workers(1, self.workers.progress)
         this_process.map(_run_together, chunks, f"{label}, in batches on the GPU")
 
+    def _bundle(self, jobs: Sequence["_Job"]) -> list[list["_Job"]]:
+        """Put the jobs that share features into one worker, or a few where workers are to spare."""
+        by_half: dict[tuple[str, ...], list[_Job]] = {}
+        alone = []
+        for job in jobs:
+            if job.task.fold.half and job.shares_features:
+                place = job.task.fold.half.key, *job.task.inputs.views
+                by_half.setdefault(place, []).append(job)
+            else:
+                alone.append([job])
+        count = math.ceil(self.workers.count / max(len(by_half), 1))
+        bundles = [of_half[start::count] for of_half in by_half.values() for start in range(count)]
+        return [*filter(None, bundles), *alone]
+
     def _key(self, request: Request) -> str:
         pipeline, fold, probe = request
         columns = self._table_key(pipeline.columns)
@@ -199,7 +221,8 @@ class Evaluator(Evaluation):
 
     def _fold_key(self, fold: Fold) -> str:
         if fold not in self._known:
-            self._known[fold] = digest(self._shared_key, asdict(fold))
+            half = fold.half and fold.half.key
+            self._known[fold] = digest(self._shared_key, vars(fold) | {"half": half})
         return self._known[fold]
 
     def _table_key(self, columns: Sequence[str]) -> str:
@@ -264,21 +287,37 @@ class _Job:
     requests: dict[str, Request]
     cache: Cache
 
-    def fresh_task(self) -> FoldTask:
-        """Copy the task, so that the list of jobs keeps no fitted stages."""
-        return replace(self.task, label_free={})
+    @property
+    def shares_features(self) -> bool:
+        """Whether it needs features that are the same in every fold of its half."""
+        pipelines = {id(request.pipeline): request.pipeline for request in self.requests.values()}
+        return any(
+            can_use_kernel(pipeline, self.task.inputs)
+            or any(learns_from_half(pipeline.candidates()[0], view) for view in pipeline.views)
+            for pipeline in pipelines.values()
+        )
 
-    def run(self, task: FoldTask | None = None) -> None:
+    def fresh_task(self, shared: dict[tuple[str, str], SharedView]) -> FoldTask:
+        """Copy the task, so that the list of jobs keeps no fitted stages."""
+        return replace(self.task, label_free={}, shared=shared)
+
+    def run(self, task: FoldTask) -> None:
         """Put each answer into the cache."""
-        task = task or self.fresh_task()
         for key in sorted(self.requests, key=lambda key: self.requests[key].pipeline.identity):
             pipeline, _, probe = self.requests[key]
             save = self.cache.save_array if probe.gives_array else self.cache.save
             save(key, probe(task, pipeline))
 
 
+def _run_in_turn(jobs: Sequence[_Job]) -> None:
+    shared: dict[tuple[str, str], SharedView] = {}
+    for job in jobs:
+        job.run(job.fresh_task(shared))
+
+
 def _run_together(jobs: Sequence[_Job]) -> None:
-    tasks = [job.fresh_task() for job in jobs]
+    shared: dict[tuple[str, str], SharedView] = {}
+    tasks = [job.fresh_task(shared) for job in jobs]
     FoldTask.fit_together(tasks, next(iter(jobs[0].requests.values())).pipeline)
     for job, task in zip(jobs, tasks, strict=True):
         job.run(task)

@@ -98,6 +98,8 @@ class FittedPipeline:
     def left_unadjusted(self, inputs: Inputs, rows: np.ndarray) -> dict[str, int]:
         """Count, for each site or confound column, the rows that it is not taken out of."""
         counts: dict[str, int] = {}
+        if not self.pipeline.adjusted_for:
+            return counts
         for adjustment in self.stage.sources[0].adjustments:
             for name, count in adjustment.left_out(inputs.table.iloc[rows]).items():
                 counts[name] = min(count, counts.get(name, count))

@@ -4,8 +4,8 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,11 @@ from bidsnet.contracts.capabilities import Slow
 from bidsnet.contracts.tuning import Design, InnerSplit
 from bidsnet.evaluation.answers import answers_of, inferred_answers, predicted_in, scores_in
 from bidsnet.evaluation.fitted import FittedPipeline
+from bidsnet.evaluation.shared import Kernel, SharedView, can_use_kernel, learns_from_half
 from bidsnet.evaluation.splits import Fold, inner_folds
 from bidsnet.evaluation.stages import Inputs, LabelFree, Stage, fit_stages
 from bidsnet.pipelines.archive import UnsavableError, pack, unpack
-from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.statistics.scores import Scoring, is_continuous, tuning_score
 from bidsnet.statistics.search import Search
 from bidsnet.util.keys import digest
@@ -90,6 +91,10 @@ class FoldTask:
     """Where models that are slow to train are kept, and this fold's key there."""
     label_free: LabelFree = field(default_factory=dict)
     """Stages that ignore the labels, which a copy of this task with other labels reuses."""
+    shared: dict[tuple[str, str], SharedView] = field(default_factory=dict)
+    """By view and half: the features that this task shares with those of other folds."""
+    uses_kernel: bool = False
+    """Whether its models are fitted on inner products; see `quickest`."""
 
     def __post_init__(self) -> None:
         self._preparations: dict[Any, Preparation] = {}
@@ -99,6 +104,16 @@ class FoldTask:
     def fit(self, pipeline: Pipeline) -> FittedPipeline:
         """Tune and fit a pipeline. Asking again for the same one costs nothing."""
         return self.timed_fit(pipeline).fitted
+
+    def quickest(self, pipeline: Pipeline) -> "FoldTask":
+        """Return the task that gives a pipeline's answers soonest: often this one.
+
+        An `OnKernel` model may be fitted on inner products that many folds share. Its answers are
+        the same, but its ``stage.output`` and ``coef_`` then have a column for each training row.
+        """
+        if self.fold.half and can_use_kernel(pipeline, self.inputs):
+            return self._on_kernel
+        return self
 
     def timed_fit(self, pipeline: Pipeline) -> Fit:
         """As `fit`, with the steps' warnings and the seconds that the model took."""
@@ -121,7 +136,10 @@ class FoldTask:
         key = pipeline.spec, pipeline.key(*steps), pipeline.views, len(visible)
         if key not in self._preparations:
             self._preparations.clear()
-            stage = self.fit_stages(pipeline, visible)
+            if self.uses_kernel:
+                stage = self._fit_kernel(pipeline)
+            else:
+                stage = self.fit_stages(pipeline, visible)
             refit = stage.refit if stage.depends_on_labels and self.refit_inner else None
             splits = [InnerSplit(train, test, refit) for train, test in self.inner_rows]
             self._preparations[key] = Preparation(stage, splits, visible)
@@ -129,7 +147,14 @@ class FoldTask:
 
     def fit_stages(self, pipeline: Pipeline, visible: np.ndarray) -> Stage:
         """Fit the features and transforms on some rows, of which the first have `labels`."""
-        return fit_stages(pipeline, self.inputs, visible, self.labels, self.seed, self.label_free)
+
+        def shared_view(view: View) -> SharedView | None:
+            is_shared = self.fold.half and learns_from_half(pipeline, view)
+            return self._shared_view(pipeline, view) if is_shared else None
+
+        return fit_stages(
+            pipeline, self.inputs, visible, self.labels, self.seed, self.label_free, shared_view
+        )
 
     @cached_property
     def inner_rows(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -149,6 +174,21 @@ class FoldTask:
             stage, _, visible = task.prepare(pipeline)
             fitted = FittedPipeline(pipeline, stage, call.model, visible)
             task._keep_latest(pipeline, Fit(fitted, [], seconds))
+
+    @cached_property
+    def _on_kernel(self) -> "FoldTask":
+        return replace(self, uses_kernel=True, slow_models=None)
+
+    def _shared_view(self, pipeline: Pipeline, view: View) -> SharedView:
+        assert self.fold.half
+        key = pipeline.view_key(view), self.fold.half.key
+        if key not in self.shared:
+            self.shared[key] = SharedView(pipeline, view, self.inputs, self.fold.half)
+        return self.shared[key]
+
+    def _fit_kernel(self, pipeline: Pipeline) -> Stage:
+        views = [self._shared_view(pipeline, view) for view in pipeline.views]
+        return Kernel(views, self.fold.train, partial(self.fit_stages, pipeline, self.fold.train))
 
     def _keep_latest(self, pipeline: Pipeline, fit: Fit) -> None:
         if self.fold.is_pooled and is_continuous(self.labels):
@@ -224,7 +264,8 @@ class FoldTask:
         run = {"target_type": target_type, "device": self.device}
         if pipeline.model.tags.searches:
             run["scoring"] = self.scoring
-        return pipeline.make(pipeline.model, self.seed, **run)
+        model = pipeline.make(pipeline.model, self.seed, **run)
+        return model.on_kernel() if self.uses_kernel else model
 
     def _train(self, call: _FitCall) -> Any:
         started = time.perf_counter()

@@ -94,6 +94,7 @@ class _Relabelled(Probe):
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
         if not is_quick(pipeline):
             return np.array([self._refit(task, pipeline, labels) for labels in self.labels])
+        task = task.quickest(pipeline)
         fitted = task.fit(pipeline)
         stage, splits, _ = task.prepare(pipeline)
         labels = self.labels[:, np.isin(task.fold.unbalanced().train, task.fold.train)]

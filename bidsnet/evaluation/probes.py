@@ -84,6 +84,7 @@ class Predictions(Probe):
     gives_array = False
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> dict[str, Any]:
+        task = task.quickest(pipeline)
         fitted, warnings, _ = task.timed_fit(pipeline)
         rows = task.fold.test if len(task.fold.test) else np.array(task.fold.unlabelled, int)
         answers = fitted.answers(task.inputs, rows) if len(rows) else np.empty((0, 2))

@@ -1,22 +1,25 @@
 """Cross-validation schemes. A group (a person, or a family) is never on both sides of a split."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train_test_split
+from sklearn.model_selection import StratifiedGroupKFold, train_test_split
 
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
 from bidsnet.statistics.scores import is_continuous
-from bidsnet.util.keys import derive_seed
+from bidsnet.util.keys import derive_seed, digest
 from bidsnet.util.text import class_count, listing, suggest
 
 DEFAULT_FOLDS = 10
 INNER_FOLDS = 5
+PEOPLE_FOR_ONE_REPEAT, MOST_DEFAULT_REPEATS = 4000, 60
 FEWEST_FOR_R = 3
 ENOUGH_TO_TUNE_ON = 2500
 """Once the inner splits have held out this many rows, the others are left out."""
@@ -101,6 +104,19 @@ class Samples:
 
 
 @dataclass(frozen=True, eq=False)
+class Half:
+    """The rows that many folds may all train on, and the seed of what is learnt from them."""
+
+    rows: np.ndarray
+    seed: int
+
+    @cached_property
+    def key(self) -> str:
+        """A digest, which is equal for equal halves."""
+        return digest(self.rows, self.seed)
+
+
+@dataclass(frozen=True, eq=False)
 class Fold:
     """One split of a cohort's rows.
 
@@ -120,6 +136,9 @@ class Fold:
         Rows without a label that a model may learn from: no held-out row is of their group.
     is_pooled : bool
         Whether its scores are compared with those of other folds, as under leave-one-out.
+    half : Half or None
+        ``half.rows`` are about half of the cohort. They are held out neither here nor in the other
+        folds that have this half, so those can share what is learnt from them without labels.
 
     Examples
     --------
@@ -137,6 +156,7 @@ class Fold:
     omitted: tuple[int, ...] = ()
     unlabelled: tuple[int, ...] = ()
     is_pooled: bool = False
+    half: Half | None = None
 
     def unbalanced(self) -> Self:
         """The same fold, with its omitted rows back among the training rows."""
@@ -152,6 +172,23 @@ def outer_folds(scheme: Scheme, samples: Samples, repeats: int, seed: int) -> li
         drawn = _draw_repeat(scheme, samples, repeat, repeat_seed)
         is_thinned = scheme.kind == "loo" and samples.classes
         folds += _even_out_classes(drawn, samples.labels, repeat_seed) if is_thinned else drawn
+    return complete_folds(folds, samples)
+
+
+def default_repeats(scheme: Scheme, samples: Samples) -> int:
+    """How often a scheme is repeated, so that its score hardly depends on the seed.
+
+    That dependence falls with the number of people, and with the balance of their classes.
+    """
+    if not scheme.is_random or scheme.drawn:
+        return 1
+    sizes = np.maximum(_groups_per_class(samples.labels, samples.groups, len(samples.classes)), 1)
+    as_if_balanced = len(sizes) ** 2 / np.sum(1 / sizes)
+    return min(math.ceil(PEOPLE_FOR_ONE_REPEAT / as_if_balanced), MOST_DEFAULT_REPEATS)
+
+
+def complete_folds(folds: Sequence[Fold], samples: Samples) -> list[Fold]:
+    """Refuse a fold with too few people to train on, and give each its unlabelled rows."""
     for fold in folds:
         _check_trainable(fold, samples)
     return [_with_unlabelled(fold, samples) for fold in folds]
@@ -178,11 +215,13 @@ def inner_folds(
         tests = [validation]
     else:
         count = max(min(INNER_FOLDS, *_groups_per_class(labels, groups)), 2)
-        tests = list(_stratified(labels, groups, count, seed))
+        tests = list(stratified_tests(labels, groups, count, seed))
     splits = [(np.delete(rows, test), rows[test]) for test in tests]
-    needed = 1 if is_continuous(labels) else len(set(labels))
+    needed = 1 if is_continuous(labels) else len(np.unique(labels))
     usable = [
-        (train, test) for train, test in splits if len(test) and len(set(labels[train])) >= needed
+        (train, test)
+        for train, test in splits
+        if len(test) and len(set(labels[train].tolist())) >= needed
     ]
     if not usable:
         raise TooFewError("No inner split has every class to train on. More people are needed.")
@@ -220,20 +259,32 @@ def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndar
                 f"{count} folds need {count * each} people or families{where}, but there are "
                 f"{_class_sizes(samples)}. Use {remedy}."
             )
-        tests = [test for test in _stratified(labels, groups, count, seed) if len(test)]
+        tests = [test for test in stratified_tests(labels, groups, count, seed) if len(test)]
     return {str(number): test for number, test in enumerate(tests, 1)}
 
 
-def _stratified(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+def stratified_tests(
+    labels: np.ndarray, groups: np.ndarray, count: int, seed: int
+) -> list[np.ndarray]:
+    """Draw `count` test sets with like labels, which part no group. Some may be empty."""
     if is_continuous(labels):
         labels = _quantiles(labels, len(labels) // count)
-    if len(np.unique(groups)) == len(groups):
-        splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels)
-    else:
-        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
-        splits = splitter.split(labels, labels, groups)
+    if len(set(groups.tolist())) == len(groups):
+        return _deal_strata(labels, count, seed)
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):
-        return [test for _, test in splits]
+        return [test for _, test in splitter.split(labels, labels, groups)]
+
+
+def _deal_strata(strata: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+    """The test sets of a shuffled `StratifiedKFold`, whose checks take longer than a small fit."""
+    generator = np.random.RandomState(seed)
+    set_of, dealt = np.empty(len(strata), int), 0
+    for stratum in dict.fromkeys(strata.tolist()):
+        rows = np.flatnonzero(strata == stratum)
+        set_of[rows] = generator.permutation(np.sort((dealt + np.arange(len(rows))) % count))
+        dealt += len(rows)
+    return [np.flatnonzero(set_of == number) for number in range(count)]
 
 
 def _held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
@@ -340,8 +391,8 @@ def _check_trainable(fold: Fold, samples: Samples) -> None:
 
 def _groups_per_class(labels: np.ndarray, groups: np.ndarray, n_classes: int = 0) -> list[int]:
     if is_continuous(labels):
-        return [len(np.unique(groups))]
-    return [len(np.unique(groups[labels == c])) for c in range(n_classes or labels.max() + 1)]
+        return [len(set(groups.tolist()))]
+    return [len(set(groups[labels == c].tolist())) for c in range(n_classes or labels.max() + 1)]
 
 
 def _class_sizes(samples: Samples) -> str:

@@ -38,6 +38,17 @@ class ViewInput:
         numbers = [n for row in rows for n in range(self.starts[row], self.starts[row + 1])]
         return _Sessions(self.networks, numbers)
 
+    def features(self, step: Any, rows: np.ndarray) -> np.ndarray:
+        """Some rows' features: those that it holds, or a fitted step's mean over sessions."""
+        if self.values is not None:
+            return self.values[rows]
+        values = np.asarray(step.transform(self.sessions(rows)))
+        values = values if values.dtype.kind == "f" else values.astype(float)
+        if len(values) == len(rows):
+            return values
+        ends = np.cumsum(np.diff(self.starts)[rows])[:-1]
+        return np.array([mean_of_defined(sessions) for sessions in np.split(values, ends)])
+
 
 @dataclass(frozen=True, eq=False)
 class _Sessions(Sequence[Network]):
@@ -128,13 +139,23 @@ class Source(Stage):
     """A view's features: missing values filled by the visible rows' mean, then adjusted."""
 
     adjustments: Sequence[Harmonization | ConfoundRegression] = ()
+    _shared: Any = None
 
     def __init__(
-        self, pipeline: Pipeline, view: View, inputs: Inputs, rows: np.ndarray, seed: int
+        self,
+        pipeline: Pipeline,
+        view: View,
+        inputs: Inputs,
+        rows: np.ndarray,
+        seed: int,
+        shared_view: Callable[[View], Any],
     ) -> None:
         self.name, self._key = view.features.name, pipeline.view_key(view)
         source = inputs.views[self._key]
-        if source.values is None:
+        self._shared = shared_view(view)
+        if self._shared:
+            self.step = self._shared.step
+        elif source.values is None:
             self.step = pipeline.make(view.features, seed).fit(source.sessions(rows))
         values = self._features(source, rows)
         self.means = values.mean(axis=0, dtype=np.float64)
@@ -171,26 +192,25 @@ class Source(Stage):
         return {self: weights}
 
     def _features(self, source: ViewInput, rows: np.ndarray) -> np.ndarray:
-        if source.values is not None:
-            return source.values[rows]
-        values = np.asarray(self.step.transform(source.sessions(rows)))
-        values = values if values.dtype.kind == "f" else values.astype(float)
-        if len(values) == len(rows):
-            return values
-        ends = np.cumsum(np.diff(source.starts)[rows])[:-1]
-        return np.array([mean_of_defined(sessions) for sessions in np.split(values, ends)])
+        if self._shared and source is self._shared.source:
+            return self._shared.values[rows]
+        return source.features(self.step, rows)
 
 
 class Covariates(Source):
-    """Table columns in place of a view."""
+    """Table columns in place of a view, encoded and scaled as the rows that it may see call for."""
 
     def __init__(self, columns: Sequence[str], inputs: Inputs, rows: np.ndarray) -> None:
-        self.name, self.encoding = "covariates", Encoding(columns, inputs.table.iloc[rows])
-        values = self.read(inputs, rows)
-        self._output = Design(values, np.zeros(values.shape[1], int))
+        self.name = "covariates"
+        encoding = Encoding(columns, inputs.table.iloc[rows])
+        values = encoding.centred(inputs.table)
+        spreads = values[rows].std(axis=0)
+        self._values = values / np.where(spreads > 1e-12 * np.abs(encoding.means), spreads, 1)
+        self._output = Design(self._values[rows], np.zeros(len(spreads), int))
 
     def read(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        return self.encoding.centred(inputs.table.iloc[rows])
+        """Return the encoded columns of some rows of the table that it was made from."""
+        return self._values[rows]
 
 
 class Transformed(Stage):
@@ -287,8 +307,12 @@ def fit_stages(
     labels: np.ndarray,
     seed: int,
     kept: LabelFree,
+    shared_view: Callable[[View], Any],
 ) -> Stage:
-    """Fit all that comes before the model. `labels` are those of the first `visible` rows."""
+    """Fit all that comes before the model. `labels` are those of the first `visible` rows.
+
+    `shared_view` gives a view's `SharedView`, or None if its features are this fold's alone.
+    """
 
     def reuse_or_fit(place: tuple[int, int], key: Any, fit: Callable[[], Stage]) -> Stage:
         if place in kept and kept[place][0] == key:
@@ -308,10 +332,9 @@ def fit_stages(
     adjustments = pipeline.harmonize, harmonizer, pipeline.confounds
     views = []
     for number, view in enumerate(pipeline.views):
-        key = pipeline.view_key(view), adjustments, visible.tobytes()
-        source = reuse_or_fit(
-            (number, 0), key, partial(Source, pipeline, view, inputs, visible, seed)
-        )
+        key = pipeline.view_key(view), adjustments, visible.tobytes(), pipeline.sees_unlabelled
+        fit = partial(Source, pipeline, view, inputs, visible, seed, shared_view)
+        source = reuse_or_fit((number, 0), key, fit)
         views.append(fit_transforms(view.transforms, source, number))
     views = views or [Covariates(pipeline.covariates, inputs, visible)]
     joined = views[0] if len(views) == 1 else reuse_or_fit((-1, 0), views, partial(Joined, views))

@@ -45,7 +45,7 @@ class _Pattern(Probe):
     version: ClassVar[int] = 2
 
     def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
-        fitted = task.fit(pipeline)
+        fitted = task.quickest(pipeline).fit(pipeline)
         scores = fitted.stage.output.values @ np.atleast_2d(fitted.model.coef_).T
         scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-300)
         views = [source.output.values for source in fitted.stage.sources]

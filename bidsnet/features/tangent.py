@@ -32,9 +32,11 @@ class Tangent(Features):
     """
 
     methods_text = (
-        "its embedding in the tangent space at the training set's {reference} mean [@varoquaux2010]"
+        "its embedding in the tangent space at the {reference} mean of people in training "
+        "[@varoquaux2010]"
     )
     stateless = False
+    half_suffices = True
 
     reference: Literal["geometric", "arithmetic"] = "geometric"
 

@@ -49,7 +49,7 @@ class BaseModel(ClassifierMixin, BaseEstimator):
     shares_input: ClassVar = True
     saves_private: ClassVar = False
     square_matrices: ClassVar[tuple[float, float]] = (5, np.inf)
-    _precisions: ClassVar[Any] = np.float64
+    _precisions: ClassVar[Any] = [np.float64]
     log_odds_per_unit_: float | None = 1.0
     """What turns decisions into log odds, at equal class sizes if the classes are balanced."""
 
@@ -78,7 +78,10 @@ class BaseModel(ClassifierMixin, BaseEstimator):
     def decisions(self, X: Any, **side: Any) -> np.ndarray:
         """Return rows × outputs, from which the scores and the predictions follow."""
         check_is_fitted(self, "n_outputs_")
-        return self._decide(validate_data(self, X, dtype=self._precisions, reset=False), **side)
+        is_ready = self._is_clean(X) and not hasattr(self, "feature_names_in_")
+        if not (is_ready and X.shape[1] == getattr(self, "n_features_in_", None)):
+            X = validate_data(self, X, dtype=self._precisions, reset=False)
+        return self._decide(X, **side)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy or, for a continuous target, R²."""
@@ -105,8 +108,18 @@ class BaseModel(ClassifierMixin, BaseEstimator):
     def _check_data(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the checked features, and the labels as class numbers or floats."""
         check_parameters(self)
-        X, y = validate_data(self, X, y, dtype=self._precisions)
+        is_vector = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "if"
+        if is_vector and self._is_clean(X) and len(y) == len(X) and np.isfinite(y).all():
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = X.shape[1]
+        else:
+            X, y = validate_data(self, X, y, dtype=self._precisions)
         return X, self._encode_labels(y)
+
+    def _is_clean(self, X: Any) -> bool:
+        """Whether scikit-learn's checks, which outlast a small fit, would leave X as it is."""
+        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+        return is_matrix and X.dtype in self._precisions and bool(np.isfinite(X.sum()))
 
     def _encode_labels(self, y: np.ndarray) -> np.ndarray:
         name = type(self).__name__

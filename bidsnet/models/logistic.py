@@ -3,8 +3,8 @@
     min C·Σ_i s_i·log(1 + exp(−y_i·(x_iᵀw + b))) + ½‖w‖²,   s_i the class weight
 
 The solution lies in the span of the training rows, so it is found on their principal axes:
-at most as many as there are subjects, and nearly independent, which L-BFGS likes. Of more than
-two classes, each is fitted against the rest.
+at most as many as there are subjects, and nearly independent, which L-BFGS likes. Few axes
+are solved by Newton's method. Of more than two classes, each is fitted against the rest.
 """
 
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from scipy.special import expit
 from bidsnet import InnerSplit
 from bidsnet.models.base import BaseModel, ClassWeight, Grid, Splits, class_weights
 from bidsnet.numerics.linalg import principal_scores
+from bidsnet.numerics.logistic_newton import MOST_COLUMNS, newton_path
 from bidsnet.statistics.scores import Scoring, indicators
 
 
@@ -70,6 +71,9 @@ class Logistic(BaseModel):
         train, test = split
         if split.design:
             X = split.design.values
+        elif X.shape[1] < MOST_COLUMNS:  # Newton's method gains nothing from rotating again
+            paths = self._paths(X[train], y[train], grid)
+            return (paths[..., :-1] @ X[test].T + paths[..., -1:]).swapaxes(1, 2)
         mean = X[train].mean(axis=0)
         centred = X[train] - mean
         rotated, squares = principal_scores(centred)
@@ -85,6 +89,9 @@ class Logistic(BaseModel):
         for output, members in enumerate(indicators(labels, self.n_outputs_).T.astype(int)):
             margins = design * (2.0 * members[:, None] - 1)
             weight = class_weights(members, self.class_weight)[members]
+            if design.shape[1] <= MOST_COLUMNS:
+                paths[:, output] = newton_path(margins, weight, grid.astype(float))
+                continue
             solution = np.zeros(design.shape[1])
             for i, C in enumerate(grid):
                 paths[i, output] = solution = _minimise(margins, weight, is_penalised / C, solution)

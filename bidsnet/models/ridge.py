@@ -16,7 +16,7 @@ import numpy as np
 from bidsnet import InnerSplit
 from bidsnet.models.base import BaseModel, Grid, Splits, calibrated_slope, inner_splits
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
-from bidsnet.models.ridge_systems import FeatureSystem, KernelSystem, product
+from bidsnet.models.ridge_systems import FeatureSystem, IteratedSystem, KernelSystem, product
 from bidsnet.numerics.linalg import FLOATS, MANY_ROWS
 from bidsnet.statistics.scores import (
     Scoring,
@@ -81,8 +81,11 @@ class _Ridge(BaseModel):
         if len(self.inner_scores_) > 1:
             self.best_params_ = {"alpha": float(f"{solution.alphas:.6g}")}
         if not self.regresses:
-            self.log_odds_per_unit_ = calibrated_slope(solution.held_out, solution.truth)
+            self._calibrate(solution)
         return X, solution.duals
+
+    def _calibrate(self, solution: _Solution) -> None:
+        self.log_odds_per_unit_ = calibrated_slope(solution.held_out, solution.truth)
 
     def _solve(self, system: System, labels: np.ndarray, splits: list[InnerSplit]) -> _Solution:
         paths = [self._held_out(system, labels, split) for split in splits]
@@ -141,6 +144,10 @@ class Ridge(_Ridge):
         self.intercept_ = self.intercept_ - self.coef_ @ X.mean(axis=0)
         return self
 
+    def on_kernel(self) -> "_RidgeOnKernel":
+        """Return the same model, to be fitted on the rows' inner products."""
+        return _RidgeOnKernel(self.alpha, self.scoring, self.target_type)
+
     def _system(self, X: np.ndarray, blocks: Any) -> System:
         if len(X) > MANY_ROWS:
             return FeatureSystem(X - X.mean(axis=0))
@@ -151,6 +158,30 @@ class Ridge(_Ridge):
         centred = X - mean
         products = [centred @ centred.T, *((rows - mean) @ centred.T for rows in others)]
         return [kernel.astype(np.float64, copy=False) for kernel in products]
+
+    def _decide(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.coef_.T + self.intercept_
+
+
+@dataclass(eq=False, repr=False)
+class _RidgeOnKernel(_Ridge):
+    """`Ridge`, where X holds each row's inner products with the training rows."""
+
+    _precisions: ClassVar = FLOATS
+
+    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
+        """Fit on training rows × training rows."""
+        self.coef_ = self._fit(X, y, splits, None)[1].T
+        return self
+
+    def _calibrate(self, solution: _Solution) -> None:
+        self.log_odds_per_unit_ = None  # it is never saved, so nobody asks it for probabilities
+
+    def _system(self, X: np.ndarray, blocks: Any) -> System:
+        return IteratedSystem(np.ascontiguousarray(X))
+
+    def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
+        return [kernel.astype(np.float64, copy=False) for kernel in (X, *others)]
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
         return X @ self.coef_.T + self.intercept_

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from bidsnet.numerics.linalg import conjugate_gradients
+from bidsnet.numerics.shifted_systems import solve_shifted
 
 _ROUNDING = 1e-12
 
@@ -73,6 +74,50 @@ class KernelSystem:
             return np.array([product(across, _solve(within, targets, alpha)) for alpha in alphas])
         smoothers = (_solve(within, across.T[None], alpha)[0].T for alpha in alphas)
         return np.array([product(smoother, targets) for smoother in smoothers])
+
+
+@dataclass(frozen=True, eq=False)
+class IteratedSystem(KernelSystem):
+    """The same system for one labelling, solved by products with the kernel as it is.
+
+    Some dozens of those serve every alpha, where Cholesky's method takes a factor for each. That
+    method takes over if they do not converge.
+    """
+
+    def weights(self, targets: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Solve on all rows, as `KernelSystem.weights` does."""
+        weights = self._solve(np.arange(len(self.kernel)), targets[0], alphas)
+        if weights is None:
+            return self._factored.weights(targets, alphas)
+        return weights, self.kernel.mean(axis=0) @ weights
+
+    def paths(
+        self, train: np.ndarray, test: np.ndarray, targets: np.ndarray, alphas: np.ndarray
+    ) -> np.ndarray:
+        """Return the decisions on the test rows at every alpha, as `KernelSystem.paths` does."""
+        weights = self._solve(train, targets[0], alphas)
+        if weights is None:
+            return self._factored.paths(train, test, targets, alphas)
+        padded = np.zeros((len(alphas), len(self.kernel), targets.shape[-1]), self.kernel.dtype)
+        padded[:, train] = weights
+        decisions = product(self.kernel, padded).astype(np.float64)
+        return (decisions[:, test] - decisions[:, train].mean(axis=1, keepdims=True))[:, None]
+
+    @cached_property
+    def _factored(self) -> KernelSystem:
+        return KernelSystem(self.kernel.astype(np.float64, copy=False))
+
+    def _solve(
+        self, rows: np.ndarray, targets: np.ndarray, alphas: np.ndarray
+    ) -> np.ndarray | None:
+        """Alphas × rows × outputs, or None without convergence."""
+        alphas, by_output = np.array(alphas, np.float64), []
+        for target in np.ascontiguousarray(targets.T):
+            weights, has_converged = solve_shifted(self.kernel, rows, target, alphas)
+            if not has_converged:
+                return None
+            by_output.append(weights - weights.mean(axis=1, keepdims=True))
+        return np.stack(by_output, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

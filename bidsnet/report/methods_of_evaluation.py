@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from bidsnet.evaluation.baselines import COVARIATES, LINEAR
 from bidsnet.evaluation.estimates import BOOTSTRAPS
+from bidsnet.evaluation.halves import REPEATS_OF_A_HALVING
 from bidsnet.report.markdown import escape
 from bidsnet.report.overview import Overview
 from bidsnet.report.phrases import describe_step
@@ -18,6 +19,7 @@ def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:
     """Yield the paragraph's sentences, in Markdown."""
     record = overview.record
     yield f"To estimate performance, {escape(describe_splits(overview, record))}."
+    yield from _halves(record)
     yield from _who_trained(overview, record)
     yield from _tuning(overview, results)
     yield from _adjustments(overview, record)
@@ -44,6 +46,20 @@ def interval_method(overview: Overview, record: Record) -> str:
         f"Intervals (95%) are {kinds}. They rest on the number of people held out{shared}, and "
         f"are widened wherever {measured} showed more spread"
     )
+
+
+def _halves(record: Record) -> Iterator[str]:
+    if record.keeps_halves:
+        anew = record.n_repeats > REPEATS_OF_A_HALVING
+        yield (
+            "Each fold was drawn within one of two random halves of the cohort"
+            + (f", which were drawn anew every {REPEATS_OF_A_HALVING} repeats." if anew else ".")
+        )
+    if record.learnt_from_half:
+        if not record.keeps_halves:
+            yield "The folds were dealt at random into two halves of the cohort."
+        names = escape(in_words(record.learnt_from_half))
+        yield f"For a fold in one half, the {names} features were learnt from the other half alone."
 
 
 def _who_trained(overview: Overview, record: Record) -> Iterator[str]:
@@ -165,3 +181,8 @@ def _uncertainty(overview: Overview, results: Results) -> Iterator[str]:
             f"For {names}, p-values come from {results.permutations['permutation'].max():,} "
             f"exchanges of the labels between people{within}, on the same splits."
         )
+    is_explained = len(results.permutations) or results.findings
+    if is_explained and record.n_explained_repeats < record.n_repeats:
+        count = record.n_explained_repeats
+        first = "repeat" if count == 1 else f"{count} repeats"
+        yield f"Any permutation, sweep or explanation of a model used the first {first} alone."

@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 
 from bidsnet.evaluation.estimates import overlap, resamples_people
+from bidsnet.evaluation.halves import is_redrawn
 from bidsnet.evaluation.runs import Runs
+from bidsnet.evaluation.shared import learns_from_half
 from bidsnet.evaluation.splits import Scheme
 from bidsnet.results.added_value import ConditionalTest
 
@@ -21,6 +23,12 @@ class Record:
     n_folds: int
     """In each repeat."""
     n_repeats: int
+    n_explained_repeats: int
+    """Those that permutations, explainers and sweeps used."""
+    keeps_halves: bool
+    """Whether later repeats drew their folds within the halves of earlier ones."""
+    learnt_from_half: Sequence[str]
+    """The features steps that were fitted on the half of the cohort without the held-out rows."""
     n_held_out: int
     """Rows, over the folds of the first repeat."""
     n_validation: int
@@ -47,7 +55,7 @@ class Record:
     """The covariates that too few people have for that test, and how many rows lack each."""
 
     @classmethod
-    def of(cls, runs: Sequence[Runs], test: ConditionalTest | None) -> Self:
+    def of(cls, runs: Sequence[Runs], test: ConditionalTest | None, n_explained: int = 1) -> Self:
         """Count them from the pipelines' runs."""
         first, evaluation = runs[0], runs[0].evaluation
         samples, scheme = evaluation.samples, evaluation.scheme
@@ -59,10 +67,21 @@ class Record:
         validation = fits[0][0].validation
         held_out = np.concatenate([fold.test for fold, _ in fits])
         thinned = [run for run in runs if any(fold.omitted for _, fold, _ in run.fits)]
+        n_repeats = evaluation.folds[-1].repeat
+        is_halved = any(fold.half for fold in evaluation.folds)
+        from_half = [
+            view.features.name
+            for run in runs
+            for view in run.pipeline.views
+            if learns_from_half(run.pipeline.candidates()[0], view)
+        ]
         return cls(
             scheme=scheme,
             n_folds=len(fits),
-            n_repeats=evaluation.folds[-1].repeat,
+            n_repeats=n_repeats,
+            n_explained_repeats=n_explained,
+            keeps_halves=is_halved and is_redrawn(scheme) and n_repeats > 1,
+            learnt_from_half=list(dict.fromkeys(from_half)) if is_halved else [],
             n_held_out=len(held_out),
             n_validation=0 if validation is None else len(validation),
             inner_splits=sorted({outcome.inner_splits for *_, outcome in first.fits}),

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_curve
 
 from bidsnet.evaluation.answers import predicted_in, scores_in
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
@@ -21,7 +20,7 @@ from bidsnet.results.results import Results
 from bidsnet.results.verdict import judge
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.permutation import permutation_p
-from bidsnet.statistics.scores import indicators, mean_of_defined
+from bidsnet.statistics.scores import indicators, mean_of_defined, roc_points
 from bidsnet.util.text import listing
 
 Rows = Iterator[dict[str, Any]]
@@ -137,7 +136,6 @@ def _comparisons(
     runs: Sequence[Runs], baselines: Sequence[Runs], added: Mapping[Runs, AddedValue]
 ) -> pd.DataFrame:
     """Compare the pipelines with each other and with two baselines, each family corrected apart."""
-    metric = runs[0].evaluation.main_metric
 
     def against(name: str) -> list[tuple[Runs, Runs]]:
         pairs = itertools.product(runs, (b for b in baselines if b.pipeline.name == name))
@@ -150,21 +148,25 @@ def _comparisons(
     ]
     tables = []
     for family in filter(None, (differing_in_one_respect, against(LINEAR), against(COVARIATES))):
-        rows = []
-        for pair in family:
-            change = pair[0].estimates[metric] - pair[1].estimates[metric]
-            names = [run.pipeline.name for run in pair]
-            values = *names, metric, change.mean, *change.interval(), change.p_of_zero()
-            rows.append(dict(zip(_COMPARISON.split(), values, strict=True)) | {"p": np.nan})
-            for run, side in zip(pair, "ab", strict=True):
-                rows[-1] |= {f"{key}_{side}": v for key, v in run.pipeline.conditions.items()}
-            if names[1] == COVARIATES:
-                rows[-1] |= {"added_r": added[pair[0]].r, "added_p": added[pair[0]].p}
-        tables.append(pd.DataFrame(rows))
-        tables[-1]["p"] = holm(tables[-1]["p_uncorrected"].to_numpy(float))
+        table = pd.DataFrame([_compare(first, second, added) for first, second in family])
+        tables.append(table.assign(p=holm(table["p_uncorrected"].to_numpy(float))))
     return pd.concat(
         tables or [pd.DataFrame(columns=[*_COMPARISON.split(), "p"])], ignore_index=True
     )
+
+
+def _compare(first: Runs, second: Runs, added: Mapping[Runs, AddedValue]) -> dict[str, Any]:
+    """One row of the comparisons, still without its corrected p."""
+    metric = first.evaluation.main_metric
+    change = first.estimates[metric] - second.estimates[metric]
+    names = first.pipeline.name, second.pipeline.name
+    values = *names, metric, change.mean, *change.interval(), change.p_of_zero()
+    row = dict(zip(_COMPARISON.split(), values, strict=True)) | {"p": np.nan}
+    for run, side in ((first, "a"), (second, "b")):
+        row |= {f"{key}_{side}": value for key, value in run.pipeline.conditions.items()}
+    if second.pipeline.name == COVARIATES:
+        row |= {"added_r": added[first].r, "added_p": added[first].p}
+    return row
 
 
 def _folds(run: Runs) -> Rows:
@@ -209,8 +211,8 @@ def _roc(run: Runs) -> Rows:
         members = indicators(held.truth, held.answers.shape[-1] - 1)
         scored = np.flatnonzero(members.any(axis=0) & ~members.all(axis=0))
         for answers, output in itertools.product(held.answers, scored):
-            curve = roc_curve(members[:, output], answers[:, output], sample_weight=held.weights)
-            curves.append(np.interp(grid, *curve[:2]))
+            curve = roc_points(members[:, output], answers[:, output], held.weights)
+            curves.append(np.interp(grid, *curve))
             sizes.append(held.size / len(scored))
     mean = np.average(curves, axis=0, weights=sizes) if curves else grid * np.nan
     for false, true in zip(grid, mean, strict=True):

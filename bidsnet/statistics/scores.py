@@ -97,6 +97,23 @@ def auc(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray | float = 1.0
     return _auc(*rows).reshape(shape[:-1])
 
 
+def roc_points(
+    is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the false and the true positive rates at each threshold, from (0, 0) to (1, 1).
+
+    scikit-learn's `roc_curve` gives the same, but its checks take ten times as long as a fold's
+    curve does.
+    """
+    order = np.argsort(-scores, kind="stable")
+    is_last_of_its_score = np.append(np.diff(scores[order]) != 0, True)
+    false, true = (
+        np.append(0, np.cumsum(weights[order] * members[order])[is_last_of_its_score])
+        for members in (~is_positive, is_positive)
+    )
+    return false / false[-1], true / true[-1]
+
+
 def macro_auc(
     truth: np.ndarray, decisions: np.ndarray, weights: np.ndarray | None = None
 ) -> np.ndarray:

@@ -43,7 +43,7 @@ def spline_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """
     if not len(knots):
         return values[:, None]
-    padded = np.pad(knots, _DEGREE, mode="edge")
-    curves = BSpline(padded, np.eye(len(knots) + 1)[:, 1:], _DEGREE)
+    padded = np.concatenate([[knots[0]] * _DEGREE, knots, [knots[-1]] * _DEGREE])
+    curves = BSpline.construct_fast(padded, np.eye(len(knots) + 1, len(knots), -1), _DEGREE)
     inside = np.clip(values, knots[0], knots[-1])
     return curves(inside) + (values - inside)[:, None] * curves(inside, nu=1)

@@ -100,4 +100,5 @@ def _among(column: Any, levels: Sequence[str]) -> np.ndarray:
 
 
 def _texts(column: Any) -> np.ndarray:
-    return np.array([value.casefold() if isinstance(value, str) else "" for value in column], str)
+    values = column.tolist()
+    return np.array([value.casefold() if isinstance(value, str) else "" for value in values], str)

@@ -43,6 +43,8 @@ def run_group(
         return None
 
     analysis = prepare(plan)
+    if analysis.recipe != plan.recipe:
+        folder = choose_analysis_folder(output_dir, settings.name, analysis.recipe, explainers)
     outcomes = evaluate(analysis, saves_models=True)
     results = summarise(analysis, outcomes)
     results.save(folder)
