@@ -57,11 +57,32 @@ def _grid_row(cell):
     cells, others = [], []
     for cv in scenarios.SCHEMES:
         covers = (null[cv][1]["covers"] + real[cv][1]["covers"]) / 2
-        cells.append(
-            f"{100 * null[cv][0]:.1f} / {100 * covers[metric]:.0f} / {100 * real[cv][0]:.0f}"
-        )
+        cells.append(_cell(null[cv], real[cv], metric))
         others.append(covers.drop(metric).min())
     return f"| {name}, {target}, {size} | {' | '.join(cells)} | {100 * min(others):.0f} |"
+
+
+def default_repeats():
+    """Only the scenarios that came nearest to failing, as each cohort has up to 800 folds."""
+    names = "No signal", "Twins", "Step in age"
+    cells = [(name, target, size) for name in names for target in TARGETS for size in EFFECTS]
+    with ProcessPoolExecutor() as pool:
+        yield from pool.map(_repeats_row, cells)
+
+
+def _repeats_row(cell):
+    name, target, size = cell
+    design, metric = (SCENARIOS[name], size, TARGETS[target]), "auc" if TARGETS[target] else "r"
+    schemes = "kfold", "holdout:0.2"
+    null = scenarios.error_rates(*design, 0, schemes, COHORTS, repeats=None)
+    real = scenarios.error_rates(*design, EFFECTS[size], schemes, COHORTS // 2, repeats=None)
+    cells = [_cell(null[cv], real[cv], metric) for cv in schemes]
+    return f"| {name}, {target}, {size}, repeated | {' | '.join(cells)} |"
+
+
+def _cell(null, real, metric):
+    covers = (null[1]["covers"][metric] + real[1]["covers"][metric]) / 2
+    return f"{100 * null[0]:.1f} / {100 * covers:.0f} / {100 * real[0]:.0f}"
 
 
 def ceiling():
@@ -92,8 +113,13 @@ def _is_claimed(name, n_classes, seed):
     with tempfile.TemporaryDirectory() as folder:
         data, out = study.write(Path(folder, "data")), Path(folder, "out")
         cohort = bidsnet.load_cohort(data, "y", output_dir=out, n_cpus=1)
-        results = bidsnet.evaluate(cohort, seed=seed)
+        results = bidsnet.evaluate(cohort, seed=seed, repeats=1)
     return study.is_claimed(results.verdict)
 
 
-STAGES = {"calibration": grid, "calibration-ceiling": ceiling, "calibration-files": from_files}
+STAGES = {
+    "calibration": grid,
+    "calibration-repeats": default_repeats,
+    "calibration-ceiling": ceiling,
+    "calibration-files": from_files,
+}

@@ -19,11 +19,12 @@ from bidsnet.errors import DataError
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
 from bidsnet.evaluation.baselines import run_guessing
 from bidsnet.evaluation.evaluator import Evaluation
+from bidsnet.evaluation.halves import folds_in_halves
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics
 from bidsnet.evaluation.permutations import DEFAULT_BELOW_PEOPLE, exchange_labels, training_labels
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.runs import Runs
-from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
+from bidsnet.evaluation.splits import Samples, Scheme, default_repeats
 from bidsnet.pipelines.grammar import parse_pipeline
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.results.added_value import ConditionalTest
@@ -213,9 +214,11 @@ class Study:
         )
 
     def runs(self, cv, repeats=1):
+        """With `repeats=None`, random schemes get bidsnet's default number."""
         scheme = Scheme.parse(cv)
         samples = self.samples(scheme)
-        folds = outer_folds(scheme, samples, repeats, self.seed)
+        repeats = repeats or default_repeats(scheme, samples)
+        folds = folds_in_halves(scheme, samples, repeats, self.seed)
         evaluation = Evaluation(samples, scheme, folds, self.seed, "roc_auc", self.cohort.table)
         answers = self._answers(evaluation, self.labels[None])
         fits = [(f.repeat, f, Outcome(a[0], {}, [])) for f, a in zip(folds, answers, strict=True)]
@@ -224,12 +227,13 @@ class Study:
         return Runs(evaluation, pipeline, fits)
 
     def verdict(self, runs):
-        """With permutations where bidsnet runs them by default."""
+        """With permutations where bidsnet runs them by default: in the first repeat."""
         evaluation, null = runs.evaluation, None
         if self.size < DEFAULT_BELOW_PEOPLE:
             labels = self._shuffled
-            answers = self._answers(evaluation, labels)
-            fits = [(f.repeat, f, a) for f, a in zip(evaluation.folds, answers, strict=True)]
+            first = replace(evaluation, folds=[f for f in evaluation.folds if f.repeat == 1])
+            answers = self._answers(first, labels)
+            fits = [(f.repeat, f, a) for f, a in zip(first.folds, answers, strict=True)]
             null = mean_metrics(held_out_sets(evaluation.samples, evaluation.scheme, fits, labels))
         added = added_values([runs], ConditionalTest(evaluation.samples, self.cohort.table))
         return judge([runs], run_guessing(evaluation), {runs: null}, added)
@@ -285,7 +289,7 @@ class Study:
         return found
 
 
-def error_rates(scenario, size, n_classes, effect, schemes=SCHEMES, cohorts=200):
+def error_rates(scenario, size, n_classes, effect, schemes=SCHEMES, cohorts=200, repeats=1):
     """For each scheme: the share of cohorts with a claim, and each metric's mean and coverage.
 
     An interval covers if it holds the metric's mean over all the cohorts.
@@ -295,7 +299,7 @@ def error_rates(scenario, size, n_classes, effect, schemes=SCHEMES, cohorts=200)
         study = Study(scenario, size, n_classes, effect, seed)
         for cv in schemes:
             try:
-                runs = study.runs(cv)
+                runs = study.runs(cv, repeats)
             except DataError:  # a class is too small to train on, so bidsnet claims nothing
                 continue
             verdict = study.verdict(runs)

@@ -57,9 +57,8 @@ class StudyDesign:
     def explained_repeats(self) -> int:
         """How many repeats the permutations, explainers and sweeps use, which multiply the work."""
         settings = self.cohort.settings
-        if self.scheme.drawn:
-            return settings.explained_repeats or self.folds[-1].repeat
-        return min(settings.explained_repeats or settings.repeats or 1, self.repeats)
+        is_given = settings.repeats or self.scheme.splitter
+        return min(settings.explained_repeats or (self.repeats if is_given else 1), self.repeats)
 
     @property
     def pipelines(self) -> list[Pipeline]:
@@ -141,7 +140,8 @@ def design_study(
     column = cv.column if isinstance(cv, Scheme) else None
     samples = _samples(relatives, column, specified[0].adjusted_for)
     scheme = cv if isinstance(cv, Scheme) else cv.draw(samples)
-    repeats = settings.repeats or default_repeats(scheme, samples)
+    given = None if scheme.splitter else settings.repeats
+    repeats = given or default_repeats(scheme, samples)
     return StudyDesign(
         cohort=cohort,
         relatives=relatives,

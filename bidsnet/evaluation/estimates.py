@@ -77,6 +77,7 @@ class Estimate:
 
     @property
     def mean(self) -> float:
+        """Over the test sets, weighted by their sizes."""
         return float(mean_of_defined(self.values, 0, self.sizes))
 
     @property
@@ -97,20 +98,22 @@ class Estimate:
         if self.metric is None:
             # A difference of d needs the pipelines to disagree on at least that share of people.
             least = (abs(mean) + 1 / self.count) / self.count
-            half = -ndtri(alpha / 2) / np.sqrt(self._count(1.0, alpha, 1 / least))
+            half = -ndtri(alpha / 2) / np.sqrt(self._effective_count(1.0, alpha, 1 / least))
             return mean - half, mean + half
         if self.metric == "r":
-            return intervals.fisher(mean, self._count((1 - mean**2) ** 2, alpha), alpha)
+            return intervals.fisher(mean, self._effective_count((1 - mean**2) ** 2, alpha), alpha)
         if self.metric == "mae":
-            count = self._count(mean**2, alpha, self.count / (np.pi / 2 - 1))  # of normal errors
+            count = self._effective_count(
+                mean**2, alpha, self.count / (np.pi / 2 - 1)
+            )  # of normal errors
             return intervals.log_normal(mean, count, alpha)
         if self.metric == "r2":
             expected = self.count / (4 * max(mean, 0) + 4 / self.count)
-            count = self._count((1 - mean) ** 2, alpha, expected)
+            count = self._effective_count((1 - mean) ** 2, alpha, expected)
             low, high = intervals.log_normal(1 - mean, count, alpha)
             return 1 - high, 1 - low
         of_share = intervals.wilson if self.metric == "auc" else intervals.clopper_pearson
-        return of_share(mean, self._count(mean * (1 - mean), alpha), alpha)
+        return of_share(mean, self._effective_count(mean * (1 - mean), alpha), alpha)
 
     def p_of_zero(self) -> float:
         """The two-sided p-value of a difference: the `alpha` whose interval just reaches zero."""
@@ -125,7 +128,9 @@ class Estimate:
             return _SMALLEST_P
         return 1.0 if margin(ends[1]) >= 0 else float(np.exp(brentq(margin, *ends)))
 
-    def _count(self, variance_of_one: float, alpha: float, expected: float | None = None) -> float:
+    def _effective_count(
+        self, variance_of_one: float, alpha: float, expected: float | None = None
+    ) -> float:
         """The effective count, lowered where the measured variance is above the expected one.
 
         That excess is itself uncertain, so it is weighed by Student's t.
@@ -138,7 +143,7 @@ class Estimate:
         return expected / (1 + (ratio - 1) * (stdtrit(degrees, alpha / 2) / ndtri(alpha / 2)) ** 2)
 
     def _measured_variance(self) -> tuple[float, float]:
-        """With its degrees of freedom."""
+        """The variance of the mean as the data show it, and its degrees of freedom."""
         if self.resampled is not None:
             defined = self.resampled[np.isfinite(self.resampled)]
             return defined.var() if len(defined) else np.nan, max(self.count - 1, 2)
@@ -162,7 +167,7 @@ def estimates(
         values[:, column] = _linearised_r2(values[:, column], sets, sizes)
     shares = np.where(np.isnan(values), 0, sizes[:, None])
     shares = shares / np.maximum(shares.sum(axis=0), 1e-300)
-    by_set = np.maximum([_counts(held, samples) for held in sets], 1e-3)
+    by_set = np.maximum([_observations(held, samples) for held in sets], 1e-3)
     widening = overlap(sets, scheme)
     counts = 1 / np.maximum(widening * np.sum(shares**2 / by_set, axis=0), 1e-300)
     resampled = None
@@ -187,17 +192,18 @@ def estimates(
     }
 
 
-def _counts(held: HeldOut, samples: Samples) -> list[float]:
+def _observations(held: HeldOut, samples: Samples) -> list[float]:
     """For each metric, how many independent observations one test set is worth."""
-    people = held.rows if samples.people is None else samples.people[held.rows]
+    person_of = np.arange(len(held.rows))
+    if samples.people is not None:
+        person_of = np.unique(samples.people[held.rows], return_inverse=True)[1]
 
     def worth(is_member: np.ndarray) -> float:
         """Kish's effective size. A person's sessions count as one."""
-        person_of = np.unique(people[is_member], return_inverse=True)[1]
-        weights = np.bincount(person_of, held.weights[is_member])
-        return weights.sum() ** 2 / np.sum(weights**2) if len(weights) else np.nan
+        weights = np.bincount(person_of[is_member], held.weights[is_member])
+        return weights.sum() ** 2 / (weights**2).sum() if len(weights) else np.nan
 
-    everyone = worth(np.ones(len(people), bool))
+    everyone = worth(np.ones(len(person_of), bool))
     if not samples.classes:
         return [everyone - 1] * len(SCALE_METRICS)
     classes = range(len(samples.classes))

@@ -4,7 +4,6 @@ No scan of that other half is held out in any of these folds. What is learnt fro
 therefore serves them all, and two passes over the scans do the work of one for each fold.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -17,13 +16,11 @@ from bidsnet.evaluation.splits import (
     Samples,
     Scheme,
     complete_folds,
-    outer_folds,
+    folds_of_repeat,
     stratified_tests,
 )
 from bidsnet.util.keys import derive_seed
 
-REPEATS_OF_A_HALVING = 10
-"""People in different halves never meet in a test set, so the halves are drawn again this often."""
 _FEWEST_FOLDS, _FEWEST_IN_A_HALF = 4, 10
 
 
@@ -33,22 +30,29 @@ def folds_in_halves(scheme: Scheme, samples: Samples, repeats: int, seed: int) -
     The first repeat is that of `outer_folds`, and its folds are dealt into two sides. Later
     repeats of random folds draw each side's folds again among its rows.
     """
-    drawn = outer_folds(scheme, samples, repeats, seed)
     folds: list[Fold] = []
     sides: list[list[Fold]] = []
-    for repeat, group in itertools.groupby(drawn, lambda fold: fold.repeat):
-        halving, place = divmod(repeat - 1, REPEATS_OF_A_HALVING)
+    for repeat in range(1, repeats + 1):
+        halving, place = divmod(repeat - 1, repeats_of_a_halving(samples))
         if sides and place and is_redrawn(scheme):
             folds += _redraw(sides, samples, repeat, derive_seed(seed, "folds", repeat))
             continue
-        of_repeat, halving_seed = list(group), derive_seed(seed, "halves", halving)
+        of_repeat = folds_of_repeat(scheme, samples, repeat, seed)
         halves = {}
         if len(of_repeat) >= _FEWEST_FOLDS:
-            halves = _find_halves(of_repeat, halving_seed)
+            halves = _find_halves(of_repeat, derive_seed(seed, "halves", halving))
         of_repeat = [replace(fold, half=halves.get(fold)) for fold in of_repeat]
         sides = [[f for f in of_repeat if f.half is h] for h in dict.fromkeys(halves.values())]
         folds += of_repeat
     return folds
+
+
+def repeats_of_a_halving(samples: Samples) -> int:
+    """How many repeats keep the same halves.
+
+    People in different halves never meet in a test set, which shows in a small cohort's score.
+    """
+    return 4 if len(samples.labels) < 100 else 10
 
 
 def is_redrawn(scheme: Scheme) -> bool:

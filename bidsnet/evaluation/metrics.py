@@ -1,5 +1,6 @@
 """Metrics of held-out predictions."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -104,7 +105,22 @@ def values_by_set(sets: Sequence[HeldOut]) -> np.ndarray:
     variance = None
     if is_continuous(sets[0].truth):
         variance = np.average(variances(sets), 0, [len(held.rows) for held in sets])
-    return np.array([metric_values(s.truth, s.answers, s.weights, variance) for s in sets])
+    # Many small sets are scored sooner as one array, which those of one shape can be.
+    alike = defaultdict(list)
+    for held in sets:
+        alike[held.answers.shape].append(held)
+    values: dict[HeldOut, np.ndarray] = {}
+    for group in alike.values():
+        answers = np.array([held.answers for held in group])
+        truth = _stack([held.truth for held in group], answers.ndim - 1)
+        weights = _stack([held.weights for held in group], answers.ndim - 1)
+        values.update(zip(group, metric_values(truth, answers, weights, variance), strict=True))
+    return np.array([values[held] for held in sets])
+
+
+def _stack(arrays: Sequence[np.ndarray], n_axes: int) -> np.ndarray:
+    """Stack arrays along a new first axis, and add axes after that one until there are `n_axes`."""
+    return np.expand_dims(np.array(arrays), tuple(range(1, n_axes - arrays[0].ndim)))
 
 
 def mean_metrics(sets: Sequence[HeldOut]) -> np.ndarray:

@@ -19,7 +19,7 @@ from bidsnet.util.text import class_count, listing, suggest
 
 DEFAULT_FOLDS = 10
 INNER_FOLDS = 5
-PEOPLE_FOR_ONE_REPEAT, MOST_DEFAULT_REPEATS = 4000, 60
+PEOPLE_FOR_ONE_REPEAT, MOST_DEFAULT_REPEATS = 5000, 80
 FEWEST_FOR_R = 3
 ENOUGH_TO_TUNE_ON = 2500
 """Once the inner splits have held out this many rows, the others are left out."""
@@ -166,12 +166,16 @@ class Fold:
 
 def outer_folds(scheme: Scheme, samples: Samples, repeats: int, seed: int) -> list[Fold]:
     """Draw the folds of all repeats, and refuse any that leaves too few people to train on."""
-    folds = []
-    for repeat in range(1, 1 + (scheme.drawn[-1].repeat if scheme.drawn else repeats)):
-        repeat_seed = derive_seed(seed, "folds", repeat)
-        drawn = _draw_repeat(scheme, samples, repeat, repeat_seed)
-        is_thinned = scheme.kind == "loo" and samples.classes
-        folds += _even_out_classes(drawn, samples.labels, repeat_seed) if is_thinned else drawn
+    numbers = range(1, repeats + 1)
+    return [fold for repeat in numbers for fold in folds_of_repeat(scheme, samples, repeat, seed)]
+
+
+def folds_of_repeat(scheme: Scheme, samples: Samples, repeat: int, seed: int) -> list[Fold]:
+    """Draw the folds of one repeat. They do not depend on how many repeats there are."""
+    repeat_seed = derive_seed(seed, "folds", repeat)
+    folds = _draw_repeat(scheme, samples, repeat, repeat_seed)
+    if scheme.kind == "loo" and samples.classes:
+        folds = _even_out_classes(folds, samples.labels, repeat_seed)
     return complete_folds(folds, samples)
 
 
@@ -180,7 +184,9 @@ def default_repeats(scheme: Scheme, samples: Samples) -> int:
 
     That dependence falls with the number of people, and with the balance of their classes.
     """
-    if not scheme.is_random or scheme.drawn:
+    if scheme.drawn:
+        return scheme.drawn[-1].repeat
+    if not scheme.is_random:
         return 1
     sizes = np.maximum(_groups_per_class(samples.labels, samples.groups, len(samples.classes)), 1)
     as_if_balanced = len(sizes) ** 2 / np.sum(1 / sizes)

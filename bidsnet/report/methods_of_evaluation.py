@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from bidsnet.evaluation.baselines import COVARIATES, LINEAR
 from bidsnet.evaluation.estimates import BOOTSTRAPS
-from bidsnet.evaluation.halves import REPEATS_OF_A_HALVING
 from bidsnet.report.markdown import escape
 from bidsnet.report.overview import Overview
 from bidsnet.report.phrases import describe_step
@@ -49,15 +48,12 @@ def interval_method(overview: Overview, record: Record) -> str:
 
 
 def _halves(record: Record) -> Iterator[str]:
-    if record.keeps_halves:
-        anew = record.n_repeats > REPEATS_OF_A_HALVING
-        yield (
-            "Each fold was drawn within one of two random halves of the cohort"
-            + (f", which were drawn anew every {REPEATS_OF_A_HALVING} repeats." if anew else ".")
-        )
+    if count := record.repeats_of_a_halving:
+        anew = f", which were drawn anew every {count} repeats" if record.n_repeats > count else ""
+        yield f"Each fold was drawn within one of two random halves of the cohort{anew}."
+    elif record.learnt_from_half:
+        yield "The folds were dealt at random into two halves of the cohort."
     if record.learnt_from_half:
-        if not record.keeps_halves:
-            yield "The folds were dealt at random into two halves of the cohort."
         names = escape(in_words(record.learnt_from_half))
         yield f"For a fold in one half, the {names} features were learnt from the other half alone."
 

@@ -19,7 +19,7 @@ from bidsnet.evaluation.answers import scores_in
 from bidsnet.evaluation.estimates import overlap
 from bidsnet.evaluation.metrics import HeldOut
 from bidsnet.evaluation.runs import Runs
-from bidsnet.evaluation.splits import Samples
+from bidsnet.evaluation.splits import PEOPLE_FOR_ONE_REPEAT, Samples
 from bidsnet.statistics.conditional import Span, curved_terms, linear_terms, residual_correlation
 from bidsnet.statistics.scores import indicators
 
@@ -109,10 +109,17 @@ class ConditionalTest:
     def _grow(self, span: Span, values: np.ndarray, places: np.ndarray) -> Span:
         """Add to `span` the terms that fit `values`, which are those of some tested rows."""
         lines = (linear_terms(covariate)[places] for covariate in self._covariates)
-        curves = (block[places] for block in curved_terms(self._covariates))
+        is_small = len(self.rows) <= PEOPLE_FOR_ONE_REPEAT
+        all_curves = self._curves if is_small else curved_terms(self._covariates)
+        curves = (block[places] for block in all_curves)
         groups = self.samples.groups[self.rows[places]]
         span = span.grown_to_fit(values, lines, _LEVEL_FOR_LINES, groups)
         return span.grown_to_fit(values, curves, _LEVEL_FOR_CURVES, groups)
+
+    @cached_property
+    def _curves(self) -> list[np.ndarray]:
+        """Kept for the repeats of a small cohort. A large one's would take too much memory."""
+        return list(curved_terms(self._covariates))
 
     @cached_property
     def _covariates(self) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from bidsnet.evaluation.estimates import overlap, resamples_people
-from bidsnet.evaluation.halves import is_redrawn
+from bidsnet.evaluation.halves import is_redrawn, repeats_of_a_halving
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.shared import learns_from_half
 from bidsnet.evaluation.splits import Scheme
@@ -25,8 +25,8 @@ class Record:
     n_repeats: int
     n_explained_repeats: int
     """Those that permutations, explainers and sweeps used."""
-    keeps_halves: bool
-    """Whether later repeats drew their folds within the halves of earlier ones."""
+    repeats_of_a_halving: int | None
+    """How many repeats drew their folds within the same halves. None if each drew them freely."""
     learnt_from_half: Sequence[str]
     """The features steps that were fitted on the half of the cohort without the held-out rows."""
     n_held_out: int
@@ -69,6 +69,7 @@ class Record:
         thinned = [run for run in runs if any(fold.omitted for _, fold, _ in run.fits)]
         n_repeats = evaluation.folds[-1].repeat
         is_halved = any(fold.half for fold in evaluation.folds)
+        keeps_halves = is_halved and is_redrawn(scheme) and n_repeats > 1
         from_half = [
             view.features.name
             for run in runs
@@ -80,7 +81,7 @@ class Record:
             n_folds=len(fits),
             n_repeats=n_repeats,
             n_explained_repeats=n_explained,
-            keeps_halves=is_halved and is_redrawn(scheme) and n_repeats > 1,
+            repeats_of_a_halving=repeats_of_a_halving(samples) if keeps_halves else None,
             learnt_from_half=list(dict.fromkeys(from_half)) if is_halved else [],
             n_held_out=len(held_out),
             n_validation=0 if validation is None else len(validation),
