@@ -14,7 +14,7 @@ import numpy as np
 from bidsnet import InnerSplit
 from bidsnet.models.base import BaseModel, ClassWeight, Grid, Splits, calibrated_slope
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
-from bidsnet.models.libsvm import solve_duals
+from bidsnet.models.libsvm import search_solver, solve_duals
 from bidsnet.numerics.linalg import typical_squared_distance
 from bidsnet.statistics.scores import Scoring, class_midpoints, classes_of, indicators
 from bidsnet.statistics.target_types import TargetType
@@ -70,15 +70,12 @@ class _SVM(BaseModel):
                 self.log_odds_per_unit_ = calibrated_slope(held_out - offsets, truth)
 
         self.kernel_ = kernels[best_kernel]
-        (duals,), ((intercept,),) = self._solve(self.kernel_.of(pairs), labels, Cs[[best_C]])
+        (duals,), ((intercept,),) = solve_duals(
+            self.kernel_.of(pairs), labels, self.n_outputs_, Cs[[best_C]], self.class_weight
+        )
         self.intercept_ = intercept - offsets
         self._keep(X[duals.any(axis=1)], duals[duals.any(axis=1)])
         return self
-
-    def _solve(
-        self, kernel: np.ndarray, labels: np.ndarray, Cs: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return solve_duals(kernel, labels, self.n_outputs_, Cs, self.class_weight)
 
     def _keep(self, vectors: np.ndarray, duals: np.ndarray) -> None:
         self.support_vectors_, self.dual_coef_ = vectors, duals
@@ -103,8 +100,10 @@ class _SVM(BaseModel):
         within = [block[np.ix_(train, train)] for block in pairs]
         across = [block[np.ix_(test, train)] for block in pairs]
         decisions = np.empty((len(Cs), len(kernels), len(test), self.n_outputs_))
+        is_linear = not kernels[0].gammas
+        solve = search_solver(labels[train], self.n_outputs_, Cs, self.class_weight, is_linear)
         for i, kernel in enumerate(kernels):
-            duals, intercepts = self._solve(kernel.of(within), labels[train], Cs)
+            duals, intercepts = solve(kernel.of(within))
             decisions[:, i] = kernel.of(across) @ duals + intercepts
         return decisions.reshape(-1, *decisions.shape[2:])
 
