@@ -16,7 +16,8 @@ from sklearn.preprocessing import normalize
 from bidsnet import InnerSplit
 from bidsnet.errors import DataError
 from bidsnet.models.base import BaseModel, Grid, Splits, calibrated_slope
-from bidsnet.numerics.homotopy import MOST_PREDICTORS, solve_lasso
+from bidsnet.numerics.homotopy import MOST_PREDICTORS
+from bidsnet.numerics.tableau import solve_large_lasso
 from bidsnet.statistics.scores import Scoring
 
 
@@ -57,7 +58,7 @@ class SparseRepresentation(BaseModel):
     def codes(self, X: Any) -> np.ndarray:
         """Return α, the weights that rebuild each row: rows × training subjects."""
         D = self.training_rows_
-        return solve_lasso(D @ D.T, normalize(X) @ D.T, np.array([self.l1_]))[0]
+        return solve_large_lasso(D @ D.T, normalize(X) @ D.T, np.array([self.l1_]))[0]
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
         grid = np.array([self.l1_])
@@ -72,7 +73,7 @@ class SparseRepresentation(BaseModel):
     ) -> np.ndarray:
         """Descending l1 × rows × outputs: by how much a class's residual is the smaller."""
         gram, products = D @ D.T, X @ D.T
-        codes = solve_lasso(gram, products, grid[::-1])[::-1]
+        codes = solve_large_lasso(gram, products, grid[::-1])[::-1]
         residuals = np.empty((*codes.shape[:2], len(self.classes_)))
         for label in range(len(self.classes_)):
             members = labels == label

@@ -23,9 +23,9 @@ from bidsnet.numerics.jit import kernel
 from bidsnet.numerics.linalg import padded_rows
 
 # Smaller offsets are rounding; ignoring one breaks optimality by no more than its size.
-_NEGLIGIBLE = 1e-10
+NEGLIGIBLE = 1e-10
 # Raising a pivot to this equals adding as much to one diagonal element of G.
-_SMALLEST_PIVOT = 1e-12
+SMALLEST_PIVOT = 1e-12
 _EVENTS_PER_REGION = 200
 _INDEX_MASK = (1 << 13) - 1
 MOST_PREDICTORS = 8000
@@ -92,7 +92,7 @@ def _solve_lasso(gram: np.ndarray, products: np.ndarray, penalties: np.ndarray) 
     weights = np.zeros((len(penalties), len(products), n - 1))
     for target in range(len(products)):
         gram[n - 1, : n - 1] = products[target]
-        levels = penalties / max(np.abs(products[target]).max(), _SMALLEST_PIVOT)
+        levels = penalties / max(np.abs(products[target]).max(), SMALLEST_PIVOT)
         _follow_path(gram, n - 1, levels, 0.0, factor, members, values, sizes)
         for level in range(len(penalties)):
             for i in range(sizes[level]):
@@ -157,29 +157,16 @@ def _follow_path(
     for j in range(n):
         lambda_max = max(lambda_max, abs(offset[j]))
     sizes[:] = 0
-    if lambda_max < _SMALLEST_PIVOT:  # uncorrelated with every region, up to rounding
+    if lambda_max < SMALLEST_PIVOT:  # uncorrelated with every region, up to rounding
         return
     ridge = l2 * lambda_max
-    negligible = _NEGLIGIBLE * lambda_max
+    negligible = NEGLIGIBLE * lambda_max
     penalty = lambda_max
     rank = 0
     level = len(levels) - 1
 
     for _ in range(_EVENTS_PER_REGION * n):
-        # The λ at which each inactive gradient reaches ±λ, or each active weight reaches zero.
-        for j in range(width):
-            size = abs(offset[j])
-            along = slope[j] if offset[j] > 0.0 else -slope[j]
-            rate = (1.0 - abs(sign[j])) - along
-            when = size / rate if size < penalty * rate else penalty
-            is_due = (size > negligible) & (sign[j] * offset[j] <= 0.0)
-            events[j] = when if is_due else 0.0
-        # Non-negative floats order as their bits do. With the index in the lowest bits, one
-        # integer maximum, which vectorises, finds the next event and settles ties.
-        best = 0
-        for j in range(width):
-            best = max(best, (event_bits[j] | _INDEX_MASK) - j)
-        region = _INDEX_MASK - (best & _INDEX_MASK)
+        region = next_event(offset, slope, sign, penalty, negligible, events, event_bits)
         penalty = events[region]
 
         while levels[level] * lambda_max >= penalty:
@@ -189,7 +176,7 @@ def _follow_path(
                 weight = offset[j] + at * slope[j]
                 members[level, count] = j
                 values[level, count] = weight
-                count += weight * sign[j] > _SMALLEST_PIVOT
+                count += weight * sign[j] > SMALLEST_PIVOT
             sizes[level] = count
             level -= 1
             if level < 0:
@@ -201,11 +188,11 @@ def _follow_path(
         if sign[region] == 0.0:
             for j in range(width):
                 row[j] = gram[region, j] * (1.0 - abs(sign[j]))
-            _subtract_rows(row, factor, column, rank)
+            subtract_rows(row, factor, column, rank)
             pivot = gram[region, region] + ridge
             for i in range(rank):
                 pivot -= column[i] * column[i]
-            scale = 1.0 / np.sqrt(max(pivot, _SMALLEST_PIVOT))
+            scale = 1.0 / np.sqrt(max(pivot, SMALLEST_PIVOT))
             row[centroid] = 0.0
             sign[region] = 1.0 if offset[region] > 0.0 else -1.0
             slope_step = (slope[region] - sign[region]) * scale
@@ -226,7 +213,37 @@ def _follow_path(
 
 
 @kernel
-def _subtract_rows(row: np.ndarray, factor: np.ndarray, column: np.ndarray, rank: int) -> None:
+def next_event(
+    offset: np.ndarray,
+    slope: np.ndarray,
+    sign: np.ndarray,
+    penalty: float,
+    negligible: float,
+    events: np.ndarray,
+    event_bits: np.ndarray,
+) -> int:
+    """Return the next region to enter or leave as λ falls from `penalty`.
+
+    `events` gets the λ at which each would, and `event_bits` is the same memory as integers.
+    """
+    # The λ at which each inactive gradient reaches ±λ, or each active weight reaches zero.
+    for j in range(len(events)):
+        size = abs(offset[j])
+        along = slope[j] if offset[j] > 0.0 else -slope[j]
+        rate = (1.0 - abs(sign[j])) - along
+        when = size / rate if size < penalty * rate else penalty
+        is_due = (size > negligible) & (sign[j] * offset[j] <= 0.0)
+        events[j] = when if is_due else 0.0
+    # Non-negative floats order as their bits do. With the index in the lowest bits, one
+    # integer maximum, which vectorises, finds the next event and settles ties.
+    best = 0
+    for j in range(len(events)):
+        best = max(best, (event_bits[j] | _INDEX_MASK) - j)
+    return _INDEX_MASK - (best & _INDEX_MASK)
+
+
+@kernel
+def subtract_rows(row: np.ndarray, factor: np.ndarray, column: np.ndarray, rank: int) -> None:
     """row −= columnᵀ·factor, over the first `rank` rows; four at a time to spare stores."""
     width = len(row)
     for i in range(0, rank - 3, 4):
@@ -266,7 +283,7 @@ def _drop(
     image = -norm if column[last] > 0.0 else norm
     column[last] -= image
     row[:] = 0.0
-    _subtract_rows(row, factor, column, last + 1)
+    subtract_rows(row, factor, column, last + 1)
     for i in range(last + 1):
         step = -column[i] / (image * column[last])
         for j in range(width):
