@@ -94,6 +94,7 @@ def test_no_variant_overwrites_another(cli, data, out):
 
 
 def test_finished_work_is_reused_until_its_input_changes(cli, data, out):
+    cli(data, out, "participant")
     assert "Folds" in cli(data, out, *GROUP)
     times = {path: path.stat().st_mtime_ns for path in out.glob("sub-*/func/*")}
     before = files_of(out)
@@ -103,7 +104,8 @@ def test_finished_work_is_reused_until_its_input_changes(cli, data, out):
     edit_table(series_path(data, "02"), lambda series: series[:40])
     damaged = next(out.glob("sub-03/func/*relmat.tsv"))
     damaged.write_text("cut")
-    assert "Features: 1 of 1" in cli(data, out, *GROUP)
+    assert "Folds" in cli(data, out, *GROUP)
+    cli(data, out, "participant")
     rewritten = {path.name[:6] for path, time in times.items() if path.stat().st_mtime_ns != time}
     assert rewritten == {"sub-02", "sub-03"}
     assert damaged.read_bytes() == before[str(damaged.relative_to(out))]
@@ -134,7 +136,7 @@ def test_results_do_not_depend_on_n_cpus_or_on_being_killed(cli, data, out, tmp_
     cli(data, out, *GROUP)
     second = tmp_path / "second"
     for sign_of_work, stop in (
-        ("sub-*/func/*", signal.SIGKILL),
+        ("code/*.json", signal.SIGKILL),
         (".cache/*/*.json", signal.SIGINT),
     ):
         process = start(data, second, *GROUP, "--n-cpus=2")

@@ -111,7 +111,7 @@ def test_a_replacement_that_is_killed_leaves_the_old_results_whole(tmp_path, mon
 
 def as_of_an_earlier_release(out):
     folder = out / "group/diagnosis"
-    for path in (folder / LIST, folder / "verdict.json", *out.glob("sub-*/.source.json")):
+    for path in (folder / LIST, folder / "verdict.json", *out.rglob(".source.json")):
         path.unlink()
     for path in out.glob("sub-*/func/*.json"):
         sidecar = json.loads(path.read_text())
@@ -119,6 +119,7 @@ def as_of_an_earlier_release(out):
 
 
 def test_another_study_cannot_take_over_the_folder_of_an_earlier_release(cli, data, out):
+    cli(data, out, "participant")
     cli(data, out, *GROUP)
     as_of_an_earlier_release(out)
     before = files_of(out)
@@ -235,6 +236,7 @@ def test_edits_survive_however_an_editor_saves_them(cli, data, out):
     (out / "group/diagnosis/figures").symlink_to(out / "elsewhere")
     cli(data, out, *GROUP)
     assert json.loads(path.read_bytes())["Authors"] == ["Zoë"]
+    cli(data, out, "participant")
     table = min(out.rglob("*_timeseries.tsv"))
     table.write_text("\n".join(table.read_text().splitlines()[:-5]))
-    assert "was edited" in cli(data, out, *GROUP, code=73)
+    assert "was edited" in cli(data, out, "participant", code=73)

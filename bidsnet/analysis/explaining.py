@@ -215,7 +215,7 @@ class _People:
     def _features(self, pipeline: Pipeline) -> np.ndarray:
         key = pipeline.view_key(pipeline.views[0])
         if key not in self.loaded:
-            self.loaded.update(FeatureStore(self.cohort, self.store.workers).load([pipeline]))
+            self.loaded.update(self.store.of_cohort(self.cohort).load([pipeline]))
         return np.asarray(self.loaded[key].values)
 
     def _map_networks(

@@ -9,10 +9,8 @@ import pandas as pd
 from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
 from bidsnet.analysis.explaining import ChosenExplainer, drop_without_input, features_to_explain
 from bidsnet.analysis.validation import Plan, builders_of
-from bidsnet.cohort.eligibility import compute_missing_scans
 from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.relatives import find_copied_scans
-from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import Variables, describe_usual
 from bidsnet.evaluation.evaluator import Evaluator
 from bidsnet.statistics.copies import outlines
@@ -38,16 +36,11 @@ class Analysis:
 
 
 def prepare(plan: Plan) -> Analysis:
-    """Do the participant level's missing work, and compute every row's label-free features."""
-    draft, cohort = plan.draft, _read_scans(plan)
+    """Read the scans, compute every row's label-free features, and settle the design."""
+    draft, features = plan.draft, _read_scans(plan)
+    cohort = features.cohort
     roles = assign_roles(cohort, draft.specified)
     explainers = drop_without_input(plan.explainers, cohort, roles)
-
-    # The search for copies reads every scan, so all features are computed in that same pass.
-    scored = [*draft.pipelines, *draft.linear_baselines]
-    expected = [c for pipeline in scored for draw in pipeline.draws() for c in draw.candidates()]
-    expected += features_to_explain(explainers, cohort, draft.specified)
-    features = FeatureStore(cohort, plan.workers, expected)
     sketches = features.sketches()
     copies = find_copied_scans(cohort, sketches)
 
@@ -68,17 +61,21 @@ def prepare(plan: Plan) -> Analysis:
     )
 
 
-def _read_scans(plan: Plan) -> Selection:
-    cohort = plan.draft.cohort
-    if cohort.is_prepared:
-        return cohort
-    # Each scan's networks are written, except variants that are being tuned.
+def _read_scans(plan: Plan) -> FeatureStore:
+    """Read each scan once, and compute all that will be wanted of it."""
+    draft = plan.draft
+    scored = [*draft.pipelines, *draft.linear_baselines]
+    expected = [c for pipeline in scored for draw in pipeline.draws() for c in draw.candidates()]
+    expected += features_to_explain(plan.explainers, draft.cohort, draft.specified)
+    if draft.cohort.is_prepared:
+        return FeatureStore(draft.cohort, plan.workers, expected)
+    # A scan that a builder refuses is left out, unless that builder is being tuned.
     builders = [
         (builder, parameters)
-        for builder, parameters in builders_of(plan.draft.specified)
+        for builder, parameters in builders_of(draft.specified)
         if not any(isinstance(value, list) for value in parameters.values())
     ]
-    return compute_missing_scans(cohort, builders, plan.workers)
+    return FeatureStore.read(draft.cohort, plan.workers, expected, builders)
 
 
 def _log_design(design: StudyDesign) -> None:

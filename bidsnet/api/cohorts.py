@@ -112,7 +112,7 @@ class Cohort:
         part = array_part(series, matrices, regions, people, settings)
         cohort = select_arrays([part], table, settings, temporary_folder())
         cohort = assign_labels(apply_where(cohort, on_quality=False))
-        cohort = compute_missing_scans(cohort, [], Workers(1))
+        cohort = compute_missing_scans(cohort, Workers(1))
         cohort.warn_of_exclusions()
         return Cohort(cohort)
 
@@ -276,7 +276,7 @@ def load_cohort(
     output_dir = temporary_folder() if output_dir is None else Path(output_dir).absolute()
     cohort = select_cohort(Path(bids_dir).absolute(), output_dir, settings)
     workers = Workers(settings.n_cpus, None, settings.scheduler)
-    return Cohort(compute_missing_scans(cohort, [], workers))
+    return Cohort(compute_missing_scans(cohort, workers))
 
 
 def temporary_folder() -> Path:

@@ -141,7 +141,7 @@ class TrainedModel:
         with tempfile.TemporaryDirectory(prefix="bidsnet-") as folder:
             cohort = select_arrays(parts, table, settings, Path(folder))
             check_builders(cohort, [self.saved.fitted.pipeline])
-            cohort = compute_missing_scans(cohort, [], Workers(1), absent)
+            cohort = compute_missing_scans(cohort, Workers(1), absent)
             if cohort.remarks:
                 raise DataError(
                     f"A scan cannot be predicted. {next(iter(cohort.remarks.values()))}"

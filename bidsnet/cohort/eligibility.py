@@ -17,7 +17,7 @@ from bidsnet.errors import UsageError
 from bidsnet.io.phenotypes.people_tables import read_phenotypes
 from bidsnet.parallel import Workers
 from bidsnet.scans.sources import Sources, describe_input
-from bidsnet.scans.store import Builders
+from bidsnet.scans.store import ScanStatus
 from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
@@ -73,6 +73,7 @@ def select_scanned(sources: Sources, parts: Sequence[Part]) -> Selection:
     cohort = Selection(
         settings=settings,
         source_root=sources.dataset.root,
+        dataset=sources.dataset,
         output_dir=sources.derivatives.root,
         parts=parts,
         phenotypes=tables,
@@ -99,15 +100,22 @@ def exclude_without_value(cohort: Selection, column: str) -> Selection:
 
 
 def compute_missing_scans(
-    cohort: Selection, builders: Builders, workers: Workers, absent: Sequence[frozenset[str]] = ()
+    cohort: Selection, workers: Workers, absent: Sequence[frozenset[str]] = ()
 ) -> Selection:
-    """Compute the participant results that are missing, and exclude what is unusable.
+    """Read the scans, and exclude what is unusable. `FeatureStore.read` computes features too."""
+    statuses = [part.store.check_all(part.scans, workers) for part in cohort.parts]
+    return exclude_unusable(cohort, statuses, absent)
 
-    `absent` are each part's regions that nobody needs to have; by default, those that nobody has.
+
+def exclude_unusable(
+    cohort: Selection, by_part: Sequence[Sequence[ScanStatus]], absent: Sequence[frozenset[str]]
+) -> Selection:
+    """Narrow a cohort by the statuses of each part's scans. It is then prepared.
+
+    `absent` are each part's regions that nobody needs to have; if empty, those that nobody has.
     """
     parts, faults = [], []
-    for number, part in enumerate(cohort.parts):
-        statuses = part.store.prepare_all(part.scans, builders, cohort.settings.outputs, workers)
+    for number, (part, statuses) in enumerate(zip(cohort.parts, by_part, strict=True)):
         by_path = dict(zip((scan.path for scan in part.scans), statuses, strict=True))
         part = replace(part, statuses=by_path)
         unusable = {p: Reason(s.cause, s.reason) for p, s in by_path.items() if not s.is_usable}

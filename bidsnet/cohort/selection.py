@@ -2,11 +2,11 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import pandas as pd
 from bidsnet.config.settings import Settings
 from bidsnet.errors import DataError
 from bidsnet.evaluation.targets import Classes
-from bidsnet.io.datasets.discovery import SIMULATOR, generated_by
+from bidsnet.io.datasets.discovery import SIMULATOR, Dataset, generated_by
 from bidsnet.io.phenotypes.columns import Subject
 from bidsnet.io.phenotypes.people_tables import Phenotypes
 from bidsnet.io.readers.contract import Scan
@@ -45,6 +45,16 @@ class Row:
     visits: list[list[Scan]]
     """The runs of each session. Runs are joined, and the sessions' features are averaged."""
 
+    @property
+    def scans(self) -> list[Scan]:
+        """The runs of all its sessions."""
+        return [scan for runs in self.visits for scan in runs]
+
+    def key(self, statuses: Mapping[Path, ScanStatus], subset: tuple[int, ...] | None) -> str:
+        """A digest of its signals, in the regions at the positions `subset`."""
+        scans = [[(s.source, statuses[s.path].key) for s in runs] for runs in self.visits]
+        return digest(scans, subset)
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -63,8 +73,7 @@ class Part:
 
     def key_of(self, row: Row) -> str:
         """A digest of the signals behind one row."""
-        scans = [[(s.source, self.statuses[s.path].key) for s in runs] for runs in row.visits]
-        return digest(scans, self.store.subset)
+        return row.key(self.statuses, self.store.subset)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,6 +87,7 @@ class Selection:
     settings: Settings
     source_root: Path | None
     """The dataset that holds the scans, or None for arrays."""
+    dataset: Dataset | None = None
     output_dir: Path
     parts: Sequence[Part]
     phenotypes: Phenotypes
@@ -147,6 +157,11 @@ class Selection:
         for scan in (scan for part in self.parts for scan in part.scans):
             sessions[self.unit_of(scan)][scan.session] = None
         return [Subject(unit[0], list(sessions[unit])) for unit in self.units]
+
+    @cached_property
+    def looked_up(self) -> dict[Hashable, Any]:
+        """The columns that `Variables` has found, since each is asked for many times."""
+        return {}
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bidsnet.cohort.selection import Part, Selection
+from bidsnet.cohort.selection import Part, Row, Selection
 from bidsnet.errors import DataError, UsageError
 from bidsnet.io.formats.tables import fold_name
 from bidsnet.io.phenotypes.columns import Column, Subject
@@ -260,23 +259,22 @@ class Variables:
         return {label: values for label, values in columns.items() if values.notna().any()}
 
     def _quality(self, measure: str, task: str | None = None) -> pd.Series:
-        joined: Any = np.sum if measure == "n_runs" else np.mean
-        by_part = [
-            [joined([_measure_runs(part, runs, measure) for runs in row.visits]) for row in rows]
-            for part, rows in zip(self.cohort.parts, self.cohort.rows_by_part, strict=True)
-            if task in (None, part.task)
-        ]
-        return pd.Series(np.mean(by_part, axis=0), dtype=float)
+        key = "quality", measure, task
+        if key not in self.cohort.looked_up:
+            by_part = [
+                [_measure_row(part, row, measure) for row in rows]
+                for part, rows in zip(self.cohort.parts, self.cohort.rows_by_part, strict=True)
+                if task in (None, part.task)
+            ]
+            self.cohort.looked_up[key] = np.mean(by_part, axis=0)
+        return pd.Series(self.cohort.looked_up[key], dtype=float, copy=True)
 
     def _column(self, name: str) -> Column:
-        if name not in self._columns:
+        key = "column", name, self.is_lenient
+        if key not in self.cohort.looked_up:
             column = self.cohort.phenotypes.column(name)
-            self._columns[name] = replace(column, is_lenient=self.is_lenient)
-        return self._columns[name]
-
-    @cached_property
-    def _columns(self) -> dict[str, Column]:
-        return {}
+            self.cohort.looked_up[key] = replace(column, is_lenient=self.is_lenient)
+        return self.cohort.looked_up[key]
 
 
 def describe_usual(found: dict[str, str]) -> str:
@@ -293,6 +291,13 @@ def _measure(name: str) -> str:
     return fold_name(name).removeprefix("quality.")
 
 
+def _measure_row(part: Part, row: Row, measure: str) -> float:
+    by_session = [_measure_runs(part, runs, measure) for runs in row.visits]
+    if len(by_session) == 1:
+        return by_session[0]
+    return float(np.sum(by_session) if measure == "n_runs" else np.mean(by_session))
+
+
 def _measure_runs(part: Part, runs: Sequence[Scan], measure: str) -> float:
     """One measure of a session's runs, which are joined."""
     if not part.statuses:
@@ -302,6 +307,8 @@ def _measure_runs(part: Part, runs: Sequence[Scan], measure: str) -> float:
     if measure == "n_runs":
         return len(runs)
     values = [part.statuses[scan.path].quality.get(measure, np.nan) for scan in runs]
+    if len(values) == 1:
+        return float(values[0])
     return float(np.sum(values) if measure in _SUMMED_OVER_RUNS else np.mean(values))
 
 

@@ -1,7 +1,6 @@
 """Scans that a caller holds in memory. They pass the same checks as files, and none is written."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,8 +13,7 @@ from bidsnet.io.readers.contract import Scan
 from bidsnet.io.readers.facts import Facts, quality_of
 from bidsnet.io.readers.stored import drop_unobserved
 from bidsnet.networks import Signals
-from bidsnet.parallel import Workers
-from bidsnet.scans.store import Builders, ScanStatus, ScanStore
+from bidsnet.scans.store import Reading, ScanStatus, ScanStore
 from bidsnet.util.keys import digest
 
 
@@ -36,20 +34,21 @@ class ArrayScan(Scan):
 class ArrayStore(ScanStore):
     """Gives the signals of `ArrayScan`s."""
 
-    def prepare_all(
-        self, scans: Sequence[Any], builders: Builders, outputs: str, workers: Workers
-    ) -> list[ScanStatus]:
-        """Check each scan. One with too little signal is excluded, and any other fault raised."""
-        return [self._status(scan) for scan in scans]
-
-    def signals(self, scans: Sequence[Any]) -> Signals:
-        """Join some scans."""
-        each = [self._read(scan)[0] for scan in scans]
-        if len(each) == 1:
-            return each[0]
-        if scans[0].kind == "matrix":
-            return Signals.from_matrices([one.correlation for one in each], self.atlas.names)
-        return Signals.from_series([one.series for one in each], self.atlas.names)
+    def read(self, scan: Any) -> Reading | ScanStatus:
+        """Check a scan. One with too little signal is excluded, and any other fault raised."""
+        try:
+            signals, facts = self._read(scan)
+        except UnusableScanError as error:
+            return ScanStatus.of_error(error, {})
+        status = ScanStatus(
+            "computed",
+            key=digest(scan.source, scan.kind, self.atlas.names),
+            missing=frozenset(np.array(signals.regions)[signals.missing].tolist()),
+            volumes=facts.get("NumberOfVolumes"),
+            quality=quality_of(facts),
+        )
+        values = signals.correlation if scan.kind == "matrix" else signals.series
+        return Reading(scan, status, values, signals)
 
     def _read(self, scan: ArrayScan) -> tuple[Signals, Facts]:
         with naming_in_errors(scan.path):
@@ -58,16 +57,3 @@ class ArrayStore(ScanStore):
             series, facts = drop_unobserved(scan.values, {})
             self.limits.check(quality_of(facts))
             return Signals.from_series([series], self.atlas.names), facts
-
-    def _status(self, scan: ArrayScan) -> ScanStatus:
-        try:
-            signals, facts = self._read(scan)
-        except UnusableScanError as error:
-            return ScanStatus("excluded", str(error), cause=error.cause)
-        return ScanStatus(
-            "computed",
-            key=digest(scan.source, scan.kind, self.atlas.names),
-            missing=frozenset(np.array(signals.regions)[signals.missing].tolist()),
-            volumes=facts.get("NumberOfVolumes"),
-            quality=quality_of(facts),
-        )

@@ -10,23 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from bidsnet.errors import BidsnetError, DataError, OutputError, UnusableScanError, UsageError
+from bidsnet.errors import BidsnetError, DataError, UsageError
 from bidsnet.io.datasets.anatomy import check_earlier_jobs
 from bidsnet.io.datasets.choosing import Extraction
 from bidsnet.io.formats.entities import as_label
-from bidsnet.io.formats.files import naming_in_errors
-from bidsnet.io.formats.series import read_series
 from bidsnet.io.outputs.derivatives import Derivatives, write_network
 from bidsnet.io.outputs.sidecar_files import current_sidecar
 from bidsnet.io.readers.contract import Scan
-from bidsnet.io.readers.facts import quality_of
-from bidsnet.io.readers.stored import read_stored
-from bidsnet.networks import BEYOND_ONE, Signals
+from bidsnet.io.readers.facts import Facts, quality_of
+from bidsnet.networks import BEYOND_ONE
 from bidsnet.parallel import Workers
 from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.scans.pages import Panel
 from bidsnet.scans.series_job import SeriesJob
-from bidsnet.scans.store import Builders, ScanStatus, ScanStore
+from bidsnet.scans.store import Builders, Reading, ScanStatus, ScanStore
 from bidsnet.util.keys import digest
 from bidsnet.util.text import listing
 
@@ -51,109 +48,125 @@ class FileStore(ScanStore):
         workers: Workers,
         panels: bool = False,
     ) -> list[ScanStatus]:
-        """Write what is missing for each scan. One bad scan does not stop the others.
+        """The participant level: write what is missing for each scan. A bad one stops no other.
 
         `panels` adds each scan's part of its participant's page.
         """
+        is_first = self.begin_reading(scans)
+        if outputs == "minimal":
+            builders = [pair for pair in builders if pair[0].cls.gives == "matrix"]
+        statuses = workers.map(partial(self._prepare, builders, panels), scans, "Scans")
+        self.finish_reading(scans, statuses, is_first, has_folders=True)
+        for scan, status in zip(scans, statuses, strict=True):
+            # A failure alone makes no page, and so no folder that looks like a result.
+            has_page = panels and self.derivatives.panels_folder(scan.participant).exists()
+            if status.state == "failed" and has_page:
+                self._panel(scan).write_unusable({}, f"Failed: {status.reason}")
+        return statuses
+
+    def begin_reading(self, scans: Sequence[Scan]) -> bool:
+        """Make the output folder, and record the atlas and the choices in it."""
         if scans:
             check_earlier_jobs(self.derivatives.root, self.extraction.atlas.label, scans[0])
         self.derivatives.create()
         for extraction in (self.extraction, *self.siblings):
             self.derivatives.write_atlas(extraction)
-        is_first = self.derivatives.record(self.extraction)
-        if outputs == "minimal":
-            builders = [pair for pair in builders if pair[0].cls.gives == "matrix"]
-        statuses = workers.map(partial(self._prepare, builders, panels), scans, "Scans")
+        return self.derivatives.record(self.extraction)
+
+    def finish_reading(
+        self,
+        scans: Sequence[Scan],
+        statuses: Sequence[ScanStatus],
+        is_first: bool,
+        has_folders: bool = False,
+    ) -> None:
+        """Refuse a set that makes no sense, record where it is from, and name what is doubtful.
+
+        `has_folders` says that even those with stored series were given a folder of results.
+        """
         if any(status.is_usable for status in statuses):
             self.derivatives.record(self.extraction)  # another job may have had it forgotten
-        elif is_first:  # choices that gave nothing are none for the group level to take over
+        elif is_first:  # choices that gave nothing are none for others to take over
             self.derivatives.forget(self.extraction)
         self._refuse_idle_limits(scans, statuses)
         _refuse_other_values_than_r(scans, statuses)
         by_scan = list(zip(scans, statuses, strict=True))
-        self.derivatives.record_source([scan for scan, status in by_scan if status.is_usable])
+        usable = [scan for scan, status in by_scan if status.is_usable]
+        self.derivatives.record_source(usable, has_folders or self.extraction.from_images)
         self._warn_of_leftovers([scan for scan, status in by_scan if not status.is_usable])
-        for scan, status in zip(scans, statuses, strict=True):
+        for status in statuses:
             if not status.is_usable:
                 logger.warning("Scan %s: %s", status.state, status.reason)
-            # A failure alone makes no page, and so no folder that looks like a result.
-            has_page = panels and self.derivatives.panels_folder(scan.participant).exists()
-            if status.state == "failed" and has_page:
-                self._panel(scan).write_unusable({}, f"Failed: {status.reason}")
         self._warn_of_doubtful(scans, statuses)
-        return statuses
 
-    def signals(self, scans: Sequence[Scan]) -> Signals:
-        """Join some prepared runs. Stored matrices count only where no run has series."""
-        names = self.extraction.atlas.names
-        paths = [
-            self.derivatives.series_path(s, self.extraction) for s in scans if s.kind != "matrix"
-        ]
-        if paths:
-            return self._from_series([read_series(path, names) for path in paths])
-        atlas, min_coverage = self.extraction.atlas, self.extraction.min_coverage
-        matrices = [read_stored(scan, atlas, min_coverage)[0] for scan in scans]
-        if self.subset:
-            matrices = [matrix[np.ix_(self.subset, self.subset)] for matrix in matrices]
-        with naming_in_errors(scans[0].path):
-            return Signals.from_matrices(matrices, self.atlas.names)
+    def read(self, scan: Scan) -> Reading | ScanStatus:
+        """Read and check a scan. Nothing is written, but for the series of an image."""
+        job = self._job(scan, copies_stored=False)
+        try:
+            return self._run(job)
+        except BidsnetError as error:
+            return ScanStatus.of_error(error, quality_of(job.facts, self.subset))
 
-    def _from_series(self, runs: Sequence[np.ndarray]) -> Signals:
-        if self.subset:
-            runs = [np.ascontiguousarray(run[:, self.subset]) for run in runs]
-        return Signals.from_series(runs, self.atlas.names)
+    def _job(self, scan: Scan, copies_stored: bool) -> SeriesJob:
+        motion = self.table_motion.get(scan.path)
+        return SeriesJob(
+            self.derivatives,
+            scan,
+            self.extraction,
+            self.siblings,
+            self.limits,
+            motion,
+            copies_stored,
+        )
+
+    def _run(self, job: SeriesJob) -> Reading:
+        scan, values = job.scan, job.run()
+        if self.subset and scan.kind == "matrix":
+            values = values[np.ix_(self.subset, self.subset)]
+        elif self.subset:
+            values = np.ascontiguousarray(values[:, self.subset])
+        signals = self._signals_of(scan, [values])
+        status = ScanStatus(
+            "computed" if job.has_written else "reused",
+            key=job.key,
+            missing=frozenset(signals.regions[i] for i in np.flatnonzero(signals.missing)),
+            volumes=None if scan.kind == "matrix" else job.facts["NumberOfVolumes"],
+            quality=quality_of(job.facts, self.subset),
+        )
+        return Reading(scan, status, values, signals)
 
     def _prepare(self, builders: Builders, with_panel: bool, scan: Scan) -> ScanStatus:
-        motion = self.table_motion.get(scan.path)
-        job = SeriesJob(self.derivatives, scan, self.extraction, self.siblings, self.limits, motion)
+        job = self._job(scan, copies_stored=True)
         panel = self._panel(scan) if with_panel else None
         try:
-            return self._complete(job, builders, panel)
-        except (UsageError, OutputError):
-            raise
-        except UnusableScanError as error:
-            if panel:
-                panel.write_unusable(job.facts, f"Excluded: {error}")
-            quality = quality_of(job.facts, self.subset)
-            return ScanStatus("excluded", str(error), quality=quality, cause=error.cause)
+            return self._write_networks(self._run(job), job.facts, builders, panel)
         except BidsnetError as error:
-            return ScanStatus("failed", str(error))
+            status = ScanStatus.of_error(error, quality_of(job.facts, self.subset))
+        if panel and status.state == "excluded":
+            panel.write_unusable(job.facts, f"Excluded: {status.reason}")
+        return status
 
     def _panel(self, scan: Scan) -> Panel:
         return Panel(self.derivatives, scan, self.extraction, self.subset)
 
-    def _complete(self, job: SeriesJob, builders: Builders, panel: Panel | None) -> ScanStatus:
-        scan = job.scan
-        series = job.run()
-        with naming_in_errors(scan.path):
-            signals = None if series is None else self._from_series([series])
-        if scan.kind == "matrix":
-            signals = self.signals([scan])
-            missing = frozenset(np.array(signals.regions)[signals.missing].tolist())
-        else:
-            missing = frozenset(job.facts["MissingRegions"]).intersection(self.atlas.names)
-        if len(self.atlas.names) - len(missing) < 2:
-            raise UnusableScanError(f"{scan.path}: Fewer than two regions have a signal.")
-        volumes = None if scan.kind == "matrix" else job.facts["NumberOfVolumes"]
-        quality = quality_of(job.facts, self.subset)
-        status = ScanStatus("reused", "", job.key, missing, volumes, quality)
-        if series is not None:
-            status = replace(status, state="computed")
-
+    def _write_networks(
+        self, reading: Reading, facts: Facts, builders: Builders, panel: Panel | None
+    ) -> ScanStatus:
+        """Write those of a scan's networks, and its panel, that are not up to date."""
+        scan, status, signals = reading.scan, reading.status, reading.signals
         outputs = [self._network_output(scan, status, *pair) for pair in builders]
-        shown = digest(job.key, self.subset, [metadata["Key"] for _, metadata in outputs])
+        shown = digest(status.key, self.subset, [metadata["Key"] for _, metadata in outputs])
         panel = panel if panel and not panel.shows(shown) else None
         networks = {}
         for (builder, parameters), (path, metadata) in zip(builders, outputs, strict=True):
             is_due = not current_sidecar(path, metadata["Key"])
             if is_due or panel:
-                signals = signals or self.signals([scan])
                 networks[builder.name] = network = self.build(builder, parameters, [scan], signals)
             if is_due:
                 write_network(path, network, self.atlas, metadata)
                 status = replace(status, state="computed")
         if panel:
-            panel.write(shown, job.facts, signals or self.signals([scan]), networks)
+            panel.write(shown, facts, signals, networks)
         return status
 
     def _refuse_idle_limits(self, scans: Sequence[Scan], statuses: Sequence[ScanStatus]) -> None:

@@ -1,4 +1,4 @@
-"""One scan's way from its files to the region series in the output folder."""
+"""One scan's way from its files to its region series."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ import numpy as np
 from bidsnet.errors import DataError, UnusableScanError
 from bidsnet.io.datasets.choosing import Extraction
 from bidsnet.io.formats.files import naming_in_errors, require_file
-from bidsnet.io.formats.series import read_series
+from bidsnet.io.formats.series import read_series, without_gaps
 from bidsnet.io.outputs.derivatives import Derivatives, write_series
 from bidsnet.io.outputs.sidecar_files import check_earlier_release, current_sidecar
 from bidsnet.io.readers.contract import Scan
@@ -30,7 +30,7 @@ _SERIES_VERSION = 2
 
 @dataclass(eq=False)
 class SeriesJob:
-    """Writes one scan's region series, unless those of an earlier run still hold."""
+    """Gives one scan's region series. Those of an image are extracted once, and then reused."""
 
     derivatives: Derivatives
     scan: Scan
@@ -40,6 +40,9 @@ class SeriesJob:
     limits: Limits
     table_motion: float | None = None
     """The mean motion that is held to the limit if the scan's own files give none."""
+    copies_stored: bool = False
+    """Whether stored series are written too. Those of an image always are."""
+    has_written: bool = False
     facts: Facts = field(default_factory=dict)
     """What is known of the run so far, even if it ends in an error."""
 
@@ -48,8 +51,8 @@ class SeriesJob:
         """Identifies the scan's signals, once `run` has been called."""
         return self._key(self.extraction)
 
-    def run(self) -> np.ndarray | None:
-        """Return the series if they had to be written now. A run past a limit raises its reason."""
+    def run(self) -> np.ndarray:
+        """Return the series, or a stored matrix. A run past a limit raises its reason."""
         scan, extraction, reader = self.scan, self.extraction, self.scan.reader
         require_file(scan.path)
         self._interval = reader.repetition_time(scan)
@@ -61,17 +64,24 @@ class SeriesJob:
             declared = reader.declared(scan, extraction.atlas)
             self._note_inputs(reader.companions(scan), [reader.identity_, declared])
 
-        if scan.kind != "matrix" and (earlier := self._current(extraction)):
+        is_written = scan.kind == "bold" or (scan.kind == "series" and self.copies_stored)
+        if is_written and (earlier := self._current(extraction)):
             self._admit(earlier)
-            return None
+            return read_series(self._path(extraction), extraction.atlas.names)
         if image:
-            return self._from_image(image)
+            return without_gaps(self._from_image(image))
         values, facts = read_stored(scan, extraction.atlas, extraction.min_coverage)
         self._admit(facts)
         if scan.kind == "matrix":
-            return None
-        self.facts = self._write(extraction, values, facts)
-        return values
+            return values
+        if is_written:
+            self.facts = self._write(extraction, values, facts)
+        else:
+            self.facts = facts | self._mark_missing(extraction, values)
+            self._check_earlier_release(extraction, values)
+        # A row may prove to be a gap only now that other rows, or some regions, are gone.
+        is_cut = self.facts["MissingRegions"] or self.facts.get("NumberOfVolumesDiscarded")
+        return without_gaps(values) if is_cut else values
 
     def _note_inputs(self, companions: Sequence[Path], processing: Any) -> None:
         self._sources = [self.scan.path, *map(require_file, companions)]
@@ -120,7 +130,8 @@ class SeriesJob:
     def _current(self, extraction: Extraction) -> Facts | None:
         return current_sidecar(self._path(extraction), self._key(extraction))
 
-    def _write(self, extraction: Extraction, series: np.ndarray, facts: Facts) -> Facts:
+    def _mark_missing(self, extraction: Extraction, series: np.ndarray) -> Facts:
+        """Check the series, and fill the regions that have no signal with NaN."""
         names = extraction.atlas.names
         with naming_in_errors(self.scan.path):
             check_series(series, names)
@@ -129,17 +140,24 @@ class SeriesJob:
                 hint = " Check that the atlas is in its space." if extraction.from_images else ""
                 raise UnusableScanError(f"Fewer than two regions have a signal.{hint}")
         series[:, is_missing] = np.nan
+        return {"MissingRegions": [names[i] for i in np.flatnonzero(is_missing)]}
+
+    def _write(self, extraction: Extraction, series: np.ndarray, facts: Facts) -> Facts:
         facts = facts | {
-            "MissingRegions": np.array(names)[is_missing].tolist(),
+            **self._mark_missing(extraction, series),
             # In Hz; else BIDS's word for one row per volume. It is never guessed.
             "SamplingFrequency": 1 / self._interval if self._interval else "TR",
             "Key": self._key(extraction),
             "Sources": [self.derivatives.uri(source) for source in self._sources],
         }
-        path = self._path(extraction)
-        check_earlier_release(path, lambda: _are_alike(read_series(path, names), series))
-        write_series(path, series, extraction.atlas, facts)
+        self._check_earlier_release(extraction, series)
+        write_series(self._path(extraction), series, extraction.atlas, facts)
+        self.has_written = True
         return facts
+
+    def _check_earlier_release(self, extraction: Extraction, series: np.ndarray) -> None:
+        path, names = self._path(extraction), extraction.atlas.names
+        check_earlier_release(path, lambda: _are_alike(read_series(path, names), series))
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ two recordings' can. Twins are alike in their connections, but pass neither test
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import starmap
 from typing import NamedTuple
 
@@ -46,10 +47,8 @@ def sketch(correlation: np.ndarray, series: np.ndarray | None) -> Sketch:
     series : ndarray of shape (n_volumes, n_regions), or None
         Its z-scored series, where there are any.
     """
-    rows, columns = np.triu_indices(len(correlation), 1)
-    pairs = _evenly_spaced_positions(len(rows), _MOST_EDGES)
-    edges = np.arctanh(correlation[rows[pairs], columns[pairs]].clip(-0.95, 0.95))
-    regions = _evenly_spaced_positions(len(correlation), _TRACED_REGIONS)
+    rows, columns, regions = _sampled_positions(len(correlation))
+    edges = np.arctanh(correlation[rows, columns].clip(-0.95, 0.95))
     traces = np.empty((0, len(regions))) if series is None else np.nan_to_num(series[:, regions])
     return Sketch(edges.astype(np.float16), traces.astype(np.float16))
 
@@ -125,6 +124,14 @@ def _copy_limit(of_strangers: Iterable[float], most: float) -> float:
     """
     usual = [value for value in of_strangers if np.isfinite(value)]
     return min(most, _SHARE_OF_USUAL * float(np.median(usual or [0.0])))
+
+
+@lru_cache(maxsize=4)
+def _sampled_positions(n_regions: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows and the columns of a sketch's edges, and the regions of its traces."""
+    rows, columns = np.triu_indices(n_regions, 1)
+    pairs = _evenly_spaced_positions(len(rows), _MOST_EDGES)
+    return rows[pairs], columns[pairs], _evenly_spaced_positions(n_regions, _TRACED_REGIONS)
 
 
 def _evenly_spaced_positions(count: int, most: int) -> np.ndarray:

@@ -4,12 +4,16 @@ Each function imports what it needs only when it is called. If a release of that
 renamed the thing, the function takes a public way or does without, so nothing else is lost.
 """
 
+import json
 import logging
 import math
 import platform
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import resources
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +28,21 @@ _NEEDED_FEATURES = {
     "x86-64-v3": ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"),
     "generic": (),
 }
+
+
+def pybids_entities(config: str) -> list[dict[str, Any]]:
+    """Return the name and the pattern of each entity in one of pybids's own configurations.
+
+    Its file is read directly, since importing pybids takes a third of a second.
+    """
+    with suppress(OSError, KeyError, *_RENAMED):
+        package = Path(str(find_spec("bids").origin)).parent  # type: ignore[union-attr]
+        return json.loads((package / f"layout/config/{config}.json").read_bytes())["entities"]
+
+    from bids.layout.models import Config
+
+    entities = Config.load(config).entities.values()
+    return [{"name": entity.name, "pattern": entity.pattern} for entity in entities]
 
 
 def fit_libsvm(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import orjson
@@ -32,7 +32,9 @@ def writing(path: Path) -> Iterator[None]:
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Write to a temporary name, then rename, so that `path` is whole or absent."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    folder = path.parent
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
     prefix = f".{hashlib.sha256(path.name.encode()).hexdigest()[:16]}."
     while True:
         temporary = path.with_name(f"{prefix}{secrets.token_hex(6)}.partial")
@@ -42,9 +44,10 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             with suppress(FileNotFoundError):  # swept by a job that has just written `path` too
                 temporary.replace(path)
                 break
-        finally:
+        except BaseException:
             temporary.unlink(missing_ok=True)
-    with os.scandir(path.parent) as entries:
+            raise
+    with os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.startswith(prefix):  # left by a run that was killed
                 Path(entry).unlink(missing_ok=True)
@@ -87,6 +90,11 @@ class Cache:
     """
 
     folder: Path
+
+    @classmethod
+    def of_run(cls, output_dir: Path, work_dir: Path | None) -> Self:
+        """The cache of a run: `--work-dir`, or else a hidden folder among the outputs."""
+        return cls(work_dir or output_dir / ".cache")
 
     def load_array(self, key: str) -> np.ndarray | None:
         """Return the array that is stored under `key`, or None."""

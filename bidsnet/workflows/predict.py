@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.analysis.validation import builders_of, check_builders
-from bidsnet.cohort.eligibility import compute_missing_scans, select_scanned
+from bidsnet.cohort.eligibility import select_scanned
 from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.labels import assign_labels
 from bidsnet.cohort.relatives import Relatives, find_copied_scans
@@ -60,9 +60,8 @@ def run_predict(
 
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
     absent = [frozenset(part.absent_regions) for part in model.about.acquisitions]
-    cohort = compute_missing_scans(cohort, builders_of([pipeline]), workers, absent)
-    features = FeatureStore(cohort, workers, [pipeline])
-    sketches = features.sketches()
+    features = FeatureStore.read(cohort, workers, [pipeline], builders_of([pipeline]), absent)
+    cohort, sketches = features.cohort, features.sketches()
     is_known = find_training_rows(model, features.signatures(), sketches)
     application = apply_model(model, features)
     table = application.table().assign(in_training=is_known)

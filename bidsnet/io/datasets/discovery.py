@@ -1,7 +1,7 @@
 """Finding a dataset's scans.
 
-pybids parses the names, but its index reads every file of every subject. Only the folders of
-the requested subjects are listed here.
+pybids's index reads every file of every subject. Only the folders of the requested subjects are
+listed here.
 """
 
 import itertools
@@ -46,18 +46,30 @@ class Dataset:
     @cached_property
     def raw_root(self) -> Path | None:
         """The dataset with a participants.tsv that these derivatives lie in, or point to."""
-        root = self.root.absolute()
-        enclosing = [folder.parent for folder in root.parents[:3] if folder.name == "derivatives"]
-        links = read_description(root).get("DatasetLinks")
-        linked = str(links.get("raw", "")) if isinstance(links, dict) else ""
-        others = [root / "sourcedata/raw", root / "sourcedata"]
-        others += [root / unquote(linked.removeprefix("file://"))] if linked else []
         # In a container, another study may be mounted where this one's raw data were.
         people = {scan.participant for scan in self.scans}
-        others = [raw for raw in others if all((raw / person).is_dir() for person in people)]
+        linked = [raw for raw in self._linked if all((raw / person).is_dir() for person in people)]
         return next(
-            (raw for raw in enclosing + others if (raw / "participants.tsv").exists()), None
+            (raw for raw in self._enclosing + linked if (raw / "participants.tsv").exists()), None
         )
+
+    @property
+    def raw_candidates(self) -> list[Path]:
+        """Every folder that could be `raw_root`."""
+        return self._enclosing + self._linked
+
+    @property
+    def _enclosing(self) -> list[Path]:
+        parents = self.root.absolute().parents[:3]
+        return [folder.parent for folder in parents if folder.name == "derivatives"]
+
+    @property
+    def _linked(self) -> list[Path]:
+        root = self.root.absolute()
+        links = read_description(root).get("DatasetLinks")
+        linked = str(links.get("raw", "")) if isinstance(links, dict) else ""
+        usual = [root / "sourcedata/raw", root / "sourcedata"]
+        return [*usual, root / unquote(linked.removeprefix("file://"))] if linked else usual
 
 
 def find_dataset(

@@ -1,9 +1,11 @@
-"""The entities in a file's name, through pybids."""
+"""The entities in a file's name, by pybids's patterns."""
 
+import json
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
+
+from bidsnet.util.compat import pybids_entities
 
 PYBIDS_CONFIG = str(Path(__file__).with_name("pybids_config.json"))
 """The entities that pybids lacks: `BIDSLayout(..., config=["bids", "derivatives", this])`."""
@@ -30,10 +32,8 @@ def parse_entities(name: str) -> dict[str, str]:
 
     Only the name is read, so that neither a link's target nor a parent folder counts.
     """
-    from bids.layout import parse_file_entities
-
-    entities = parse_file_entities(f"/{name}", entities=_entities())
-    return {key: str(value) for key, value in entities.items()}
+    matches = ((key, pattern.search(f"/{name}")) for key, pattern in _patterns().items())
+    return {key: match[1] for key, match in matches if match and match[1] is not None}
 
 
 def name_parts(name: str) -> dict[str, str]:
@@ -53,8 +53,7 @@ def as_label(text: str) -> str:
 
 
 @cache
-def _entities() -> list[Any]:
-    from bids.layout.models import Config
-
-    configs = [Config.load(name) for name in ("bids", "derivatives", PYBIDS_CONFIG)]
-    return [entity for config in configs for entity in config.entities.values()]
+def _patterns() -> dict[str, re.Pattern[str]]:
+    entities = [*pybids_entities("bids"), *pybids_entities("derivatives")]
+    entities += json.loads(Path(PYBIDS_CONFIG).read_bytes())["entities"]
+    return {entity["name"]: re.compile(entity["pattern"]) for entity in entities}

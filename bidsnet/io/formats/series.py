@@ -46,7 +46,8 @@ def is_observed(series: np.ndarray) -> np.ndarray:
     -------
     is_observed : bool ndarray of shape (n_volumes,)
     """
-    filled = np.nan_to_num(series, posinf=0, neginf=0)
+    is_finite = np.isfinite(series)
+    filled = series if is_finite.all() else np.where(is_finite, series, 0)
     is_real = filled.any(axis=1) | np.isinf(series).any(axis=1)
     if not is_real.any():  # that is a scan without signal, and not without volumes
         return ~np.isnan(series).all(axis=1)

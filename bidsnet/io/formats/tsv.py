@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import orjson
@@ -19,16 +20,23 @@ def text_rows(rows: Iterable[Sequence[object]]) -> bytes:
 
 def series_tsv(series: np.ndarray, regions: Sequence[str]) -> bytes:
     """Format volumes × regions with every digit, so that reading it back gives the same results."""
-    return text_rows([regions]) + b"\n".join(_format_numbers(series)) + b"\n"
+    return b"".join([_header(tuple(regions)), _format_numbers(series), b"\n"])
 
 
 def plain_series(content: bytes, regions: Sequence[str]) -> np.ndarray | None:
     """Parse what `series_tsv` wrote, quicker than the general reader; None for any other text."""
-    header = text_rows([regions])
-    body = content[len(header) :].rstrip(b"\n")
+    from bidsnet.numerics.decimals import parse_short_decimals  # which imports numba
+
+    header = _header(tuple(regions))
+    if not content.startswith(header):
+        return None
+    body = content[len(header) :]
+    if (values := parse_short_decimals(body, len(regions))) is not None:
+        return values
+    body = body.rstrip(b"\n")
     if b"/" in body:  # one byte is found far sooner than three
         body = body.replace(b"n/a", b"null")
-    if not content.startswith(header) or body.translate(None, b"0123456789.eE+-\t\nnul"):
+    if body.translate(None, b"0123456789.eE+-\t\nnul"):
         return None
     try:
         rows = orjson.loads(b"[[" + body.replace(b"\t", b",").replace(b"\n", b"],[") + b"]]")
@@ -39,10 +47,10 @@ def plain_series(content: bytes, regions: Sequence[str]) -> np.ndarray | None:
 
 def matrix_tsv(network: MatrixNetwork) -> bytes:
     """Format a matrix in single precision, with its rows named in the column `Node`."""
-    rows = _format_numbers(network.matrix.astype(np.float32))
-    names = _format_cells(network.regions)
+    rows = _format_numbers(network.matrix.astype(np.float32)).split(b"\n")
+    names = _format_cells(tuple(network.regions))
     lines = [name + row + b"\n" for name, row in zip(names, rows, strict=True)]
-    return text_rows([["Node", *network.regions]]) + b"".join(lines)
+    return _header(("Node", *network.regions)) + b"".join(lines)
 
 
 def hyperedges_tsv(network: Hypergraph) -> bytes:
@@ -50,21 +58,34 @@ def hyperedges_tsv(network: Hypergraph) -> bytes:
     header = b"centroid\tlevel\tmember\tweight"
     if not len(network.members):
         return header + b"\n"
-    names = _format_cells(network.regions)
-    levels = _format_cells([f"{level:g}" for level in network.levels])
+    names = _format_cells(tuple(network.regions))
+    levels = _format_cells(tuple(f"{level:g}" for level in network.levels))
     edges = [b"\n" + name + level for name in names for level in levels]
     pieces = np.empty((len(network.members), 3), object)
     pieces[:, 0] = np.array(edges, object)[network.edge_of_member]
     pieces[:, 1] = np.array(names, object)[network.members]
-    pieces[:, 2] = _format_numbers(network.values.astype(np.float32)[None])[0].split(b"\t")
+    pieces[:, 2] = _format_numbers(network.values.astype(np.float32)[None]).split(b"\t")
     return b"".join([header, *pieces.ravel().tolist(), b"\n"])
 
 
-def _format_cells(texts: Sequence[str]) -> list[bytes]:
+@lru_cache(maxsize=4)
+def _header(regions: tuple[str, ...]) -> bytes:
+    return text_rows([regions])
+
+
+@lru_cache(maxsize=8)
+def _format_cells(texts: tuple[str, ...]) -> list[bytes]:
     """Format each text as a cell with its tab, quoted where it has to be."""
     return [text_rows([[text, ""]])[:-1] for text in texts]
 
 
-def _format_numbers(values: np.ndarray) -> list[bytes]:
-    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    return text[2:-2].replace(b"null", b"n/a").replace(b",", b"\t").split(b"]\t[")
+def _format_numbers(values: np.ndarray) -> bytes:
+    """Format rows of numbers, with no end to the last line."""
+    text = orjson.dumps(np.ascontiguousarray(values).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+    # NumPy swaps the commas several times as fast as `bytes.replace` does.
+    letters = np.frombuffer(text, np.uint8)[1:-1].copy()
+    commas = np.flatnonzero(letters == ord(","))
+    letters[commas] = ord("\t")
+    letters[commas[values.shape[1] - 1 :: values.shape[1]]] = ord("\n")
+    text = letters.tobytes()
+    return text.replace(b"null", b"n/a") if b"n" in text else text

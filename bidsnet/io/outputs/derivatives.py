@@ -18,7 +18,7 @@ from bidsnet.io.datasets.choosing import Extraction
 from bidsnet.io.datasets.discovery import generated_by, read_description
 from bidsnet.io.formats import tsv
 from bidsnet.io.formats.files import read_json, read_text, sidecar_of
-from bidsnet.io.outputs.origin import find_source_conflict, record_origin
+from bidsnet.io.outputs.origin import find_source_conflict, record_origin, record_sample
 from bidsnet.io.outputs.sidecar_files import FORMAT_VERSION, describe_columns, write_with_sidecar
 from bidsnet.io.readers.contract import Scan
 from bidsnet.networks import Hypergraph, Network
@@ -96,9 +96,13 @@ class Derivatives:
             message = "%s records its source as %s, and this dataset is at %s."
             logger.info(message, self.root, recorded.get("URL"), current["URL"])
 
-    def record_source(self, scans: Sequence[Scan]) -> None:
-        """Note which scans the folder is made from, for `check_source` to compare later."""
-        record_origin(self.root, self.source_root, scans)
+    def record_source(self, scans: Sequence[Scan], has_folders: bool) -> None:
+        """Note which scans the folder is made from, for `check_source` to compare later.
+
+        `has_folders` says whether each of these participants has a folder of results.
+        """
+        record = record_origin if has_folders else record_sample
+        record(self.root, self.source_root, scans)
 
     @property
     def _source(self) -> dict[str, str]:
@@ -142,14 +146,14 @@ class Derivatives:
             "denoise": extraction.denoise,
             "space": extraction.space,
         }
-        path = self._record_path(extraction)
+        path = self.record_path(extraction)
         is_new = not path.exists()
         write_json(path, {**choices, "FormatVersion": FORMAT_VERSION})
         return is_new
 
     def forget(self, extraction: Extraction) -> None:
         """Delete the choices that `record` wrote."""
-        self._record_path(extraction).unlink(missing_ok=True)
+        self.record_path(extraction).unlink(missing_ok=True)
 
     def recorded(self) -> list[dict[str, Any]]:
         """Read the choices of every extraction that is on record."""
@@ -158,7 +162,7 @@ class Derivatives:
 
     def record_limits(self, extraction: Extraction, limits: dict[str, float]) -> None:
         """Write the participant level's quality limits, for the group level to take over."""
-        path = self._record_path(extraction, "limits")
+        path = self.record_path(extraction, "limits")
         if limits:
             write_json(path, {"limits": limits, "FormatVersion": FORMAT_VERSION})
         else:
@@ -166,7 +170,7 @@ class Derivatives:
 
     def recorded_limits(self, extraction: Extraction) -> dict[str, float]:
         """Read the quality limits that `record_limits` wrote; empty if there are none."""
-        return (read_written_json(self._record_path(extraction, "limits")) or {}).get("limits", {})
+        return (read_written_json(self.record_path(extraction, "limits")) or {}).get("limits", {})
 
     def series_path(self, scan: Scan, extraction: Extraction) -> Path:
         """Return the path of a scan's table of region series."""
@@ -202,7 +206,8 @@ class Derivatives:
         name += f"_desc-{desc}_{suffix}.tsv" if desc else f"_{suffix}.tsv"
         return self.root / scan.participant / (scan.session or "") / "func" / name
 
-    def _record_path(self, extraction: Extraction, kind: str = "extraction") -> Path:
+    def record_path(self, extraction: Extraction, kind: str = "extraction") -> Path:
+        """Return the path of an extraction's record of its choices, or of its "limits"."""
         name = digest(extraction.atlas.label, extraction.denoise, extraction.space)[:8]
         return self.root / "code" / f"{kind}-{name}.json"
 

@@ -2,6 +2,7 @@
 
 Names and paths do not tell: every fMRIPrep output has the same name, and in a container every
 dataset has the same path. So each participant's folder holds the fingerprint of one of their scans.
+A group run on stored series makes no such folders, and keeps a sample of fingerprints at the top.
 """
 
 import hashlib
@@ -40,9 +41,24 @@ def record_origin(root: Path, source_root: Path, scans: Iterable[Scan]) -> None:
     for participant, scan in {scan.participant: scan for scan in scans}.items():
         path = root / participant / _RECORD
         if _compare_record(read_written_json(path), source_root) != "same":
-            name = scan.path.relative_to(source_root).as_posix()
-            record = {"File": name, "Fingerprint": content_fingerprint(scan.path)}
-            write_json(path, {"FormatVersion": 1, **record})
+            write_json(path, {"FormatVersion": 1, **_make_record(scan, source_root)})
+
+
+def record_sample(root: Path, source_root: Path, scans: Iterable[Scan]) -> None:
+    """Note a scan of evenly spaced participants in one file, and make no folder for anyone."""
+    scan_of = {scan.participant: scan for scan in scans}
+    if not scan_of:
+        return
+    # A run on a few people must not make the folder forget the others.
+    earlier = {name: record for name, record in _read_sample(root).items() if name not in scan_of}
+    sample = {
+        name: _make_record(scan_of[name], source_root) if name in scan_of else earlier[name]
+        for name in _evenly_spaced({*scan_of, *earlier})
+    }
+    write_json(root / _RECORD, {"FormatVersion": 1, "Participants": sample})
+    # Those who have a folder are judged by the record in it, which has to keep up too.
+    compared = [name for name in _choose_compared(root) if (root / name / _RECORD).exists()]
+    record_origin(root, source_root, [scan_of[name] for name in compared if name in scan_of])
 
 
 def find_source_conflict(
@@ -83,10 +99,32 @@ def find_source_conflict(
 
 def _compare_sample(root: Path, source_root: Path) -> Comparison:
     """Compare the records of evenly spaced participants. All counts are 0 for a new folder."""
-    folders = sorted(root.glob("sub-*"))
-    chosen = np.linspace(0, len(folders) - 1, min(len(folders), _MOST_COMPARED)).astype(int)
-    outcomes = [_compare_record(_read_record(folders[i]), source_root) for i in chosen]
+    sample = _read_sample(root)
+    records = [_read_record(root / name) or sample.get(name) for name in _choose_compared(root)]
+    outcomes = [_compare_record(record, source_root) for record in records]
     return Comparison(*map(outcomes.count, Comparison._fields))
+
+
+def _choose_compared(root: Path) -> list[str]:
+    return _evenly_spaced({*(folder.name for folder in root.glob("sub-*")), *_read_sample(root)})
+
+
+def _evenly_spaced(participants: Iterable[str]) -> list[str]:
+    names = sorted(participants)
+    chosen = np.linspace(0, len(names) - 1, min(len(names), _MOST_COMPARED)).astype(int)
+    return [names[i] for i in chosen]
+
+
+def _make_record(scan: Scan, source_root: Path) -> dict[str, str]:
+    name = scan.path.relative_to(source_root).as_posix()
+    return {"File": name, "Fingerprint": content_fingerprint(scan.path)}
+
+
+def _read_sample(root: Path) -> dict[str, object]:
+    """Read the records that `record_sample` wrote, by participant."""
+    content = read_written_json(root / _RECORD)
+    sample = content.get("Participants") if isinstance(content, dict) else None
+    return sample if isinstance(sample, dict) else {}
 
 
 def _read_record(folder: Path) -> object:
