@@ -119,3 +119,23 @@ def test_workers_clear_up_after_a_killed_client(tmp_path):
     while any(tmp_path.glob("bidsnet-map-*")):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+@needs_two_cores
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_the_commands_workers_are_forked_until_one_dies():
+    program = """
+import os, sys, psutil, pytest
+from bidsnet.parallel import Workers, tasks
+from bidsnet.util.own_process import IS_THE_COMMAND
+IS_THE_COMMAND.set(True)
+def inherits(_): return "pytest" in sys.modules
+assert all(Workers(2).map(inherits, range(300), ""))
+assert Workers(2).map(lambda x: lambda: x, range(300), "")[299]() == 299
+with pytest.raises(tasks.WorkerError):
+    Workers(2).map(lambda _: os.kill(os.getpid(), 9), range(2), "")
+assert not psutil.Process().children()
+assert not any(Workers(2).map(inherits, range(2), ""))
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)

@@ -12,6 +12,7 @@ from bidsnet.cli.arguments import normalise
 from bidsnet.cli.streams import make_unbreakable
 from bidsnet.errors import BidsnetError, ExitCode
 from bidsnet.util.garbage import collect_seldom
+from bidsnet.util.own_process import IS_THE_COMMAND
 
 _HELP = ["-h", "--help"]
 _THREAD_LIMITS = (
@@ -28,6 +29,7 @@ def main() -> None:
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     sys.stdout, sys.stderr = make_unbreakable(sys.stdout, 1), make_unbreakable(sys.stderr, 2)
     collect_seldom()
+    IS_THE_COMMAND.set(True)
     sys.exit(int(run(sys.argv[1:])))
 
 

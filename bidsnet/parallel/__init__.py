@@ -51,6 +51,8 @@ class Workers:
         """
         if not items:
             return []
+        if self.scheduler is None and self.count > 1 and len(items) > 1:
+            processes.start(self.count)
         with closing(self._run(function, items)) as results:
             return list(self.progress(results, len(items), label) if self.progress else results)
 

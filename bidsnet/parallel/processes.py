@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
@@ -19,40 +19,54 @@ from typing import Any
 import joblib
 import psutil
 
-from bidsnet.parallel import tasks
+from bidsnet.parallel import forks, tasks
 from bidsnet.parallel.packing import Packed, Unpacked, pack
 from bidsnet.util.compat import start_loky_tracker, stop_loky_leak_checks
 from bidsnet.util.garbage import collect_seldom
 from bidsnet.util.storage import writing
 
 _ALIGNMENT = 64
+_FORKS: list[forks.Forks] = []
+"""The one pool of forked workers, once it has been started."""
+
+
+def start(count: int) -> None:
+    """Fork the workers, if that is safe. It is not once a progress bar has started its thread."""
+    if not _FORKS and forks.can_fork():
+        with _hold_interrupts():
+            _FORKS.append(forks.Forks(count, _end_with))
 
 
 def results(function: Callable[[Any], Any], items: Sequence[Any], count: int) -> Iterator[Any]:
     """Run `function` on each item in `count` processes, and yield the results in order."""
     packed = pack(function, items)
-    with (
-        tempfile.TemporaryDirectory(
-            prefix=_folder_prefix(os.getpid()), ignore_cleanup_errors=True
-        ) as folder,
-        joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=_start_worker, initargs=(os.getpid(),)
-        ),
-    ):
-        common = _CommonFile.write(Path(folder, "common"), packed)
-        here = str(Path.cwd())
-        parallel = joblib.Parallel(count, return_as="generator", max_nbytes=None)
+    prefix = _folder_prefix(os.getpid())
+    with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder:
+        run = partial(_run, _CommonFile.write(Path(folder, "common"), packed), str(Path.cwd()))
         try:
-            with _hold_interrupts():
-                running = parallel(
-                    joblib.delayed(_run)(common, here, item) for item in packed.items
-                )
-            yield from running
+            if _FORKS and _FORKS[0].is_open and _FORKS[0].count == count:
+                yield from _FORKS[0].results(run, packed.items)
+            else:
+                yield from _in_fresh_workers(run, packed.items, count)
         except BrokenProcessPool as error:
             raise tasks.WorkerError(
                 "A worker process died, most often for lack of memory. Run the same command with "
                 "a lower --n-cpus to carry on."
             ) from error
+
+
+def _in_fresh_workers(run: Callable[[bytes], Any], items: list[bytes], count: int) -> Iterator[Any]:
+    if hasattr(signal, "pthread_sigmask"):
+        # Starting either of these would let Ctrl-C through again.
+        resource_tracker.ensure_running()
+        start_loky_tracker()
+    with joblib.parallel_config(
+        "loky", inner_max_num_threads=1, initializer=_start_worker, initargs=(os.getpid(),)
+    ):
+        parallel = joblib.Parallel(count, return_as="generator", max_nbytes=None)
+        with _hold_interrupts():
+            running = parallel(joblib.delayed(run)(item) for item in items)
+        yield from running
 
 
 @contextmanager
@@ -64,9 +78,6 @@ def _hold_interrupts() -> Iterator[None]:
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    # Starting either of these lets the signal through again.
-    resource_tracker.ensure_running()
-    start_loky_tracker()
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
