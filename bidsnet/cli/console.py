@@ -8,8 +8,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from rich import box
 from rich.console import Console
@@ -35,6 +36,15 @@ _METRIC_HEADINGS = {
     "r2": "R²",
     "mae": "MAE",
 }
+
+
+class Summary(TypedDict):
+    """What a group run has to say, as plain text, so that a repeated command can say it again."""
+
+    warnings: list[str]
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[str]
 
 
 def _console(stderr: bool = False) -> Console:
@@ -92,6 +102,19 @@ def keeping_log(output_dir: Path | None, level: str) -> Iterator[None]:
             write_log(output_dir, level, kept.getvalue())
 
 
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Give a list that holds, after the block, the warnings that were logged in it."""
+    handler, messages = BufferingHandler(sys.maxsize), list[str]()
+    handler.setLevel(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(handler)
+        messages += [record.getMessage() for record in handler.buffer]
+
+
 def progress(results: Iterator[Any], total: int, label: str) -> Iterable[Any]:
     """Pass results through, with a bar on a terminal and an occasional line elsewhere."""
     console = _console(stderr=True)
@@ -130,19 +153,25 @@ def show_scans(statuses: Sequence["ScanStatus"]) -> None:
 
 def show_unusable(statuses: Iterable["ScanStatus"]) -> None:
     """Print the reason for each scan that is not used."""
-    for status in statuses:
-        if not status.is_usable:
-            say(f"{status.state.title()}: {status.reason}")
+    for line in _unusable_lines(statuses):
+        say(line)
 
 
 def show_verdict(verdict: "Verdict") -> None:
     """Print the headline, the evidence and the cautions."""
-    for text in (verdict.headline, " ".join(verdict.evidence), *verdict.cautions):
-        say(text)
+    for line in _verdict_lines(verdict):
+        say(line)
 
 
-def show_group(run: "GroupRun") -> None:
-    """Print the metrics and the verdict of a group run, and where its report is."""
+def show_summary(summary: Summary) -> None:
+    """Print the closing table and lines of a group run."""
+    show_table(summary["header"], summary["rows"])
+    for line in summary["lines"]:
+        say(line)
+
+
+def summarise_group(run: "GroupRun", warnings: list[str]) -> Summary:
+    """Word the metrics and the verdict of a group run, and where its report is."""
     from bidsnet.figures.names import labels_of
 
     metrics, main = run.results.metrics, run.results.main_metric
@@ -156,8 +185,15 @@ def show_group(run: "GroupRun") -> None:
             texts.append(f"{mean:.2g}" if metric == "mae" and mean < 0.01 else f"{mean:z.3f}")
         rows.append([label, *(text.replace("nan", "n/a") for text in texts)])
     headings = [_METRIC_HEADINGS[metric] for metric in others]
-    show_table(["Pipeline", f"{_METRIC_HEADINGS[main]} (95% interval)", *headings], rows)
-    show_verdict(run.results.verdict)
-    show_unusable(run.cohort.statuses)
-    say(f"Analysed: {run.cohort} (see cohort.tsv).")
-    say(f"Report: {run.report}")
+    header = ["Pipeline", f"{_METRIC_HEADINGS[main]} (95% interval)", *headings]
+    lines = [*_verdict_lines(run.results.verdict), *_unusable_lines(run.cohort.statuses)]
+    lines += [f"Analysed: {run.cohort} (see cohort.tsv).", f"Report: {run.report}"]
+    return Summary(warnings=warnings, header=header, rows=rows, lines=lines)
+
+
+def _unusable_lines(statuses: Iterable["ScanStatus"]) -> list[str]:
+    return [f"{s.state.title()}: {s.reason}" for s in statuses if not s.is_usable]
+
+
+def _verdict_lines(verdict: "Verdict") -> list[str]:
+    return [verdict.headline, " ".join(verdict.evidence), *verdict.cautions]

@@ -11,7 +11,7 @@ from bidsnet import __version__
 from bidsnet.cli.arguments import LEVELS
 from bidsnet.cli.descriptor import show_descriptor
 from bidsnet.cli.flags import flag, flag_name, takes_flags
-from bidsnet.config.settings import SETTINGS
+from bidsnet.config.settings import SETTINGS, Settings
 from bidsnet.errors import DataError, ExitCode, UnknownLevelError
 from bidsnet.util.text import listing, suggest
 
@@ -65,7 +65,7 @@ def run(
     """Take preprocessed fMRI to a validated prediction.
 
     The participant level writes each scan's region series and networks. The group level
-    cross-validates pipelines, and first computes the participant results that are missing.
+    cross-validates pipelines, and first extracts the series of images that have none yet.
     """
     if level not in LEVELS:
         raise UnknownLevelError(f"{level!r} is not an analysis level. {suggest(level, LEVELS)}")
@@ -83,26 +83,53 @@ def run_level(
     from bidsnet.config.loading import load_settings
 
     settings = load_settings(options, config)
-    with console.keeping_log(None if settings.dry_run else output_dir, level):
-        if level == "participant":
-            from bidsnet.workflows.participant import run_participant
-
-            statuses = run_participant(bids_dir, output_dir, settings, console.progress)
-            if statuses:
-                console.show_scans(statuses)
-                console.say(f"Results: {output_dir}")
-                if not any(status.is_usable for status in statuses):
-                    raise DataError("No scan could be used; the reasons are above.")
-        else:
-            from bidsnet.workflows.group import run_group
-
-            group = run_group(bids_dir, output_dir, settings, console.progress)
-            statuses = group.cohort.statuses if group else []
-            if group:
-                console.show_group(group)
+    run_it = _run_participant if level == "participant" else _run_group
+    code = run_it(bids_dir, output_dir, settings)
     if settings.dry_run:
         console.say("The checks passed. Nothing was written, since this is a dry run.")
+    return code
+
+
+def _run_participant(bids_dir: Path, output_dir: Path, settings: Settings) -> ExitCode:
+    from bidsnet.cli import console
+    from bidsnet.workflows.participant import run_participant
+
+    with console.keeping_log(None if settings.dry_run else output_dir, "participant"):
+        statuses = run_participant(bids_dir, output_dir, settings, console.progress)
+        if statuses:
+            console.show_scans(statuses)
+            console.say(f"Results: {output_dir}")
+            if not any(status.is_usable for status in statuses):
+                raise DataError("No scan could be used; the reasons are above.")
     return exit_code(statuses)
+
+
+def _run_group(bids_dir: Path, output_dir: Path, settings: Settings) -> ExitCode:
+    from bidsnet.cli import console
+    from bidsnet.workflows.receipts import Receipt
+
+    # This comes before the other imports, which take longer than all the rest of a repeated run.
+    receipt = Receipt.of_command(bids_dir, output_dir, settings)
+    if receipt and (earlier := receipt.load()):
+        logger.info("Nothing has changed since this command was last run.")
+        for warning in earlier["warnings"]:
+            logger.warning("%s", warning)
+        console.show_summary(earlier)
+        return ExitCode.OK
+
+    from bidsnet.workflows.group import run_group
+    from bidsnet.workflows.watched import leave_receipt
+
+    with console.keeping_log(None if settings.dry_run else output_dir, "group"):
+        with console.collecting_warnings() as warnings:
+            group = run_group(bids_dir, output_dir, settings, console.progress)
+        if group is None:
+            return ExitCode.OK
+        summary = console.summarise_group(group, warnings)
+        if receipt:
+            leave_receipt(receipt, group.cohort, group.report.parent, summary)
+        console.show_summary(summary)
+    return exit_code(group.cohort.statuses)
 
 
 def exit_code(statuses: Iterable[Any]) -> ExitCode:
