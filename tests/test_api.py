@@ -1,5 +1,6 @@
 """The Python API on arrays, held against the command line on the same people's files."""
 
+import importlib
 import json
 import pickle
 import warnings
@@ -8,21 +9,30 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import group_table, mean_of, read_table, toy_series, write_cohort
+from nilearn.connectome import ConnectivityMeasure
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import BaggingClassifier
+from sklearn.feature_selection import RFECV, SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
+    GridSearchCV,
     GroupKFold,
     KFold,
     LeaveOneGroupOut,
+    RandomizedSearchCV,
     RepeatedStratifiedKFold,
+    StratifiedGroupKFold,
     cross_val_score,
 )
 from sklearn.pipeline import make_pipeline as join_steps
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import bidsnet
 from bidsnet import BidsnetError, Cohort, evaluate, load_model, load_results
+from bidsnet.contracts.series import check_series_list
 from bidsnet.testing import toy_cohort
+from bidsnet.util.keys import reuse_key
 
 
 def arrays_of(root):
@@ -103,6 +113,10 @@ def test_nobody_is_dropped_in_silence(caplog):
         ({"series": [x.T for x in noise()], "regions": list("ABCDEF")}, "transposed"),
         ({"series": [pd.DataFrame(x, columns=list("ABCDEF")).T for x in noise()]}, "transposed"),
         ({"series": [x.cumsum(axis=0).T for x in noise(12, 90, 20)]}, "transposed"),
+        ({"series": [x.cumsum(axis=0).T for x in noise(12, 90, 100)]}, "transposed"),
+        ({"series": [np.c_[np.arange(40), x] for x in noise()]}, "counts the volumes"),
+        ({"series": noise(), "table": "participants.tsv"}, "read_csv"),
+        ({"series": noise(), "table": {"id": [1, 2] * 6, "session": 1}}, "apart"),
         ({"series": noise()[0]}, "a list"),
         ({"series": noise(11)}, "11"),
         ({"series": [*noise(11), np.ones((40, 7))]}, r"series\[11\] has 7 regions"),
@@ -228,3 +242,176 @@ def test_a_notebook_shows_the_verdict_and_keeps_text_as_text():
     assert results.verdict.headline in repr(results) and len(repr(results)) < 600
     for shown in (cohort._repr_html_(), results._repr_html_()):
         assert "&lt;script&gt;" in shown and "<script>" not in shown
+
+
+def sessions_table():
+    people = [f"p{row // 2}" for row in range(24)]
+    return pd.DataFrame({"participant_id": people, "session": ["02", "01"] * 12, "y": range(24)})
+
+
+def test_ids_in_an_index_name_people():
+    table = sessions_table()
+    indexed = table.set_index(["participant_id", "session"])
+    for y, its_table in [
+        ("y", indexed),
+        ("y", indexed.rename_axis([None, None]).swaplevel()),
+        ("y", table.set_index("participant_id").rename_axis(None)),
+        (indexed["y"], None),
+        (indexed["y"], pd.DataFrame({"age": range(24)})),
+    ]:
+        people = Cohort.from_arrays(noise(24), y, its_table).participants["participant_id"]
+        assert people.tolist() == ("sub-" + table["participant_id"]).tolist()
+
+    halves = [table[["y"]][:12]] * 2
+    for joined in (pd.concat(halves), pd.concat(halves, keys=["A", "B"])):
+        cohort = Cohort.from_arrays(noise(24), "y", joined)
+        assert cohort.participants["participant_id"].is_unique
+    with pytest.raises(BidsnetError, match="different people"):
+        Cohort.from_arrays(noise(24), indexed["y"], table[::-1])
+
+
+def test_sessions_keep_their_names():
+    predictions = evaluate(Cohort.from_arrays(noise(24), "y", sessions_table()), cv=2).predictions
+    truth = predictions.set_index(["participant_id", "session"])["truth"]
+    assert (truth["sub-p3", "ses-02"], truth["sub-p3", "ses-01"]) == (6, 7)
+
+
+def test_masked_volumes_and_counting_columns_are_no_signal():
+    series, y = noise(), [0, 1] * 6
+    expected = Cohort.from_arrays(series, y).matrices()
+    masked = [np.ma.masked_equal(np.r_[x, np.full((5, 6), 50.0)], 50) for x in series]
+    counted = [pd.DataFrame(x).reset_index() for x in series]
+    timed = [pd.DataFrame(x, columns=list("ABCDEF")).assign(s=np.arange(40) * 0.8) for x in series]
+    for given in (masked, counted, timed):
+        np.testing.assert_allclose(Cohort.from_arrays(given, y).matrices(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["abide", "cobre"])
+def test_real_series_with_fewer_volumes_than_regions_are_refused_when_transposed(shared, name):
+    with np.load(shared / f"data/cohorts/{name}/arrays.npz") as arrays:
+        series = [arrays[key][:100] for key in arrays.files[:20]]
+    with pytest.raises(BidsnetError, match="transposed"):
+        check_series_list([x.T for x in series])
+    for scan in series:
+        check_series_list([scan[:70]])
+
+
+def test_an_edited_module_is_not_scored_from_the_cache(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    cohort, scores = toy_cohort(), []
+    for code in ("X", "X * 0"):
+        (tmp_path / "edited_by_user.py").write_text(f"def clean(X): return {code}")
+        module = importlib.reload(importlib.import_module("edited_by_user"))
+        results = evaluate(cohort, join_steps(FunctionTransformer(module.clean), SVC()), cv=3)
+        scores.append(mean_of(results.metrics, "auc"))
+    assert scores[0] > 0.8 and scores[1] == 0.5
+    assert reuse_key(SelectKBest()) == reuse_key(SelectKBest()) != reuse_key(SelectKBest(k=3))
+
+
+def test_changing_an_estimator_later_changes_no_result(tmp_path):
+    model = LogisticRegression(C=100)
+    results = evaluate(toy_cohort(), model, cv=3)
+    model.set_params(C=1e-6)
+    folder = results.save(tmp_path / "analysis")
+    assert "C=100" in (folder / "methods.md").read_text()
+    assert load_model(next(folder.glob("models/*"))).saved.fitted.model.C == 100
+
+
+def test_a_search_is_told_the_groups_and_is_described_and_saved_as_it_is(tmp_path):
+    cohort, grid = toy_cohort(), {"C": np.array([1, 10])}
+    search = GridSearchCV(SVC(), grid, cv=StratifiedGroupKFold(2), scoring="roc_auc")
+    folder = evaluate(cohort, join_steps(SelectKBest(k=5), search), cv=3).save(
+        tmp_path / "analysis"
+    )
+    methods = (folder / "methods.md").read_text()
+    assert "own search chose GridSearchCV.C" in methods and "We chose Grid" not in methods
+
+    model = load_model(next(folder.glob("models/*")))
+    best = join_steps(SelectKBest(k=5), SVC(**model.saved.fitted.model.best_params_))
+    expected = best.fit(cohort.features(), cohort.labels).decision_function(cohort.features())
+    np.testing.assert_allclose(model.decision_function(cohort), expected, atol=1e-4)
+    with pytest.raises(BidsnetError, match=r"is a folder.*GridSearchCV\.bidsnet"):
+        load_model(folder)
+
+
+def test_a_grid_over_bidsnet_steps_becomes_their_lists_of_values():
+    spec, values = "covariance+edges+logistic", {"shrinkage": [0.1, 0.9]}
+    search = GridSearchCV(bidsnet.make_pipeline(spec), {"covariance__shrinkage": [0.1, 0.9]})
+    found = evaluate(toy_cohort(), search, cv=3)
+    expected = evaluate(toy_cohort(), spec, cv=3, parameters={"covariance": values})
+    assert found.tuning.equals(expected.tuning) and found.metrics.equals(expected.metrics)
+
+
+def on_edges(*estimators):
+    return bidsnet.make_pipeline("pearson+edges", *estimators)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (SVC(class_weight={1: 9}), "wrong class"),
+        (BaggingClassifier(SVC(class_weight={1: 9})), "wrong class"),
+        (GridSearchCV(SVC(), {"class_weight": [None, {1: 9}]}), "wrong class"),
+        (LinearDiscriminantAnalysis(priors=[0.8, 0.1, 0.1]), "wrong class"),
+        (SVC(decision_function_shape="ovo"), "ovr"),
+        (BaggingClassifier(SVC(C=-1)), "'C' parameter"),
+        (join_steps(ConnectivityMeasure(vectorize=True), SVC()), "covariance.tangent"),
+        (join_steps(RFECV(SVC(), cv=GroupKFold(2)), SVC()), "told the groups"),
+        (GridSearchCV(on_edges(SVC()), {"svc__C": [1, 2]}), "search last"),
+        (RandomizedSearchCV(on_edges(SVC()), {"svc__C": [1, 2]}), "holds a builder"),
+    ],
+)
+def test_estimators_that_would_go_wrong_are_refused(estimator, message):
+    with pytest.raises(BidsnetError, match=message):
+        evaluate(Cohort.from_arrays(noise(), ["adhd", "asd", "control"] * 4), estimator, cv=2)
+
+
+def test_class_weights_reach_classes_that_are_numbered_from_0():
+    cohort = Cohort.from_arrays(noise(), [0, 1] * 6)
+    results = evaluate(cohort, LogisticRegression(class_weight={1: 1000}), cv=2)
+    assert set(results.predictions["predicted"]) == {"1"}
+
+
+def test_leaving_sites_out_is_scored_within_them_however_it_is_asked_for():
+    sites = np.repeat(list("ABCD"), 8)
+    cohort = Cohort.from_arrays(noise(32), np.arange(32) / 3, {"site": sites})
+    expected = evaluate(cohort, cv="by:site")
+    by_name = evaluate(cohort, cv=LeaveOneGroupOut(), groups="site")
+    by_values = evaluate(cohort, cv=LeaveOneGroupOut(), groups=sites)
+    assert by_name.verdict == expected.verdict
+    assert by_name.metrics.equals(expected.metrics)
+    assert by_values.metrics.equals(expected.metrics.replace({"within": {"site": "group"}}))
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups", "message"),
+    [
+        (LeaveOneGroupOut(), None, "groups='site'"),
+        (KFold(3), "fold", "ignores groups"),
+        ([(np.arange(20), np.arange(20, 30))], "fold", "ignores groups"),
+        (GroupKFold(2), ["a", "b", None] * 10, "missing"),
+        (KFold, None, r"KFold\(\)"),
+        ([np.arange(20), np.arange(20, 30)], None, "pairs"),
+        (np.arange(30) % 3, None, "PredefinedSplit"),
+    ],
+)
+def test_bad_splits_are_refused(cv, groups, message):
+    with pytest.raises(BidsnetError, match=message):
+        evaluate(toy_cohort(), cv=cv, groups=groups)
+
+
+def test_a_model_predicts_a_cohort_with_its_own_table(tmp_path):
+    series, table = noise(16), pd.DataFrame({"age": np.arange(16) % 5})
+    cohort = Cohort.from_arrays(series, [0, 1] * 8, table)
+    folder = evaluate(cohort, cv=2, confounds="age").save(tmp_path / "analysis")
+    model = load_model(folder / "models/auto.bidsnet")
+    np.testing.assert_allclose(
+        model.decision_function(cohort), model.decision_function(series, table)
+    )
+    with pytest.raises(BidsnetError, match=r"model\.regions"):
+        model.predict(toy_cohort())
+
+
+def test_estimators_are_numbered_within_their_class():
+    results = evaluate(toy_cohort(), [join_steps(StandardScaler(), SVC()), SVC(C=2)], cv=3)
+    assert results.predictions["pipeline"].iloc[-1] == "pearson+edges+SVC-2"

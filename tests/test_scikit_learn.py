@@ -112,3 +112,9 @@ def test_a_value_that_is_set_later_is_checked_in_fit(setting):
     pipeline = bidsnet.make_pipeline("covariance+tangent+pca+logistic").set_params(**setting)
     with pytest.raises(bidsnet.BidsnetError, match=f"{next(iter(setting)).split('__')[1]} cannot"):
         pipeline.fit(toy_cohort().series(), toy_cohort().labels)
+
+
+def test_a_pipeline_of_series_says_that_it_gives_no_dataframes():
+    pipeline = bidsnet.make_pipeline("auto").set_output(transform="default")
+    with pytest.raises(bidsnet.BidsnetError, match="get_feature_names_out"):
+        pipeline.set_output(transform="pandas")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
+from bidsnet.analysis.estimator_checks import check_estimators
 from bidsnet.analysis.explaining import ChosenExplainer, choose_explainers
 from bidsnet.analysis.forecast import announce_duration, memory_need
 from bidsnet.analysis.recipe import write_recipe
@@ -57,6 +58,7 @@ def validate(
         raise DataError(f"The limit is {MAX_ROWS} rows. Choose fewer with --where.")
     for pipeline in pipelines:
         _check_steps(pipeline, cohort)
+        check_estimators(pipeline, cohort.classes.names)
     check_builders(cohort, pipelines)
     draft = design_study(cohort, assign_roles(cohort, pipelines), pipelines, cv)
     repeats = f" in {draft.repeats} repeats" if draft.repeats > 1 else ""

@@ -13,7 +13,14 @@ import pandas as pd
 
 from bidsnet.analysis.validation import check_builders
 from bidsnet.api.steps import refuse_lists
-from bidsnet.cohort.arrays import array_part, as_cell, people_in, select_arrays
+from bidsnet.cohort.arrays import (
+    array_part,
+    as_cell,
+    as_frame,
+    people_in,
+    select_arrays,
+    with_index_as_columns,
+)
 from bidsnet.cohort.eligibility import apply_where, compute_missing_scans, select_cohort
 from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.labels import assign_labels
@@ -81,7 +88,8 @@ class Cohort:
         table : DataFrame, optional
             A row for each scan, in the same order. Its columns serve as those of participants.tsv
             do: age, sex, site, motion and families are found by name. Scans that share a
-            ``participant_id`` are one person's sessions, and are never split.
+            ``participant_id`` are one person's sessions, and are never split. The index of `table`
+            or `y` counts too: named levels as columns, and repeated text as people.
         regions : list of str, DataFrame or str, optional
             The regions' names; or a table with ``name`` and any of ``network``, ``x``, ``y`` and
             ``z``; or an atlas as ``--atlas`` names it. By default they are the names of the first
@@ -109,7 +117,7 @@ class Cohort:
         settings = _settle_target(
             table[target], load_settings(defaults | given | {"target": target})
         )
-        part = array_part(series, matrices, regions, people, settings)
+        part = array_part(series, matrices, regions, table, settings)
         cohort = select_arrays([part], table, settings, temporary_folder())
         cohort = assign_labels(apply_where(cohort, on_quality=False))
         cohort = compute_missing_scans(cohort, Workers(1))
@@ -295,8 +303,9 @@ def _join_target(y: Any, table: Any) -> tuple[pd.DataFrame, str]:
     """Return one table with the target in it, and that column's name."""
     if y is None:
         raise UsageError("from_arrays needs y: each scan's class or score.")
-    frame = None if table is None else pd.DataFrame(table).rename(columns=str)
+    frame = None if table is None else as_frame(table)
     if isinstance(y, str):
+        frame = None if frame is None else with_index_as_columns(frame)
         if frame is None or y not in frame:
             raise UsageError(
                 f"y names the column {y!r}, which table lacks. Give it, or give values."
@@ -307,7 +316,7 @@ def _join_target(y: Any, table: Any) -> tuple[pd.DataFrame, str]:
     values = pd.Series(y)
     name = values.name if isinstance(values.name, str) else "target"
     if frame is None:
-        return values.to_frame(name), name
+        return with_index_as_columns(values.to_frame(name)), name
     if len(frame) != len(values):
         raise DataError(f"y has {len(values)} values, but table has {len(frame)} rows.")
     is_reordered = not values.index.equals(frame.index) and set(values.index) == set(frame.index)
@@ -315,7 +324,7 @@ def _join_target(y: Any, table: Any) -> tuple[pd.DataFrame, str]:
         raise DataError(
             "y and table have their index in different orders. Sort them as the scans are."
         )
-    return frame.assign(**{name: values.array}), name
+    return with_index_as_columns(frame.assign(**{name: values.array}), values.index), name
 
 
 def _settle_target(values: pd.Series, settings: Settings) -> Settings:

@@ -1,19 +1,28 @@
 """From a user's scikit-learn estimators to the pipelines that an analysis works with."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from bidsnet.analysis.estimator_checks import settings_within
 from bidsnet.api.estimators import FillMissing
 from bidsnet.contracts.steps import Builder, Features
 from bidsnet.errors import UsageError
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
-from bidsnet.util.keys import digest_object
+from bidsnet.util.keys import reuse_key
 
 _DEFAULT_VIEW = ["pearson", "edges"]
+_OUR_SCORINGS = (None, "roc_auc", "neg_mean_squared_error")
+_SEARCH_AT_THE_END = (
+    "Give lists of values for bidsnet's steps, as in parameters={'enet': {'l2': [0.1, 0.4]}}, and "
+    "put any other search last: make_pipeline('enet+hcc', GridSearchCV(SVC(), grid))."
+)
 
 
 def describe_pipelines(given: Any) -> tuple[list[Any] | None, dict[str, StepInfo]]:
@@ -28,7 +37,16 @@ def describe_pipelines(given: Any) -> tuple[list[Any] | None, dict[str, StepInfo
         if not hasattr(item, "fit"):
             entries.append(item)
             continue
-        entry = _Translation(unregistered).entry(item)
+        try:
+            estimator = clone(item)  # the caller may change theirs before the results are saved
+        except (TypeError, RuntimeError) as error:
+            raise UsageError(
+                f"{type(item).__name__} cannot be copied for each fold. Subclass BaseEstimator, "
+                f"and only store the parameters in __init__. {error}"
+            ) from None
+        if isinstance(estimator, GridSearchCV) and _holds_a_view(estimator):
+            estimator = _with_grid_as_lists(estimator)
+        entry = _Translation(unregistered).entry(estimator)
         names = [other.get("name") if isinstance(other, dict) else other for other in entries]
         if entry["name"] in names:
             entry["name"] += f" ({len(entries) + 1})"
@@ -78,15 +96,57 @@ class _Translation:
                 "have the same parameters in every view."
             )
         name = type(estimator).__name__
-        if name in self.unregistered:
-            name += f"-{len(self.unregistered) + 1}"
+        if _holds_a_view(estimator):
+            raise UsageError(
+                f"{name} holds a builder or features, which have to start the pipeline. Put only "
+                f"the later steps into it: make_pipeline('enet+hcc', {name}(...)). To tune a "
+                "builder, use GridSearchCV."
+            )
+        if type(estimator).__module__.startswith("nilearn.connectome"):
+            raise UsageError(
+                f"{name} takes series, but evaluate gives an estimator the Pearson edges. Start "
+                "with bidsnet's steps instead: make_pipeline('covariance+tangent', SVC())."
+            )
+        if earlier := sum(step.cls.__name__ == name for step in self.unregistered.values()):
+            name += f"-{earlier + 1}"
         module = type(estimator).__module__.partition(".")[0]
         package = "scikit-learn" if module == "sklearn" else module
         version = str(getattr(sys.modules.get(module), "__version__", ""))
         self.unregistered[name] = StepInfo(
-            name, kind, estimator, package, version, digest_object(estimator)
+            name, kind, estimator, package, version, reuse_key(estimator)
         )
         return name
+
+
+def _holds_a_view(estimator: Any) -> bool:
+    return any(isinstance(value, Builder | Features) for _, value in settings_within(estimator))
+
+
+def _with_grid_as_lists(search: GridSearchCV) -> Any:
+    """Return a search's pipeline, with the grid as the lists of values that an analysis tunes."""
+    pipeline, grid = search.estimator, search.param_grid
+    if isinstance(grid, list) and len(grid) == 1:
+        grid = grid[0]
+    if not isinstance(grid, dict):
+        raise UsageError(f"evaluate can tune a builder over only one grid. {_SEARCH_AT_THE_END}")
+    if search.scoring not in _OUR_SCORINGS:
+        raise UsageError(
+            f"evaluate cannot tune a builder by scoring={search.scoring!r}. Leave that out: it "
+            "tunes by AUC or squared error, or else by tune_by='accuracy'."
+        )
+    parts = pipeline.get_params()
+    for key, values in grid.items():
+        owner, _, parameter = key.rpartition("__")
+        step = registry().find_class(type(parts.get(owner)))
+        if step is None or parameter not in step.defaults:
+            raise UsageError(f"{key} is no parameter of a bidsnet step. {_SEARCH_AT_THE_END}")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise UsageError(f"The grid has {values!r} for {key}. Give a list of values.")
+        values = values.tolist() if hasattr(values, "tolist") else list(values)
+        if parameter in step.tags.sequences:  # or [16, 32] would be one network of two layers
+            values = [value if isinstance(value, list | tuple) else (value,) for value in values]
+        setattr(parts[owner], parameter, values)
+    return pipeline
 
 
 def _flatten(estimator: Any) -> list[Any]:

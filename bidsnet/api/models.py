@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.analysis.validation import check_builders
-from bidsnet.cohort.arrays import array_part, select_arrays
+from bidsnet.api.cohorts import Cohort
+from bidsnet.cohort.arrays import array_part, as_frame, select_arrays, with_index_as_columns
 from bidsnet.cohort.eligibility import compute_missing_scans
 from bidsnet.cohort.feature_store import FeatureStore
+from bidsnet.cohort.selection import Selection
 from bidsnet.config.settings import Settings
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.answers import predicted_in, scores_in
@@ -85,9 +87,10 @@ class TrainedModel:
 
         Parameters
         ----------
-        series : list of array or DataFrame, each of shape (volumes, regions)
+        series : Cohort, or list of array or DataFrame, each of shape (volumes, regions)
             A DataFrame's columns are matched to `regions` by name. A model of fused tasks or
-            atlases takes one such list for each, in the order of its training.
+            atlases takes one such list for each, in the order of its training. A cohort brings its
+            own table, and gets a prediction for each row of its ``participants``.
         table : DataFrame, optional
             A row for each scan, if the model reads columns such as its confounds or the site.
         matrices : array of shape (scans, regions, regions), optional
@@ -126,6 +129,35 @@ class TrainedModel:
         )
 
     def _apply(self, series: Any, table: Any, matrices: Any) -> Application:
+        absent = [frozenset(source.absent_regions) for source in self.saved.about.acquisitions]
+        with tempfile.TemporaryDirectory(prefix="bidsnet-") as folder:
+            if not isinstance(series, Cohort):
+                given = self._select_arrays(series, table, matrices, Path(folder))
+            elif table is None and matrices is None:
+                given = self._select_cohort(series.selection)
+            else:
+                raise UsageError("A cohort has its own table and scans. Give it alone.")
+            check_builders(given, [self.saved.fitted.pipeline])
+            cohort = compute_missing_scans(given, Workers(1), absent)
+            for person, remark in cohort.remarks.items():
+                if remark != given.remarks.get(person):
+                    raise DataError(f"A scan cannot be predicted. {remark}")
+            application = apply_model(self.saved, FeatureStore(cohort, Workers(1)))
+        for remark in application.remarks():
+            warnings.warn(remark, stacklevel=3)
+        return application
+
+    def _select_cohort(self, cohort: Selection) -> Selection:
+        about = self.saved.about
+        regions = [list(part.store.atlas.names) for part in cohort.parts]
+        if regions != [source.regions for source in about.acquisitions]:
+            raise DataError(
+                "The cohort's regions are not the model's, in the same order. Make it with the "
+                "model's atlas and tasks, or with regions=model.regions."
+            )
+        return cohort.with_settings(replace(cohort.settings, seed=about.seed))
+
+    def _select_arrays(self, series: Any, table: Any, matrices: Any, folder: Path) -> Selection:
         about, settings = self.saved.about, Settings(seed=self.saved.about.seed)
         parts = [
             array_part(its_series, its_matrices, source.regions, None, settings)
@@ -136,20 +168,8 @@ class TrainedModel:
         count = len(parts[0].scans)
         if any(len(part.scans) != count for part in parts):
             raise DataError("Each task and atlas needs one scan of every person.")
-        table = pd.DataFrame(table, index=range(count) if table is None else None)
-        absent = [frozenset(source.absent_regions) for source in about.acquisitions]
-        with tempfile.TemporaryDirectory(prefix="bidsnet-") as folder:
-            cohort = select_arrays(parts, table, settings, Path(folder))
-            check_builders(cohort, [self.saved.fitted.pipeline])
-            cohort = compute_missing_scans(cohort, Workers(1), absent)
-            if cohort.remarks:
-                raise DataError(
-                    f"A scan cannot be predicted. {next(iter(cohort.remarks.values()))}"
-                )
-            application = apply_model(self.saved, FeatureStore(cohort, Workers(1)))
-        for remark in application.remarks():
-            warnings.warn(remark, stacklevel=3)
-        return application
+        frame = pd.DataFrame(index=range(count)) if table is None else as_frame(table)
+        return select_arrays(parts, with_index_as_columns(frame), settings, folder)
 
     def _by_part(self, scans: Any) -> list[Any]:
         count = len(self.saved.about.acquisitions)

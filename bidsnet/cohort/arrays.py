@@ -18,17 +18,18 @@ from bidsnet.io.atlases.catalogue import load_regions
 from bidsnet.io.datasets.choosing import Extraction
 from bidsnet.io.formats.placeholders import MISSING
 from bidsnet.io.formats.tables import Table, fold_name
+from bidsnet.io.phenotypes.columns import session_key
 from bidsnet.io.phenotypes.participants import ID_COLUMNS, participant_id, value_key
-from bidsnet.io.phenotypes.people_tables import PeopleTable, Phenotypes
+from bidsnet.io.phenotypes.people_tables import SESSION_COLUMNS, PeopleTable, Phenotypes
 from bidsnet.scans.array_store import ArrayScan, ArrayStore
 from bidsnet.signals.atlas import Atlas, yeo_networks
 from bidsnet.signals.quality import Limits
 
 
 def array_part(
-    series: Any, matrices: Any, regions: Any, people: Sequence[str] | None, settings: Settings
+    series: Any, matrices: Any, regions: Any, table: pd.DataFrame | None, settings: Settings
 ) -> Part:
-    """Check some scans, and give them their regions and their people. Repeated ids are sessions."""
+    """Check some scans, and give them their regions, and the people and sessions of `table`."""
     if (series is None) == (matrices is None):
         raise UsageError("Give either series or matrices: one array for each scan.")
     atlas = _as_atlas(regions)
@@ -39,7 +40,7 @@ def array_part(
     atlas = atlas or _plain_atlas(checked.regions)
     extraction = Extraction(atlas, atlas.label, None, None, from_images=False)
     store = ArrayStore(extraction=extraction, seed=settings.seed, limits=Limits(**settings.limits))
-    return Part(store, "", _as_scans(checked, matrices is not None, people))
+    return Part(store, "", _as_scans(checked, matrices is not None, table))
 
 
 def select_arrays(
@@ -50,7 +51,7 @@ def select_arrays(
     if len(table) != len(scans):
         raise DataError(f"There are {len(scans)} scans, but {len(table)} rows of y or table.")
     people = [scan.participant for scan in scans]
-    sessions = [scan.entities.get("session") for scan in scans]
+    sessions = [session_key(scan.session) if scan.session else None for scan in scans]
     tables = [PeopleTable("participants", _as_table(table, "table"), people, sessions)]
     phenotypes = Phenotypes(tables, MISSING | {value_key(code) for code in settings.missing})
     return Selection(
@@ -65,16 +66,59 @@ def select_arrays(
     )
 
 
+def as_frame(table: Any) -> pd.DataFrame:
+    """Take the `table` that a caller gave."""
+    if isinstance(table, str | Path):
+        raise UsageError(
+            f"table is the path {table}. Read it with pandas.read_csv, and give a DataFrame with a "
+            "row for each scan, in the scans' order."
+        )
+    try:
+        return pd.DataFrame(table).rename(columns=str)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"table is no table ({error}). Give a DataFrame.") from None
+
+
+def with_index_as_columns(table: pd.DataFrame, *indexes: pd.Index) -> pd.DataFrame:
+    """Add what the table's index and some others say of its rows, so that no id is overlooked."""
+    table = table.copy()
+    levels = [
+        index.get_level_values(number)
+        for index in (table.index, *indexes)
+        for number in range(index.nlevels)
+    ]
+    for level in levels:
+        if level.name is None:
+            continue
+        name = fold_name(str(level.name))
+        column = _first_column(table, [name])
+        if column is None:
+            table[str(level.name)] = level.array
+        elif name in ID_COLUMNS and _as_people(column) != _as_people(level):
+            raise DataError(
+                f"The index and the column {level.name} name different people. Sort y and table "
+                "as the scans are."
+            )
+    # Of unnamed levels such as person and session, the people's has the most values. Repeated
+    # numbers are only what pd.concat leaves behind.
+    unnamed = [level for level in levels if level.name is None and level.has_duplicates]
+    if unnamed and _first_column(table, ID_COLUMNS) is None:
+        ids = max(unnamed, key=lambda level: level.nunique())
+        if any(isinstance(label, str) for label in ids):
+            table["participant_id"] = ids.array
+    return table.reset_index(drop=True)
+
+
 def people_in(table: pd.DataFrame) -> list[str] | None:
-    """Each row's participant, if a column or the index is named like an id."""
-    columns = {fold_name(str(name)): values for name, values in table.items()}
-    columns.setdefault(fold_name(str(table.index.name)), table.index.to_series())
-    name = next((name for name in ID_COLUMNS if name in columns), None)
-    if name is None:
+    """Each row's participant, if a column is named like an id."""
+    ids = _first_column(table, ID_COLUMNS)
+    if ids is None:
         return None
-    if columns[name].isna().any():
-        raise DataError(f"The column {name} has a missing value. Give every scan its person's id.")
-    return [participant_id(as_cell(value)) for value in columns[name]]
+    if ids.isna().any():
+        raise DataError(
+            f"The column {ids.name} has a missing value. Give every scan its person's id."
+        )
+    return _as_people(ids)
 
 
 def as_cell(value: Any) -> str:
@@ -88,18 +132,46 @@ def as_cell(value: Any) -> str:
     )
 
 
-def _as_scans(checked: ScanArrays, are_matrices: bool, people: Sequence[str] | None) -> list[Any]:
+def _first_column(table: pd.DataFrame, names: Sequence[str]) -> pd.Series | None:
+    columns = {fold_name(str(name)): values for name, values in table.items()}
+    return next((columns[name] for name in names if name in columns), None)
+
+
+def _as_people(ids: pd.Series | pd.Index) -> list[str]:
+    return [participant_id(as_cell(value)) for value in ids]
+
+
+def _sessions_in(table: pd.DataFrame, people: Sequence[str]) -> list[str]:
+    """Each row's session: the table's, or else a count of that person's rows."""
+    column = _first_column(table, SESSION_COLUMNS)
+    if column is None:
+        earlier = pd.Series(people).groupby(list(people)).cumcount()
+        return [str(count + 1) for count in earlier]
+    sessions = [as_cell(value).removeprefix("ses-") for value in column]
+    counts = Counter(zip(people, map(session_key, sessions), strict=True))
+    for (person, session), count in counts.items():
+        if count > 1 or session in MISSING:
+            raise DataError(
+                f"The column {column.name} does not tell the scans of {person} apart. Give each "
+                "scan a session of its own, or drop the column to have them numbered."
+            )
+    return sessions
+
+
+def _as_scans(checked: ScanArrays, are_matrices: bool, table: pd.DataFrame | None) -> list[Any]:
     count = len(checked.values)
+    people = None if table is None else people_in(table)
     if people is None:
         people = [f"sub-{number:0{len(str(count))}d}" for number in range(1, count + 1)]
     if len(people) != count:
         raise DataError(f"There are {count} scans, but {len(people)} rows of y or table.")
-    has_sessions, seen, scans = len(set(people)) < count, Counter[str](), []
+    # Where each person has one row, a session is just one more fact, as in participants.tsv.
+    sessions = _sessions_in(table, people) if len(set(people)) < count else []
+    scans = []
     for number, (person, values) in enumerate(zip(people, checked.values, strict=True)):
-        seen[person] += 1
         entities = {"subject": person.removeprefix("sub-")}
-        if has_sessions:
-            entities["session"] = str(seen[person])
+        if sessions:
+            entities["session"] = sessions[number]
         name = f"{'matrices' if are_matrices else 'series'}[{number}]"
         kind: Any = "matrix" if are_matrices else "series"
         # A copy, since the cache would not notice if the caller changed the array.

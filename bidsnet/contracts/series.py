@@ -9,11 +9,13 @@ import numpy as np
 
 from bidsnet.errors import DataError
 from bidsnet.networks import missing_regions
+from bidsnet.numerics.counters import counters, is_named_like_a_counter
 from bidsnet.util.text import listing
 
 # Of 780 real scans, none was smoother across its regions than along its volumes.
 _SMOOTH, _CLEARLY_SMOOTHER, _STEADY_DRIFT = 0.5, 0.2, 1.4
 _MOST_SCANS_JUDGED, _FEWEST_TO_JUDGE = 15, 8
+_SHORT_SCAN = 50
 _TURN_IT = "Give volumes × regions, as with series.T."
 
 
@@ -29,12 +31,22 @@ def check_series_list(scans: Any, regions: Sequence[str] | None = None) -> ScanA
     """Take a list of volumes × regions arrays or DataFrames, and refuse what is no such thing.
 
     A DataFrame's named columns are matched to `regions` by name. Without `regions`, those of the
-    first scan are taken, or else the regions are numbered from 1.
+    first scan are taken, or else the regions are numbered from 1. One that only counts the
+    volumes, as ``reset_index`` makes, is left out.
     """
     arrays = _numbers_of_each(scans, "series", "volumes × regions")
+    scans = list(scans)
     for number, (scan, values) in enumerate(zip(scans, arrays, strict=True)):
         label = _label("series", number, arrays)
-        if _is_matrix(values):
+        if counting := _counter_columns(scan, values):
+            if not _column_names(scan):
+                raise DataError(
+                    f"Column {counting[0]} of {label} counts the volumes, and is no region. "
+                    "Leave it out."
+                )
+            kept = np.delete(np.arange(values.shape[1]), counting)
+            scans[number], arrays[number] = scan.iloc[:, kept], values[:, kept]
+        if _is_matrix(arrays[number]):
             raise DataError(
                 f"{label} is square and symmetric, so it is a matrix and no series. Give "
                 "correlation matrices as Cohort.from_arrays(matrices=...)."
@@ -71,6 +83,8 @@ def _numbers_of_each(scans: Any, name: str, shape: str) -> list[np.ndarray]:
     for number, scan in enumerate(scans):
         label = _label(name, number, scans)
         try:
+            if isinstance(scan, np.ma.MaskedArray):
+                scan = np.ma.filled(scan.astype(np.float64), np.nan)
             values = np.asarray(scan, dtype=np.float64)
         except (TypeError, ValueError) as error:
             raise DataError(f"{label} has to hold only numbers, as {shape}: {error}") from None
@@ -78,6 +92,20 @@ def _numbers_of_each(scans: Any, name: str, shape: str) -> list[np.ndarray]:
             raise DataError(f"{label} has the shape {values.shape}. Give {shape}.")
         arrays.append(values)
     return arrays
+
+
+def _counter_columns(scan: Any, values: np.ndarray) -> list[int]:
+    """The columns that count volumes or time: at either end, or named so, as in a file."""
+    start = values[:_FEWEST_TO_JUDGE]
+    rising = np.flatnonzero((start[1:] > start[:-1]).all(axis=0))  # most scans need no more
+    names = getattr(scan, "columns", None)
+    counting = []
+    for column in rising.tolist():
+        name = "" if names is None else "_".join(str(names[column]).casefold().split())
+        is_suspect = column in (0, values.shape[1] - 1) or is_named_like_a_counter(name)
+        if is_suspect and counters(values[:, [column]])[0]:
+            counting.append(column)
+    return counting
 
 
 def _label(name: str, number: int, scans: Sequence[Any]) -> str:
@@ -153,10 +181,12 @@ def _sign_of_transposition(
         return f"they have {len(regions)} rows, one for each region"
     if max(widths) - min(widths) > 2:
         return f"all have {min(heights)} rows, but from {min(widths)} to {max(widths)} columns"
-    if is_named or not _FEWEST_TO_JUDGE <= min(heights) < min(widths):
+    could_be_volumes = min(widths) > min(heights) or min(widths) >= _SHORT_SCAN
+    if is_named or min(heights) < _FEWEST_TO_JUDGE or not could_be_volumes:
         return None
     judged = arrays[:_MOST_SCANS_JUDGED]
-    if 2 * sum(map(_varies_like_time_across, judged)) > len(judged):
+    # An atlas that pairs the hemispheres hides the sign in many scans, so a share is enough.
+    if 4 * sum(map(_varies_like_time_across, judged)) > len(judged):
         return (
             "their values change smoothly from column to column, as they do in time. If the "
             "columns are regions all the same, name them"

@@ -60,6 +60,15 @@ class _Transformer(Step):
             requires_fit=not getattr(self, "stateless", True),
         )
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Refuse scikit-learn's request for DataFrames, since a network is no row of one."""
+        if transform not in (None, "default"):
+            raise UsageError(
+                f"{type(self).__name__} cannot give {transform} output. Call set_output on the "
+                "later steps alone; pipeline[:-1].get_feature_names_out() names the features."
+            )
+        return self
+
     def _known_regions(self, input_features: Any) -> tuple[str, ...]:
         if input_features is not None:
             return tuple(map(str, input_features))

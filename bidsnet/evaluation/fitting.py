@@ -17,6 +17,7 @@ from bidsnet.evaluation.answers import answers_of, inferred_answers, predicted_i
 from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.shared import Kernel, SharedView, can_use_kernel, learns_from_half
 from bidsnet.evaluation.splits import Fold, inner_folds
+from bidsnet.evaluation.splitters import give_groups
 from bidsnet.evaluation.stages import Inputs, LabelFree, Stage, fit_stages
 from bidsnet.pipelines.archive import UnsavableError, pack, unpack
 from bidsnet.pipelines.pipeline import Pipeline, View
@@ -248,6 +249,7 @@ class FoldTask:
         y[places] = self.labels[labelled]
 
         model, tags = self._make_model(pipeline), pipeline.model.tags
+        give_groups(model, self.labels[labelled], self.groups[labelled])
         extras = self.inputs.beside_features(pipeline, visible[rows])
         if tags.takes_views:
             extras["blocks"] = design.blocks

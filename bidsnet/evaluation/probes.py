@@ -11,7 +11,7 @@ from bidsnet.errors import DataError
 from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import registry
-from bidsnet.util.keys import Opaque, digest
+from bidsnet.util.keys import Opaque, digest, is_plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,9 @@ class Predictions(Probe):
             chosen[f"{name}.{parameter}"] = str(value) if isinstance(value, Opaque) else value
         steps = [(stage.name, stage.step) for stage in fitted.stage.lineage()]
         for name, step in [*steps, (pipeline.model.name, fitted.model)]:
-            chosen |= {f"{name}.{key}": x for key, x in getattr(step, "best_params_", {}).items()}
+            for key, value in getattr(step, "best_params_", {}).items():
+                value = value.tolist() if hasattr(value, "tolist") else value
+                chosen[f"{name}.{key}"] = value if is_plain(value) else str(Opaque(value, ""))
             notes |= {f"{name}: {note}" for note in getattr(step, "notes_", ())}
         unadjusted = fitted.left_unadjusted(task.inputs, rows)
         outcome = Outcome(answers.tolist(), chosen, sorted(notes), len(task.inner_rows), unadjusted)

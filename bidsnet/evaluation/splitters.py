@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ class Splitter:
 
     cv: Any
     groups: np.ndarray | None = None
+    groups_name: str = "group"
 
     @property
     def name(self) -> str:
@@ -32,7 +34,7 @@ class Splitter:
         """
         folds: list[Fold] = []
         repeat, number, was_held_out = 1, 0, np.zeros(len(samples.labels), bool)
-        for first, second in self._splits(samples):
+        for first, second in self.splits(samples):
             train, test = self._check_split(np.asarray(first), np.asarray(second), samples)
             if was_held_out[test].any():
                 repeat, number, was_held_out[:] = repeat + 1, 0, False
@@ -43,12 +45,32 @@ class Splitter:
         if not folds:
             raise UsageError("cv gives no split. Give a splitter, or a number of folds.")
         kind = _nearest_kind(folds, samples)
+        if kind == "kfold" and repeat == 1 and (names := self._groups_held_out(folds)):
+            folds = [replace(fold, name=name) for fold, name in zip(folds, names, strict=True)]
+            return Scheme("by", column=self.groups_name, splitter=self.name, drawn=folds)
         folds = [replace(fold, is_pooled=kind == "loo") for fold in folds]
         return Scheme(kind, splitter=self.name, drawn=folds)
 
-    def _splits(self, samples: Samples) -> Any:
+    def _groups_held_out(self, folds: list[Fold]) -> list[str]:
+        """Each fold's group, if each holds out one of the user's, as ``by:COLUMN`` does."""
+        if self.groups is None:
+            return []
+        held_out = [set(self.groups[fold.test]) for fold in folds]
+        if any(len(groups) > 1 for groups in held_out):
+            return []
+        names = [str(groups.pop()) for groups in held_out]
+        return names if len(set(names)) == len(names) else []
+
+    def splits(self, samples: Samples) -> Any:
+        """Yield its (train, test) pairs, unchecked."""
         if not hasattr(self.cv, "split"):
-            yield from self.cv
+            for split in self.cv:
+                if not isinstance(split, Sized) or len(split) != 2:
+                    raise UsageError(
+                        "cv has to be a list of (train, test) pairs. Give one split as "
+                        "[(train, test)], and each row's fold as PredefinedSplit(folds)."
+                    )
+                yield split
             return
         groups = samples.groups if self.groups is None else self.groups
         try:
@@ -79,6 +101,22 @@ class Splitter:
                 "or a splitter such as StratifiedGroupKFold, which is told these groups."
             )
         return np.unique(train), np.unique(test)
+
+
+def takes_groups(cv: Any) -> bool:
+    """Whether `cv` is a splitter that reads groups. One of the user's own is taken to."""
+    if isinstance(cv, str) or not hasattr(cv, "split"):
+        return False
+    if not type(cv).__module__.startswith("sklearn."):
+        return True
+    return bool(cv.get_metadata_routing().consumes("split", ["groups"]))
+
+
+def give_groups(model: Any, labels: np.ndarray, groups: np.ndarray) -> None:
+    """Draw the splits of a model whose own `cv` takes groups. Few can be given them in ``fit``."""
+    if takes_groups(getattr(model, "cv", None)):
+        samples = Samples(labels=labels, groups=groups, classes=())
+        model.cv = list(Splitter(model.cv).splits(samples))
 
 
 def _nearest_kind(folds: list[Fold], samples: Samples) -> str:

@@ -2,9 +2,11 @@
 
 A step is named by its registry name. Any other object is named by its class, which has to be one
 of scikit-learn's estimators, a helper that its step declares, or one that the caller lists. No name
-from a file is ever imported or called: an object is made empty, and given its attributes.
+from a file is ever imported or called: an object is made empty, and given its attributes. The only
+functions are scikit-learn's scores of features, from a fixed list.
 """
 
+import inspect
 import io
 import json
 import zipfile
@@ -25,6 +27,12 @@ from bidsnet.util import compat
 
 MOST_BYTES = 16 * 2**30
 _INDEX = "model.json"
+_SCORE_FUNCTIONS = (
+    *("chi2", "f_classif", "f_regression", "r_regression"),
+    *("mutual_info_classif", "mutual_info_regression"),
+)
+_ONLY_FOR_TUNING = ("cv", "scoring", "scorer_", "cv_results_", "param_grid", "param_distributions")
+"""What scikit-learn's searches hold but do not predict with. It is often code, and is left out."""
 Migrations = Mapping[str, Callable[[dict[str, Any]], Any]]
 """By the name of a class: what makes today's object from the attributes that a file holds."""
 
@@ -93,6 +101,19 @@ def scikit_learn_types() -> dict[str, type]:
     return dict(all_estimators())
 
 
+def _score_functions() -> dict[str, Any]:
+    from sklearn import feature_selection
+
+    return {name: getattr(feature_selection, name) for name in _SCORE_FUNCTIONS}
+
+
+def _unsavable(what: str) -> UnsavableError:
+    return UnsavableError(
+        f"It holds {what}, and a model file holds only data, so that it is safe to open. To keep "
+        "this model, fit it on everyone with bidsnet.make_pipeline, and save that with joblib."
+    )
+
+
 @dataclass
 class _Writer:
     steps: Sequence[StepInfo]
@@ -125,12 +146,19 @@ class _Writer:
             return {"random": self.encode(value.get_state(), helpers)}
         if compat.is_scikit_learn_tree(value):
             return {"tree": each(value.__reduce__()[1:])}
+        if inspect.isroutine(value):
+            name = value.__name__
+            if _score_functions().get(name) is not value:
+                raise _unsavable(f"the function {name}")
+            return {"function": name}
         return self._encode_object(value, helpers)
 
     def _encode_object(self, value: Any, helpers: Sequence[type]) -> dict[str, Any]:
         cls = type(value)
         name, tags = self._name_class(cls, helpers), StepTags.of(cls)
         state = {k: v for k, v in vars(value).items() if tags.saves_private or k[0] != "_"}
+        if cls.__module__.startswith("sklearn."):
+            state |= {key: None for key in _ONLY_FOR_TUNING if key in state}
         return {**name, "state": self.encode(state, [*tags.saved_types, *helpers])}
 
     def _name_class(self, cls: type, helpers: Sequence[type]) -> dict[str, Any]:
@@ -141,10 +169,9 @@ class _Writer:
             return {"step": step.name, "version": step.tags.version, "package": step.package}
         if scikit_learn_types().get(cls.__name__) is cls:
             return {"type": cls.__name__}
-        raise UnsavableError(
-            f"It holds a {cls.__module__}.{cls.__name__}. A saved step may hold only numbers, "
-            "text, lists, dicts, arrays, registered steps, scikit-learn's estimators, and the "
-            "classes in its saved_types."
+        raise _unsavable(
+            f"a {cls.__module__}.{cls.__name__}, which is no estimator of scikit-learn, no "
+            "registered step and in no step's saved_types"
         )
 
 
@@ -227,4 +254,5 @@ _CONTAINERS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
     "sparse": _sparse,
     "random": _random_state,
+    "function": lambda name: _score_functions()[name],
 }

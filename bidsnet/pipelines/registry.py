@@ -1,7 +1,7 @@
 """The steps that plugins have registered, and finding one by its name."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from bidsnet.contracts import hooks
 from bidsnet.errors import UsageError
 from bidsnet.pipelines import builtin
 from bidsnet.pipelines.step_info import StepInfo
-from bidsnet.util.keys import digest_object
+from bidsnet.util.keys import digest_object, reuse_key
 from bidsnet.util.text import suggest
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,8 @@ HOOKS = {
 class _Package(NamedTuple):
     name: str
     version: str
-    is_installed: bool = True
+    key_of: Callable[[Any], str] | None = None
+    """What tells its steps' code apart, if it is not installed."""
 
 
 _BUILT_IN = _Package("bidsnet", __version__)
@@ -117,7 +118,7 @@ class Registry:
                 self._note_failure(f"The plugin {package.name}", error)
                 continue
             for name, source in sources.items():
-                code_key = "" if package.is_installed else digest_object(source)
+                code_key = package.key_of(source) if package.key_of else ""
                 step = StepInfo(name, kind, source, package.name, package.version, code_key)
                 steps[package.name, name] = step
         return list(steps.values())
@@ -147,7 +148,7 @@ def built_in_step(kind: str, name: str) -> StepInfo:
     return StepInfo(name, kind, source, _BUILT_IN.name, _BUILT_IN.version)
 
 
-def register_plugin(plugin: object, version: str = "0") -> None:
+def register_plugin(plugin: object, version: str | None = None) -> None:
     """Add a plugin to this process without installing it, as in a notebook.
 
     Registering it again replaces its steps.
@@ -156,9 +157,10 @@ def register_plugin(plugin: object, version: str = "0") -> None:
     ----------
     plugin : module or object
         It has hooks such as ``bidsnet_models``, each marked with `hookimpl`.
-    version : str
-        Results are cached by it, so change it when you edit a module. Classes that are defined in
-        a notebook or a script are also told apart by their code.
+    version : str, optional
+        Without it, results of your own classes are reused only until you register them again.
+        With it they are kept, so change it when you edit a module. Classes that are defined in a
+        notebook or a script are also told apart by their code.
 
     Examples
     --------
@@ -173,4 +175,5 @@ def register_plugin(plugin: object, version: str = "0") -> None:
     GaussianNB()
     """
     name = getattr(plugin, "__name__", type(plugin).__name__)
-    registry().register(plugin, _Package(name, version, is_installed=False))
+    package = _Package(name, version, digest_object) if version else _Package(name, "0", reuse_key)
+    registry().register(plugin, package)

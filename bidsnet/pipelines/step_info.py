@@ -1,8 +1,10 @@
 """One registered step: its tags, checking its parameters, and making it."""
 
+import copy
 import inspect
 import pkgutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 from bidsnet.contracts.tags import StepTags
 from bidsnet.errors import UsageError
 from bidsnet.util import compat
-from bidsnet.util.keys import Opaque, digest_object, is_plain
+from bidsnet.util.keys import Opaque, is_plain, reuse_key
 from bidsnet.util.parameters import check_value, parameter_defaults, parameter_meanings
 from bidsnet.util.text import suggest
 
@@ -33,7 +35,7 @@ class StepInfo:
     package, package_version : str
         Where it comes from.
     code_key : str
-        A digest of `source`, where no package's version vouches for its code.
+        A key of `source`, where no package's version vouches for its code.
 
     Examples
     --------
@@ -189,7 +191,9 @@ class StepInfo:
             raise UsageError(f"{self.name}.{name} cannot be {value!r}. {cause}.") from None
         if value is None or is_plain(value):
             return value
-        return Opaque(value, digest_object(value))
+        with suppress(TypeError):  # a copy, where it can have one, outlasts the caller's changes
+            value = copy.deepcopy(value)
+        return Opaque(value, reuse_key(value))
 
 
 def unwrap(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -201,10 +205,10 @@ def _seeded_copy(estimator: Any, seed: int) -> Any:
     """An unfitted copy, in which every `random_state` that the user left open is the seed."""
     from sklearn.base import clone
 
-    copy = clone(estimator)
+    unfitted = clone(estimator)
     unseeded = [
         name
-        for name, value in copy.get_params().items()
+        for name, value in unfitted.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    return copy.set_params(**dict.fromkeys(unseeded, seed))
+    return unfitted.set_params(**dict.fromkeys(unseeded, seed))

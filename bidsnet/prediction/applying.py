@@ -23,6 +23,10 @@ from bidsnet.util.text import listing
 
 def read_model_file(path: Path) -> tuple[SavedModel, bytes]:
     """Load a model, and return it with its file's content."""
+    if path.is_dir():
+        files = [*path.glob("*.bidsnet"), *path.glob("models/*.bidsnet")]
+        choices = listing(sorted(files)) or "a .bidsnet file in an analysis's models folder"
+        raise UsageError(f"{path} is a folder. Give one model's file: {choices}.")
     with naming_in_errors(path):
         if require_file(path).stat().st_size > MOST_BYTES:
             raise DataError(f"It is over {MOST_BYTES // 2**30} GB, which is the limit for a model.")

@@ -94,14 +94,23 @@ def _transductive(overview: Overview) -> str:
 def _tuning(overview: Overview, results: Results) -> Iterator[str]:
     record = overview.record
     by_measure: dict[str, dict[str, None]] = defaultdict(dict)
+    self_tuned: dict[str, None] = {}
     for pipeline in overview.pipelines:
+        listed = {f"{step}.{parameter}" for step, parameter in pipeline.tuned}
+        searching = {name for name, step in pipeline.steps.items() if step.tags.searches}
         measure = "squared error"
         if overview.class_sizes:
             usual = "roc_auc" if results.main_metric == "auc" else "accuracy"
             scoring = pipeline.parameters_of(pipeline.model).get("scoring", usual)
             measure = "AUC" if scoring == "roc_auc" else "accuracy"
         for name in results.tuning["parameter"][results.tuning["pipeline"] == pipeline.name]:
-            by_measure["validation loss" if name.endswith(".epochs") else measure][name] = None
+            if name in listed or name.partition(".")[0] in searching:
+                by_measure["validation loss" if name.endswith(".epochs") else measure][name] = None
+            else:  # as by GridSearchCV, whose splits and measure are its own
+                self_tuned[name] = None
+    if self_tuned:
+        names_in_words = escape(in_words(list(self_tuned)))
+        yield f"The estimator's own search chose {names_in_words} within each training set."
     where = "on the validation set"
     if not record.n_validation:
         fewest, most = record.inner_splits[0], record.inner_splits[-1]

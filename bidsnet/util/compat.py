@@ -102,6 +102,13 @@ def check_scikit_learn_parameter(cls: type, name: str, value: Any) -> None:
         cls(**{name: value})._validate_params()
 
 
+def check_scikit_learn_estimator(estimator: Any) -> None:
+    """As `check_scikit_learn_parameter`, for all of an estimator's own parameters."""
+    has_rules = hasattr(estimator, "_parameter_constraints") and not isinstance(estimator, type)
+    if has_rules and hasattr(estimator, "_validate_params"):
+        estimator._validate_params()
+
+
 def is_scikit_learn_tree(value: Any) -> bool:
     """Whether a value is the compiled `tree_` of a decision tree."""
     return type(value).__name__ == "Tree" and type(value).__module__.startswith("sklearn.")

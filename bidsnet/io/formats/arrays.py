@@ -12,11 +12,11 @@ import numpy as np
 
 from bidsnet.errors import BidsnetError, DataError
 from bidsnet.io.formats.cells import Rows
-from bidsnet.io.formats.counters import counters, rises_evenly
 from bidsnet.io.formats.files import require_file
 from bidsnet.io.formats.placeholders import MISSING
 from bidsnet.io.formats.series import match_regions
 from bidsnet.io.formats.tables import Table, fold_name, is_commented, read_rows
+from bidsnet.numerics.counters import counters, rises_evenly
 from bidsnet.signals.atlas import Atlas, aal
 from bidsnet.util.text import listing
 

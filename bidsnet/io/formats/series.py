@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from bidsnet.errors import DataError
-from bidsnet.io.formats.counters import counters, is_named_like_a_counter
 from bidsnet.io.formats.tables import Table, fold_name, read_table
 from bidsnet.io.formats.tsv import plain_series
+from bidsnet.numerics.counters import counters, is_named_like_a_counter
 from bidsnet.util.text import listing
 
 _ODDS_AGAINST_CHANCE = 1e4

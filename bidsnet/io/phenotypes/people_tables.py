@@ -25,7 +25,7 @@ USUAL_NAMES = {
     "motion": ("mean_fd", "func_mean_fd", "meanfd", "fd_mean"),
     "education": ("education", "education_years", "years_of_education"),
 }
-_SESSION_COLUMNS = ("session_id", "session", "ses")
+SESSION_COLUMNS = ("session_id", "session", "ses")
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,12 +199,12 @@ def _read_file(path: Path, dataset: Dataset) -> PeopleTable:
     name = _table_name(path)
     folder = path.parent.name
     if name != path.stem:  # one person's sessions table
-        table = read_table(path, _SESSION_COLUMNS)
+        table = read_table(path, SESSION_COLUMNS)
         people = [folder] * len(table.rows)
     else:
         table = read_table(path, ID_COLUMNS)
         people = row_owners(table, dataset.subjects)
-    column = next((column for column in _SESSION_COLUMNS if _has_column(table, column)), None)
+    column = next((column for column in SESSION_COLUMNS if _has_column(table, column)), None)
     # Where each person has one row of participants.tsv, a session is just one more fact.
     if column and (name != "participants" or len(set(people)) < len(people)):
         texts = table.texts(column)
