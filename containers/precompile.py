@@ -15,7 +15,7 @@ from bidsnet.numerics import jit
 from bidsnet.pipelines.registry import registry
 from bidsnet.util import compat
 
-_SMALL = "--target=diagnosis", "--regions=1-60", "--cv=kfold:2", "--n-cpus=1"
+_SMALL = "--target=diagnosis", "--regions=1-60", "--cv=kfold:2", "--repeats=1", "--n-cpus=1"
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
     numba.config.reload_config()
 
     with tempfile.TemporaryDirectory() as folder:
-        if run(["demo", folder, "--subjects=16", "--n-cpus=1"]):
+        if run(["demo", folder, "--subjects=24", "--n-cpus=1"]):
             sys.exit("The demo failed, so this installation is broken.")
         for options in _analyses():
             # Not every step fits every other, nor this cohort. The kernels missed are named below.
@@ -46,6 +46,8 @@ def main() -> None:
 def _analyses() -> Iterator[list[str]]:
     """Each registered step in the company of the usual ones, and the hyper-network study."""
     yield ["--target=age"]
+    for pipeline in ("auto", "pearson+edges+ridge"):  # enough folds for them to share a kernel
+        yield [f"--pipeline={pipeline}", "--cv=kfold:4"]
     for builder in _names("builder"):
         for features in _names("features"):
             yield [f"--pipeline={builder}+{features}+logistic", "--explain=none"]

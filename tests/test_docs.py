@@ -183,7 +183,8 @@ def test_the_filter_example(cli, tmp_path):
     assert "scans: 1;" in said
 
 
-def test_python_examples(data):
+def test_python_examples(cli, data):
+    cli(data, "out", "participant")
     names = execute("docs/python.md", "docs/outputs.md")
     assert len(names["results"].metrics) == 20 and len(names["layout"].get_subjects()) == 36
 

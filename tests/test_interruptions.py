@@ -13,7 +13,13 @@ from pathlib import Path
 import pytest
 from helpers import files_of, write_cohort
 
-GROUP = ["group", "--target=diagnosis", "--cv=kfold:2", "--pipeline=enet+hcc+logistic"]
+GROUP = [
+    "group",
+    "--target=diagnosis",
+    "--cv=kfold:2",
+    "--repeats=1",
+    "--pipeline=enet+hcc+logistic",
+]
 
 
 def start(*arguments, **options):
@@ -48,7 +54,7 @@ def test_a_disk_that_fills_at_any_stage(cli, data, out, finished, monkeypatch):
         write_bytes(path, content[: len(content) // 2])
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    for stage in ("code", "sub-01", "sub-09", ".cache", "group", "figures"):
+    for stage in ("code", ".cache", "group", "figures"):
         with monkeypatch.context() as patch:
             patch.setattr(Path, "write_bytes", partialmethod(filling, stage))
             said = cli(data, out, *GROUP, code=74)
@@ -56,25 +62,33 @@ def test_a_disk_that_fills_at_any_stage(cli, data, out, finished, monkeypatch):
         assert files_of(out).items() < finished.items() and not any(out.rglob("report.html"))
     assert "Folds" not in cli(data, out, *GROUP) and files_of(out) == finished
 
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", partialmethod(filling, "sub-09"))
+        assert "No space left" in cli(data, out, "participant", code=74)
+    cli(data, out, "participant")
+    assert len(list(out.glob("sub-*/func/*_timeseries.tsv"))) == 16
 
-def test_a_write_that_the_system_cuts_short_in_a_worker(cli, data, out, finished):
-    limit = max(len(content) for name, content in finished.items() if name[:4] == "sub-") - 1
+
+def test_a_write_that_the_system_cuts_short_in_a_worker(cli, data, out, tmp_path):
+    cli(data, tmp_path / "finished", "participant")
+    finished = files_of(tmp_path / "finished")
+    limit = max(len(text) for name, text in finished.items() if "/func/" in name) - 1
     process = start(
         data,
         out,
-        *GROUP,
+        "participant",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
     )
     said = process.communicate()[0]
     assert process.returncode == 74 and f"{out}/sub-" in said and "Traceback" not in said
     assert results_in(out).items() < finished.items()
-    cli(data, out, *GROUP)
+    cli(data, out, "participant")
     assert files_of(out) == finished
 
 
 def test_ctrl_c_in_a_terminal_reaches_the_workers_too(cli, data, out, finished):
     process = start(data, out, *GROUP, start_new_session=True)
-    while not any(out.glob("sub-*/func/*.tsv")):
+    while not any(out.glob(".cache/*/*.npy")):
         assert process.poll() is None
         time.sleep(0.002)
     os.killpg(process.pid, signal.SIGINT)

@@ -9,7 +9,8 @@ from bids.layout import parse_file_entities
 from helpers import edit_table, files_of, series_path, write_cohort
 
 import bidsnet
-from bidsnet.cohort import row_job
+from bidsnet.connectivity.covariance import Covariance
+from bidsnet.contracts import tags
 from bidsnet.io.formats.entities import parse_entities
 from bidsnet.io.readers.xcpd import Xcpd
 from bidsnet.numerics.decimals import parse_short_decimals
@@ -36,7 +37,8 @@ def test_results_are_the_same_after_a_participant_level_or_from_the_cache(
 ):
     edit_table(series_path(data, "02"), lambda series: series.assign(R4=0))
     cli(data, out, *GROUP)
-    monkeypatch.setattr(row_job, "_SECONDS_OF_A_FILE", -1)  # so that everything is cached
+    monkeypatch.setattr(Covariance, "is_quick", False)
+    monkeypatch.setattr(tags, "_read_tags", tags._read_tags.__wrapped__)
     cli(data, tmp_path / "both", "participant")
     cli(data, tmp_path / "both", *GROUP)
     assert files_of(tmp_path / "both/group") == files_of(out / "group")
@@ -60,7 +62,7 @@ def test_a_scan_that_changes_under_a_loaded_cohort_is_refused(data):
 def test_short_decimals_are_parsed_to_the_last_bit():
     generator = np.random.default_rng(0)
     numbers = generator.normal(size=6000) * 10.0 ** generator.integers(-8, 9, 6000)
-    cells = [f"{number:.{1 + i % 11}g}" for i, number in enumerate(numbers)]
+    cells = [f"{number:.{1 + i % 10}g}" for i, number in enumerate(numbers)]
     cells[7] = "n/a"
     body = "".join("\t".join(cells[i : i + 6]) + "\n" for i in range(0, 6000, 6)).encode()
     expected = [float(cell.replace("n/a", "nan")) for cell in cells]

@@ -16,7 +16,7 @@ from bidsnet.parallel import Workers
 from bidsnet.util.storage import write_atomically
 
 MAIN = ["pearson+edges+logistic", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn"]
-GROUP = ["group", "--target=diagnosis", "--cv=kfold:3", "--pipeline", *MAIN]
+GROUP = ["group", "--target=diagnosis", "--cv=kfold:3", "--repeats=1", "--pipeline", *MAIN]
 
 
 def start(*arguments):

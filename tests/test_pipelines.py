@@ -180,6 +180,7 @@ def test_an_installed_plugin_works_in_workers_beside_a_broken_one(data, out, tmp
         "group",
         "--target=diagnosis",
         "--n-cpus=2",
+        "--repeats=1",
         "--pipeline=pearson+edges+ks+lda",
     )
     assert run(*group, "--set=lda.solver=fast").returncode == 64

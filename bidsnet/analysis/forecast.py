@@ -8,6 +8,7 @@ from bidsnet.analysis.sweeps import Sweep
 from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.stored_rows import stays_on_disk
 from bidsnet.contracts.capabilities import Slow
+from bidsnet.evaluation.shared import MOST_SHARED_ROWS, suits_kernel
 from bidsnet.evaluation.splits import INNER_FOLDS
 from bidsnet.parallel import Workers
 from bidsnet.parallel.memory import MEGABYTE, Need, need_of_scans
@@ -59,6 +60,11 @@ def _fold_bytes(cohort: Selection, pipeline: Pipeline, features: float) -> float
     copies = 2.6 if is_lean else 5
     if pipeline.adjusted_for:
         copies += 2
+    if is_lean and suits_kernel(pipeline):
+        if n_rows <= MOST_SHARED_ROWS:
+            squares.append((1, n_rows))  # a half's kernel and a fold's, in single precision
+        elif len(pipeline.views) == 1:
+            copies = 1.1
     libraries = MEGABYTE * max(of_step.library_megabytes for of_step in tags)
     largest_squares = max(8 * count * min(n_rows, most) ** 2 for count, most in squares)
     return libraries + copies * features + largest_squares

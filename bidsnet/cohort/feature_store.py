@@ -134,7 +134,7 @@ class FeatureStore:
         return keys
 
     def _is_at_hand(self, key: str, product: Product) -> bool:
-        if key not in self.computed and product.is_array and self.cache.has_array(key):
+        if key not in self.computed and product.is_cached and self.cache.has_array(key):
             self.computed[key] = InCache
         return key in self.computed
 

@@ -31,8 +31,8 @@ class Product(ABC):
 
     key: str
     is_array = True
-    """Only an array can be cached."""
-    stays_on_disk = False
+    is_cached = False
+    """Only an array can be."""
 
     @abstractmethod
     def compute(self, store: ScanStore, row: Row, signals: RowSignals) -> Any:
@@ -51,6 +51,9 @@ class ViewStart(Product):
         # A hypergraph is no array, so it is built again for features that are fitted in the fold.
         self.is_array = view.features.cls.stateless or view.builder.cls.gives == "matrix"
         self.stays_on_disk = is_large and self.is_array
+        steps = [view.builder, view.features] if view.features.cls.stateless else [view.builder]
+        is_slow = not all(step.tags.is_quick for step in steps)
+        self.is_cached = self.is_array and (is_large or is_slow)
 
     def compute(self, store: ScanStore, row: Row, signals: RowSignals) -> Any:
         """Build each session's network, and take any stateless features of them."""

@@ -1,6 +1,5 @@
 """One task of a pass over the scans: read a row, and compute all that is wanted of it."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +11,6 @@ from bidsnet.errors import BidsnetError
 from bidsnet.scans.store import Builders, Reading, ScanStatus, ScanStore
 from bidsnet.util.keys import digest
 from bidsnet.util.storage import Cache
-
-# About what it costs to write a file and load it again.
-_SECONDS_OF_A_FILE, _BYTES_A_SECOND = 0.003, 1e8
 
 
 class InCache:
@@ -39,7 +35,7 @@ def product_key(row_key: str, product: Product) -> str:
 
 @dataclass(frozen=True)
 class RowJob:
-    """Reads rows of one part. The cache gets only what is slower to compute than to keep."""
+    """Reads rows of one part."""
 
     store: ScanStore
     cache: Cache
@@ -89,15 +85,12 @@ class RowJob:
         computed: Computed = {}
         for product in products:
             key = product_key(row_key, product)
-            if product.is_array and self.cache.has_array(key):
+            if product.is_cached:
+                if not self.cache.has_array(key):
+                    self.cache.save_array(key, product.compute(self.store, row, signals))
                 computed[key] = InCache
-                continue
-            started = time.thread_time()
-            values = computed[key] = product.compute(self.store, row, signals)
-            seconds = time.thread_time() - started
-            if product.stays_on_disk or (product.is_array and _is_worth_a_file(values, seconds)):
-                self.cache.save_array(key, values)
-                computed[key] = InCache
+            else:
+                computed[key] = product.compute(self.store, row, signals)
         return computed
 
     def _find_refused(
@@ -112,7 +105,3 @@ class RowJob:
             except BidsnetError as error:
                 refused[path] = ScanStatus.of_error(error, reading.status.quality)
         return refused
-
-
-def _is_worth_a_file(values: Any, seconds: float) -> bool:
-    return seconds > _SECONDS_OF_A_FILE + values.nbytes / _BYTES_A_SECOND

@@ -24,6 +24,7 @@ class Covariance(Builder):
         series, and is 0.2 for a stored matrix.
     """
 
+    is_quick = True
     methods_text = (
         "the covariance of the z-scored series, shrunk towards the identity (weight: {shrinkage})"
     )

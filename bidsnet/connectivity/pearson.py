@@ -10,6 +10,7 @@ class Pearson(Builder):
     """Pearson correlation of each pair of regions, without shrinkage."""
 
     methods_text = "the Pearson correlation of each pair of regions"
+    is_quick = True
     needs = "correlation"
     label = "pearsoncorrelation"
 

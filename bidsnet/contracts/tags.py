@@ -36,6 +36,9 @@ class StepTags:
         The entries that those phrases cite as ``[@key]``.
     uses_labels : bool
         For a transform. With False it is not refitted in each inner split, and is never given y.
+    is_quick : bool
+        For a builder or features. With True, its result is computed again when it is needed, since
+        that takes hardly longer than to load it. Otherwise it is cached.
     half_suffices : bool
         For features that are not stateless. With True they are fitted on half of the cohort, which
         many folds all train on, and so once for all those folds. Declare it if more people would
@@ -96,6 +99,7 @@ class StepTags:
     value_words: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     bibtex: str = ""
     uses_labels: bool = True
+    is_quick: bool = False
     half_suffices: bool = False
     regression: bool | None = None
     searches: tuple[str, ...] = ()

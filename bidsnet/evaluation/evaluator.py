@@ -158,7 +158,8 @@ class Evaluator(Evaluation):
             scoring=self.scoring,
             refit_inner=self.refit_inner,
             device=self.device,
-            slow_models=(self.cache, fold_key),
+            cache=self.cache,
+            key=fold_key,
         )
 
     def batches_on_gpu(self, pipeline: Pipeline) -> bool:
@@ -188,7 +189,7 @@ class Evaluator(Evaluation):
             if place not in jobs:
                 views = {view: inputs.views[view] for view in view_keys[name]}
                 task = self.task(request.fold, replace(inputs, views=views))
-                jobs[place] = _Job(task, {}, self.cache)
+                jobs[place] = _Job(task, {})
                 batches.setdefault(batch, []).append(jobs[place])
             jobs[place].requests[key] = request
         self.workers.map(_run_in_turn, self._bundle(batches.pop(None, [])), label)
@@ -285,7 +286,6 @@ class _Job:
 
     task: FoldTask
     requests: dict[str, Request]
-    cache: Cache
 
     @property
     def shares_features(self) -> bool:
@@ -305,7 +305,7 @@ class _Job:
         """Put each answer into the cache."""
         for key in sorted(self.requests, key=lambda key: self.requests[key].pipeline.identity):
             pipeline, _, probe = self.requests[key]
-            save = self.cache.save_array if probe.gives_array else self.cache.save
+            save = task.cache.save_array if probe.gives_array else task.cache.save
             save(key, probe(task, pipeline))
 
 

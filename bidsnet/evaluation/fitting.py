@@ -88,8 +88,9 @@ class FoldTask:
     scoring: Scoring
     refit_inner: bool
     device: str = "cpu"
-    slow_models: tuple[Cache, str] | None = None
-    """Where models that are slow to train are kept, and this fold's key there."""
+    cache: Cache
+    key: str | None = None
+    """This fold's key in the cache, if models that are slow to train are to be kept there."""
     label_free: LabelFree = field(default_factory=dict)
     """Stages that ignore the labels, which a copy of this task with other labels reuses."""
     shared: dict[tuple[str, str], SharedView] = field(default_factory=dict)
@@ -178,18 +179,22 @@ class FoldTask:
 
     @cached_property
     def _on_kernel(self) -> "FoldTask":
-        return replace(self, uses_kernel=True, slow_models=None)
+        return replace(self, uses_kernel=True, key=None)
 
     def _shared_view(self, pipeline: Pipeline, view: View) -> SharedView:
         assert self.fold.half
         key = pipeline.view_key(view), self.fold.half.key
         if key not in self.shared:
-            self.shared[key] = SharedView(pipeline, view, self.inputs, self.fold.half)
+            self.shared[key] = SharedView(
+                pipeline, view, self.inputs, self.fold.half, self.cache.folder
+            )
         return self.shared[key]
 
     def _fit_kernel(self, pipeline: Pipeline) -> Stage:
         views = [self._shared_view(pipeline, view) for view in pipeline.views]
-        return Kernel(views, self.fold.train, partial(self.fit_stages, pipeline, self.fold.train))
+        # A copy, since a stage that held this task would keep both in memory after the fold.
+        fit_features = partial(replace(self).fit_stages, pipeline, self.fold.train)
+        return Kernel(views, self.fold.train, fit_features)
 
     def _keep_latest(self, pipeline: Pipeline, fit: Fit) -> None:
         if self.fold.is_pooled and is_continuous(self.labels):
@@ -277,21 +282,19 @@ class FoldTask:
 
     def _load_model(self, pipeline: Pipeline) -> Any:
         """The slow model that an earlier run trained in this fold, or None."""
-        if not (self.slow_models and pipeline.model.implements(Slow)):
+        if not (self.key and pipeline.model.implements(Slow)):
             return None
-        cache, key = self.slow_models
-        stored = cache.load_array(digest(key, pipeline.identity))
+        stored = self.cache.load_array(digest(self.key, pipeline.identity))
         if stored is None:
             return None
         self._seconds = np.nan
         return unpack(stored.tobytes(), [pipeline.model])
 
     def _store_model(self, pipeline: Pipeline, call: _FitCall) -> None:
-        if self.slow_models and isinstance(call.model, Slow) and call.model.is_slow(*call.X.shape):
-            cache, key = self.slow_models
+        if self.key and isinstance(call.model, Slow) and call.model.is_slow(*call.X.shape):
             with suppress(UnsavableError):  # it is then only trained again
                 content = np.frombuffer(pack(call.model, [pipeline.model]), np.uint8)
-                cache.save_array(digest(key, pipeline.identity), content)
+                self.cache.save_array(digest(self.key, pipeline.identity), content)
 
 
 @contextmanager

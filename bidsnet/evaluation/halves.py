@@ -40,7 +40,9 @@ def folds_in_halves(scheme: Scheme, samples: Samples, repeats: int, seed: int) -
         of_repeat = folds_of_repeat(scheme, samples, repeat, seed)
         halves = {}
         if len(of_repeat) >= _FEWEST_FOLDS:
-            halves = _find_halves(of_repeat, derive_seed(seed, "halves", halving))
+            # The folds of a column are not random, so their score should not follow the seed.
+            its_seed = 0 if scheme.kind == "by" else seed
+            halves = _find_halves(of_repeat, derive_seed(its_seed, "halves", halving))
         of_repeat = [replace(fold, half=halves.get(fold)) for fold in of_repeat]
         sides = [[f for f in of_repeat if f.half is h] for h in dict.fromkeys(halves.values())]
         folds += of_repeat
@@ -77,7 +79,7 @@ def _deal(folds: Sequence[Fold], seed: int) -> list[list[Fold]]:
     sides: list[list[Fold]] = [[], []]
     sizes = [0, 0]
     shuffled = [folds[i] for i in np.random.default_rng(seed).permutation(len(folds))]
-    for fold in shuffled:
+    for fold in sorted(shuffled, key=lambda fold: -len(fold.test)):
         smaller = int(sizes[1] < sizes[0])
         sides[smaller].append(fold)
         sizes[smaller] += len(fold.test)

@@ -117,7 +117,7 @@ class _Relabelled(Probe):
         uninformed = np.zeros((len(fold.test), n_classes + 1 if n_classes > 2 else 2))
         if n_classes and np.bincount(labels, minlength=n_classes).min() < 2:
             return uninformed
-        other = replace(task, fold=fold, labels=labels, groups=groups, slow_models=None)
+        other = replace(task, fold=fold, labels=labels, groups=groups, key=None)
         try:
             return other.fit(pipeline).answers(task.inputs, fold.test)
         except TooFewError:  # a class has ended up in one family

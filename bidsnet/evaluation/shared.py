@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,11 @@ from bidsnet.evaluation.stages import Inputs, Source, Stage
 from bidsnet.numerics.linalg import MANY_ROWS
 from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.statistics.scores import mean_of_defined
+from bidsnet.util.storage import ScratchRows
+
+MOST_SHARED_ROWS = 12_000
+"""Past this, no kernel is formed, and shared features wait on disk for the folds."""
+_ROWS_AT_ONCE = 500
 
 
 def learns_from_half(pipeline: Pipeline, view: View) -> bool:
@@ -20,28 +27,48 @@ def learns_from_half(pipeline: Pipeline, view: View) -> bool:
     return step.tags.half_suffices and not step.cls.stateless and not pipeline.sees_unlabelled
 
 
-def can_use_kernel(pipeline: Pipeline, inputs: Inputs) -> bool:
-    """Whether a pipeline's model can be fitted on inner products that the folds of a half share."""
+def suits_kernel(pipeline: Pipeline) -> bool:
+    """Whether a pipeline's model needs only inner products, and a half's folds can share them."""
     if not (pipeline.views and pipeline.model.implements(OnKernel)):
         return False
     if pipeline.tuned or pipeline.adjusted_for or pipeline.transforms or pipeline.sees_unlabelled:
         return False
-    for view in pipeline.views:
-        if view.transforms or not (view.features.cls.stateless or learns_from_half(pipeline, view)):
-            return False
+    return all(
+        not view.transforms and (view.features.cls.stateless or learns_from_half(pipeline, view))
+        for view in pipeline.views
+    )
+
+
+def is_kernel_small(n_rows: int, n_columns: int) -> bool:
+    """Whether the inner products of so many rows are quicker to work on than their features."""
+    return n_rows <= min(max(MANY_ROWS, n_columns), MOST_SHARED_ROWS)
+
+
+def can_use_kernel(pipeline: Pipeline, inputs: Inputs) -> bool:
+    """Whether a pipeline's model is to be fitted on inner products, in folds that have a half."""
+    if not suits_kernel(pipeline):
+        return False
     n_columns = sum(len(inputs.views[pipeline.view_key(view)].types) for view in pipeline.views)
-    return len(inputs.table) <= max(MANY_ROWS, n_columns)
+    return is_kernel_small(len(inputs.table), n_columns)
 
 
 class SharedView(Stage):
     """One view's features of every row, with nothing learnt from anyone outside one `Half`."""
 
-    def __init__(self, pipeline: Pipeline, view: View, inputs: Inputs, half: Half) -> None:
+    def __init__(
+        self, pipeline: Pipeline, view: View, inputs: Inputs, half: Half, scratch: Path
+    ) -> None:
         self.name, self.half = view.features.name, half
         self.source = inputs.views[pipeline.view_key(view)]
         if self.source.values is None:
             self.step = pipeline.make(view.features, half.seed).fit(self.source.sessions(half.rows))
-        self.values = self.source.features(self.step, np.arange(len(inputs.table)))
+        rows = np.arange(len(inputs.table))
+        self.values: Any
+        if len(rows) <= MOST_SHARED_ROWS:
+            self.values = self.source.features(self.step, rows)
+        else:
+            blocks = (self.source.features(self.step, block) for block in _in_blocks(rows))
+            self.values = ScratchRows(blocks, scratch)
 
     def kernel(self, train: np.ndarray) -> np.ndarray:
         """The inner products of every two rows, with gaps filled by the means of `train`."""
@@ -98,5 +125,13 @@ class Kernel(Stage):
         return self._fit_features().sources
 
     def _with_training_rows(self, rows: np.ndarray) -> np.ndarray:
-        first, *others = (kernel[rows].take(self._train, axis=1) for kernel in self._kernels)
-        return sum(others, first)
+        total = np.empty((len(rows), len(self._train)), np.result_type(*self._kernels))
+        first, *others = self._kernels
+        for block in _in_blocks(np.arange(len(rows))):  # which spares a second copy
+            of_block = sum((kernel[rows[block]] for kernel in others), first[rows[block]])
+            total[block] = of_block.take(self._train, axis=1)
+        return total
+
+
+def _in_blocks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))

@@ -14,6 +14,7 @@ class Edges(Features):
     """The matrix's value for each pair of regions."""
 
     methods_text = "its value for each pair as a feature"
+    is_quick = True
     occluded_value = 0.0
 
     def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:

@@ -140,7 +140,7 @@ class Ridge(_Ridge):
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
         """Fit on rows × features. `splits` are the (train, test) positions to tune on."""
         X, duals = self._fit(X, y, splits, None)
-        self.coef_ = duals.T.astype(X.dtype) @ X
+        self.coef_ = duals.T.astype(X.dtype) @ X  # the duals sum to zero, which centres X
         self.intercept_ = self.intercept_ - self.coef_ @ X.mean(axis=0)
         return self
 
@@ -150,7 +150,7 @@ class Ridge(_Ridge):
 
     def _system(self, X: np.ndarray, blocks: Any) -> System:
         if len(X) > MANY_ROWS:
-            return FeatureSystem(X - X.mean(axis=0))
+            return FeatureSystem(X)
         return super()._system(X, blocks)
 
     def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:

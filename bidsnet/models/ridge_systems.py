@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from bidsnet.numerics.linalg import conjugate_gradients
 from bidsnet.numerics.shifted_systems import solve_shifted
 
 _ROUNDING = 1e-12
+_TOLERANCE_ON_A_KERNEL, _TOLERANCE_ON_FEATURES = 1e-6, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,9 @@ class IteratedSystem(KernelSystem):
 
     def weights(self, targets: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Solve on all rows, as `KernelSystem.weights` does."""
-        weights = self._solve(np.arange(len(self.kernel)), targets[0], alphas)
-        if weights is None:
+        rows = np.arange(len(self.kernel))
+        weights, has_converged = _iterate(self.kernel, True, rows, targets[0], alphas)
+        if not has_converged:
             return self._factored.weights(targets, alphas)
         return weights, self.kernel.mean(axis=0) @ weights
 
@@ -95,73 +96,46 @@ class IteratedSystem(KernelSystem):
         self, train: np.ndarray, test: np.ndarray, targets: np.ndarray, alphas: np.ndarray
     ) -> np.ndarray:
         """Return the decisions on the test rows at every alpha, as `KernelSystem.paths` does."""
-        weights = self._solve(train, targets[0], alphas)
-        if weights is None:
+        weights, has_converged = _iterate(self.kernel, True, train, targets[0], alphas)
+        if not has_converged:
             return self._factored.paths(train, test, targets, alphas)
-        padded = np.zeros((len(alphas), len(self.kernel), targets.shape[-1]), self.kernel.dtype)
-        padded[:, train] = weights
-        decisions = product(self.kernel, padded).astype(np.float64)
-        return (decisions[:, test] - decisions[:, train].mean(axis=1, keepdims=True))[:, None]
+        decisions = product(self.kernel, _on_all_rows(weights, train, self.kernel))
+        return _held_out(decisions, train, test)
 
     @cached_property
     def _factored(self) -> KernelSystem:
         return KernelSystem(self.kernel.astype(np.float64, copy=False))
 
-    def _solve(
-        self, rows: np.ndarray, targets: np.ndarray, alphas: np.ndarray
-    ) -> np.ndarray | None:
-        """Alphas × rows × outputs, or None without convergence."""
-        alphas, by_output = np.array(alphas, np.float64), []
-        for target in np.ascontiguousarray(targets.T):
-            weights, has_converged = solve_shifted(self.kernel, rows, target, alphas)
-            if not has_converged:
-                return None
-            by_output.append(weights - weights.mean(axis=1, keepdims=True))
-        return np.stack(by_output, axis=-1)
 
-
-@dataclass(frozen=True, eq=False)
 class FeatureSystem:
-    """The ridge system of the linear kernel of centred features, which are rows × features.
+    """The system of the linear kernel of rows × features, for one labelling.
 
-    It is solved by products with those features alone, so the kernel is never formed.
+    It is solved by products with those features, so the kernel is never formed.
     """
 
-    centred: np.ndarray
-
-    @cached_property
-    def spread(self) -> float:
-        """The kernel's mean diagonal; 1 if that is zero."""
-        return float(np.einsum("ij,ij->i", self.centred, self.centred).mean()) or 1.0
+    def __init__(self, X: np.ndarray) -> None:
+        mean, size = X.mean(axis=0), _mean_square(X)
+        spread = size - float(mean @ mean)
+        # The solver centres as it goes. A copy is made only where the mean would swamp the rest.
+        if spread < 0.01 * size:
+            X = X - mean
+            spread = _mean_square(X)
+        self.features = np.ascontiguousarray(X)
+        self.spread = spread or 1.0
 
     def weights(self, targets: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Solve on all rows, as `KernelSystem.weights` does. The mean decision is zero."""
-        weights = self._solve(np.arange(len(self.centred)), targets, alphas)
+        """Solve on all rows, as `KernelSystem.weights` does, for decisions with a mean of zero."""
+        rows = np.arange(len(self.features))
+        weights, _ = _iterate(self.features, False, rows, targets[0], alphas)
         return weights, 0 * weights[:, 0]
 
     def paths(
         self, train: np.ndarray, test: np.ndarray, targets: np.ndarray, alphas: np.ndarray
     ) -> np.ndarray:
         """Return the decisions on the test rows at every alpha, as `KernelSystem.paths` does."""
-        tiled = np.tile(targets, (len(alphas), 1, 1))
-        weights = self._solve(train, tiled, np.repeat(alphas, len(targets)))
-        decisions = self._multiply(train, _to_columns(weights))
-        held_out = _to_stack(decisions[test] - decisions[train].mean(axis=0), len(tiled))
-        return held_out.reshape(len(alphas), len(targets), len(test), -1)
-
-    def _solve(self, rows: np.ndarray, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        def apply(columns: np.ndarray) -> np.ndarray:
-            image = self._multiply(rows, columns)[rows]
-            return image - image.mean(axis=0)
-
-        shifts = np.repeat(alphas, targets.shape[-1])
-        return _to_stack(conjugate_gradients(apply, shifts, _to_columns(targets)), len(targets))
-
-    def _multiply(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Multiply the kernel between every row and `rows` by columns that sum to zero."""
-        padded = np.zeros((len(self.centred), columns.shape[1]), self.centred.dtype)
-        padded[rows] = columns
-        return (self.centred @ (padded.T @ self.centred).T).astype(np.float64)
+        weights, _ = _iterate(self.features, False, train, targets[0], alphas)
+        coefficients = product(self.features.T, _on_all_rows(weights, train, self.features))
+        return _held_out(product(self.features, coefficients), train, test)
 
 
 def product(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
@@ -170,6 +144,36 @@ def product(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
     `matrix` has shape (m, n_rows), and `stack` (n_labellings, n_rows, n_outputs).
     """
     return _to_stack(matrix @ _to_columns(stack), len(stack))
+
+
+def _iterate(
+    matrix: np.ndarray, is_kernel: bool, rows: np.ndarray, targets: np.ndarray, alphas: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """The weights, as alphas × rows × outputs, and whether they all converged."""
+    tolerance = _TOLERANCE_ON_A_KERNEL if is_kernel else _TOLERANCE_ON_FEATURES
+    solutions = [
+        solve_shifted(matrix, is_kernel, rows, target, np.array(alphas, np.float64), tolerance)
+        for target in np.ascontiguousarray(targets.T)
+    ]
+    weights = np.stack([of_output for of_output, _ in solutions], axis=-1)
+    return weights - weights.mean(axis=1, keepdims=True), all(done for _, done in solutions)
+
+
+def _on_all_rows(weights: np.ndarray, train: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Give a weight of zero to the other rows of `matrix`, which so need not be copied."""
+    padded = np.zeros((len(weights), len(matrix), weights.shape[-1]), matrix.dtype)
+    padded[:, train] = weights
+    return padded
+
+
+def _held_out(decisions: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """The test rows' decisions, about the training rows' mean, in the shape that `paths` gives."""
+    decisions = decisions.astype(np.float64)
+    return (decisions[:, test] - decisions[:, train].mean(axis=1, keepdims=True))[:, None]
+
+
+def _mean_square(X: np.ndarray) -> float:
+    return float(np.einsum("ij,ij->i", X, X).mean(dtype=np.float64))
 
 
 def _centre(across: np.ndarray, means: np.ndarray) -> np.ndarray:

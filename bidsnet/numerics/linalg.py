@@ -1,7 +1,5 @@
 """Linear algebra that several steps share."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 MANY_ROWS = 3000
@@ -34,41 +32,6 @@ def principal_scores(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     squares, vectors = squares[kept], vectors[:, kept]
     scores = vectors * np.sqrt(squares) if is_wide else X @ vectors
     return scores, squares
-
-
-def conjugate_gradients(
-    apply: Callable[[np.ndarray], np.ndarray], shifts: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    """Solve (A + shift·I) x = target for each column, to 1e-4 or for 300 steps.
-
-    Parameters
-    ----------
-    apply : callable
-        Multiplies an array of `n_rows` × any number of columns by the positive semi-definite A.
-    shifts : ndarray of shape (n_columns,)
-    targets : ndarray of shape (n_rows, n_columns)
-
-    Returns
-    -------
-    ndarray of shape (n_rows, n_columns)
-    """
-    solution = np.zeros(targets.shape)
-    residual, direction = targets.copy(), targets.copy()
-    size = np.sum(residual**2, axis=0)
-    goal = 1e-8 * size
-    for _ in range(300):
-        live = np.flatnonzero(size > goal)
-        if not len(live):
-            break
-        along = direction[:, live]
-        image = apply(along) + shifts[live] * along
-        step = size[live] / np.sum(along * image, axis=0)
-        solution[:, live] += step * along
-        residual[:, live] -= step * image
-        earlier = size[live]
-        size[live] = np.sum(residual[:, live] ** 2, axis=0)
-        direction[:, live] = residual[:, live] + size[live] / earlier * along
-    return solution
 
 
 def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:

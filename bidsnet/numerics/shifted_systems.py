@@ -8,23 +8,32 @@ import numpy as np
 
 from bidsnet.numerics.jit import kernel
 
-_TOLERANCE, _MOST_STEPS = 1e-6, 300
+_MOST_STEPS = 300
 
 
 @kernel
 def solve_shifted(
-    products: np.ndarray, rows: np.ndarray, target: np.ndarray, alphas: np.ndarray
+    matrix: np.ndarray,
+    is_kernel: bool,
+    rows: np.ndarray,
+    target: np.ndarray,
+    alphas: np.ndarray,
+    tolerance: float,
 ) -> tuple[np.ndarray, bool]:
     """Solve on some rows of a kernel, which is centred on those rows without being copied.
 
     Parameters
     ----------
-    products : ndarray of shape (n_all, n_all)
-        The kernel, in single or double precision.
+    matrix : ndarray of shape (n_all, n_all) or (n_all, n_features)
+        The kernel, or features whose inner products it holds. Single precision will do.
+    is_kernel : bool
+        Which of the two it is.
     rows : ndarray of int, of shape (n_rows,)
     target : ndarray of shape (n_rows,)
         It sums to zero.
     alphas : ndarray of shape (n_alphas,)
+    tolerance : float
+        The length of the residual to stop at, relative to the target's.
 
     Returns
     -------
@@ -35,16 +44,16 @@ def solve_shifted(
     weights, directions = np.zeros((len(alphas), len(rows))), np.empty((len(alphas), len(rows)))
     directions[:] = target
     residual, direction = target.copy(), target.copy()
-    padded = np.zeros(len(products), products.dtype)
+    padded = np.zeros(len(matrix), matrix.dtype)
     # Each alpha's residual is that of the smallest, times its ratio.
     ratios, earlier_ratios = np.ones(len(alphas)), np.ones(len(alphas))
     size, earlier_step, earlier_turn = residual @ residual, 1.0, 0.0
-    goal = _TOLERANCE**2 * size
+    goal = tolerance**2 * size
     for _ in range(_MOST_STEPS):
         if size <= goal:
             return weights, True
         padded[rows] = direction
-        image = (products @ padded)[rows].astype(np.float64)
+        image = (matrix @ (padded if is_kernel else padded @ matrix))[rows].astype(np.float64)
         image += alphas.min() * direction - image.mean()
         curvature = direction @ image
         if not curvature > 0:  # rounding has outweighed alpha

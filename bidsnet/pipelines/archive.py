@@ -31,7 +31,10 @@ _SCORE_FUNCTIONS = (
     *("chi2", "f_classif", "f_regression", "r_regression"),
     *("mutual_info_classif", "mutual_info_regression"),
 )
-_ONLY_FOR_TUNING = ("cv", "scoring", "scorer_", "cv_results_", "param_grid", "param_distributions")
+_ONLY_FOR_TUNING = (
+    *("cv", "scoring", "scorer_", "cv_results_", "param_grid", "param_distributions"),
+    *compat.PRIVATE_ATTRIBUTES_OF_A_SEARCH,
+)
 """What scikit-learn's searches hold but do not predict with. It is often code, and is left out."""
 Migrations = Mapping[str, Callable[[dict[str, Any]], Any]]
 """By the name of a class: what makes today's object from the attributes that a file holds."""

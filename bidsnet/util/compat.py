@@ -102,6 +102,9 @@ def check_scikit_learn_parameter(cls: type, name: str, value: Any) -> None:
         cls(**{name: value})._validate_params()
 
 
+PRIVATE_ATTRIBUTES_OF_A_SEARCH = ("_checked_cv_orig",)
+
+
 def check_scikit_learn_estimator(estimator: Any) -> None:
     """As `check_scikit_learn_parameter`, for all of an estimator's own parameters."""
     has_rules = hasattr(estimator, "_parameter_constraints") and not isinstance(estimator, type)

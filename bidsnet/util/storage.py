@@ -4,7 +4,9 @@ import hashlib
 import io
 import os
 import secrets
-from collections.abc import Iterator
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -137,6 +139,27 @@ class Cache:
 
     def _path(self, key: str, extension: str) -> Path:
         return self.folder / key[:2] / f"{key}.{extension}"
+
+
+class ScratchRows:
+    """The rows of a large table, in a file that is gone as soon as this object or process is."""
+
+    def __init__(self, blocks: Iterable[np.ndarray], folder: Path) -> None:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            for block in blocks:
+                self._file.write(np.ascontiguousarray(block).data)
+            self._file.flush()
+        self._n_columns, self._dtype = block.shape[1], block.dtype
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        gathered = np.empty((len(rows), self._n_columns), self._dtype)
+        for row, values in zip(rows.tolist(), gathered, strict=True):
+            self._file.seek(row * values.nbytes)
+            self._file.readinto(values)
+        return gathered
 
 
 def _checksum(key: str, content: bytes | memoryview) -> bytes:
