@@ -26,6 +26,7 @@ from bidsnet.util.storage import Cache
 # Raise this when fitting or tuning changes what an unchanged pipeline predicts.
 _VERSION = 5
 _FOLDS_IN_A_BATCH = 20
+_HALF_AS_GOOD_AS_ALL = 250
 PREDICTIONS = Predictions()
 
 
@@ -120,10 +121,16 @@ class Evaluator(Evaluation):
 
     @cached_property
     def everyone(self) -> Fold:
-        """The fold of the final model: it trains on all labels, and holds nobody out."""
+        """The fold of the final model: it trains on all labels, and holds nobody out.
+
+        In a large cohort it shares the first fold's half, which spares a pass over everyone.
+        """
         rows = np.arange(len(self.samples.labels) + len(self.samples.unlabelled_groups))
         labelled, unlabelled = np.split(rows, [len(self.samples.labels)])
-        return Fold(0, "all", labelled, rows[:0], unlabelled=tuple(unlabelled.tolist()))
+        half = self.folds[0].half
+        if half and len(half.rows) < _HALF_AS_GOOD_AS_ALL:
+            half = None
+        return Fold(0, "all", labelled, rows[:0], unlabelled=tuple(unlabelled.tolist()), half=half)
 
     def requests(self, pipeline: Pipeline, probe: Probe = PREDICTIONS) -> list[Request]:
         """List a request for each of a pipeline's folds."""
