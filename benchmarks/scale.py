@@ -10,6 +10,9 @@ from jobs import measured
 from bidsnet.io.formats.tsv import series_tsv, text_rows
 
 VOLUMES = 120
+GROUP = "group", "--target=diagnosis", "--repeats=1"
+TEN_FOLDS = *GROUP, "--explain=none"
+GCN = "pearson+edges+pca+gcn"
 
 
 def simulated(root, subjects, regions):
@@ -37,20 +40,22 @@ def cohorts(sizes=(1000, 3000, 10_000)):
     for subjects in sizes:
         with tempfile.TemporaryDirectory() as folder:
             paths = simulated(Path(folder, "data"), subjects, 200), Path(folder, "out")
-            for pipeline in ("auto", "pearson+edges+pca+gcn"):
-                options = (
-                    "group",
-                    "--target=diagnosis",
-                    f"--pipeline={pipeline}",
-                    "--cv=holdout:0.1",
-                )
-                yield measured(f"{subjects:,} subjects, `{pipeline}`", *paths, *options)
+            yield measured(f"{subjects:,} × 200, `auto`, ten folds", *paths, *TEN_FOLDS)
+            label = f"{subjects:,} × 200, `{GCN}`, one split"
+            yield measured(label, *paths, *GROUP, f"--pipeline={GCN}", "--cv=holdout:0.1")
+
+
+def largest():
+    """It takes an hour, and 55 GB in the temporary folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = simulated(Path(folder, "data"), 40_000, 400), Path(folder, "out")
+        yield measured("40,000 × 400, `auto`, ten folds", *paths, *TEN_FOLDS, "--mem-mb=16000")
 
 
 def regions():
     with tempfile.TemporaryDirectory() as folder:
         paths = simulated(Path(folder, "data"), 20, 1000), Path(folder, "out")
-        yield measured("20 subjects, 1,000 regions, participant level", *paths, "participant")
+        yield measured("20 × 1,000, participant level", *paths, "participant")
 
 
-STAGES = {"scale": cohorts, "regions": regions}
+STAGES = {"scale": cohorts, "regions": regions, "largest": largest}

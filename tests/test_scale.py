@@ -10,6 +10,7 @@ from test_models import problem
 
 from bidsnet import evaluate, load_cohort, make_step
 from bidsnet.cohort import stored_rows
+from bidsnet.evaluation import shared
 from bidsnet.evaluation.splits import inner_folds
 from bidsnet.models import ridge
 from bidsnet.models.neural import population_graph
@@ -20,10 +21,11 @@ from bidsnet.transforms import pca
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-@pytest.mark.parametrize("columns", [10, 300])
-def test_ridge_without_a_kernel_equals_ridge_with_one(monkeypatch, n_classes, columns):
+@pytest.mark.parametrize(("columns", "offset"), [(10, 0), (300, 0), (300, 5), (300, 1000)])
+def test_ridge_without_a_kernel_equals_ridge_with_one(monkeypatch, n_classes, columns, offset):
     X, new = problem(columns=columns)[0], problem(columns=columns, seed=1)[0]
     y = np.digitize(X[:, 0], [0.8, 1.6][: n_classes - 1]) if n_classes else X[:, 0] + new[:, 0]
+    X, new = (X + offset).astype(np.float32).astype(float), new + offset
     expected = make_step("ridge").fit(X, y)
     monkeypatch.setattr(ridge, "MANY_ROWS", 0)
     found = make_step("ridge").fit(X.astype(np.float32), y)
@@ -61,6 +63,17 @@ def test_features_left_on_disk_give_the_same_scores(tmp_path, monkeypatch):
     found = evaluate(load_cohort(data, "diagnosis", n_cpus=1), pipelines, **options)
     np.testing.assert_allclose(found.predictions["score"], expected.predictions["score"], atol=2e-3)
     assert (found.predictions["score"] != expected.predictions["score"]).any()
+
+
+def test_shared_features_that_wait_on_disk_give_the_same_scores(tmp_path, monkeypatch):
+    cohort = load_cohort(write_cohort(tmp_path / "data", effect=0.5), "diagnosis", n_cpus=1)
+    expected = evaluate(cohort, cv=4, work_dir=tmp_path / "first").predictions
+    monkeypatch.setattr(shared, "MOST_SHARED_ROWS", 0)
+    monkeypatch.setattr(shared, "_ROWS_AT_ONCE", 10)
+    monkeypatch.setattr(ridge, "MANY_ROWS", 0)
+    found = evaluate(cohort, cv=4, work_dir=tmp_path / "second").predictions
+    np.testing.assert_allclose(found["score"], expected["score"], atol=2e-3)
+    assert (found["score"] != expected["score"]).any()
 
 
 def test_a_large_training_fold_is_tuned_on_fewer_splits():

@@ -95,7 +95,9 @@ class Tangent(Features):
         if network.missing.any():
             matrix = np.nan_to_num(matrix) + np.diag(network.missing)
         identity = np.eye(len(matrix)) * (matrix.diagonal().mean() or 1.0)
-        if not lapack.dpotrf((matrix - _SINGULAR / 2 * identity).T, overwrite_a=True, clean=0)[1]:
+        lowered = matrix - _SINGULAR / 2 * identity
+        _, has_failed = lapack.dpotrf(lowered.T, lower=1, overwrite_a=True, clean=0)
+        if not has_failed:
             return matrix
         self.notes_ = ["some matrices had no logarithm, and were shrunk first; use covariance"]
         lowest = np.linalg.eigvalsh(matrix)[0] / identity[0, 0]
