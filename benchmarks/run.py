@@ -36,7 +36,7 @@ def main(names):
         sys.exit("Set BIDSNET_TEST_DATA to the folder that holds the real cohorts.")
     if unknown := set(names) - set(stages):
         sys.exit(f"Unknown: {', '.join(unknown)}. The stages are {', '.join(stages)}.")
-    for stage, page in map(stages.get, names or stages):
+    for stage, page in map(stages.get, names or [name for name in stages if name != "largest"]):
         for line in stage():
             is_missing = line.startswith("|") and not write_row(DOCS / page, line)
             print(line + f"  (not in {page})" * is_missing, flush=True)

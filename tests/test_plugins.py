@@ -75,9 +75,28 @@ class Fills(bidsnet.Builder):
         )
 
 
+class FlatDecisions(LogisticRegression):
+    def decide_for_labellings(self, X, labels, new, splits, blocks):
+        return np.zeros((len(labels), len(new)))
+
+
+class LossesAlone(LogisticRegression):
+    def training_history(self):
+        return np.zeros(5)
+
+
+@pytest.mark.parametrize("text", ["a penalty of {lambda}", "a penalty of {C:.2f}", "the set {1"])
+def test_a_phrase_that_cannot_be_filled_in_is_refused_before_any_work(cli, data, out, plugin, text):
+    plugin(models={"worded": type("Worded", (LogisticRegression,), {"methods_text": text})})
+    said = cli(data, out, "group", "--target=diagnosis", "--pipeline=pearson+edges+worded", code=64)
+    assert "Worded.methods_text cannot be filled in" in said and not out.exists()
+
+
 @pytest.mark.parametrize(
     ("hook", "step", "message"),
     [
+        ("models", FlatDecisions, "labellings × new rows × outputs"),
+        ("models", LossesAlone, "epochs × 4"),
         ("transforms", CentresWhatItIsGiven, "changes other people's scores"),
         ("transforms", Unseeded, "has to repeat"),
         ("transforms", KeepsAFunction, "cannot be saved"),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from bidsnet.errors import UsageError
+from bidsnet.util.parameters import parameter_defaults
 
 
 @dataclass(frozen=True)
@@ -130,14 +131,32 @@ def _read_tags(step: Any) -> StepTags:
         if hasattr(step, tag.name) and not hasattr(getattr(step, tag.name), "__get__")
     }
     try:
-        return _adapter().validate_python(declared)
+        tags = _adapter().validate_python(declared)
     except ValidationError as error:
         fault = error.errors()[0]
-    name = str(fault["loc"][0])
-    raise UsageError(
-        f"{step.__name__}.{name} cannot be {declared[name]!r}. {fault['msg']}. "
-        "See help(bidsnet.StepTags)."
-    )
+        name = str(fault["loc"][0])
+        raise UsageError(
+            f"{step.__name__}.{name} cannot be {declared[name]!r}. {fault['msg']}. "
+            "See help(bidsnet.StepTags)."
+        ) from None
+    _check_fields(step, tags)
+    return tags
+
+
+def _check_fields(step: Any, tags: StepTags) -> None:
+    """Refuse a phrase that could not be filled in, which would else fail after all the work."""
+    for name in ("methods_text", "regression_text", "phenotypes_text"):
+        text = getattr(tags, name)
+        if "{" not in text and "}" not in text:
+            continue
+        known = ["columns"] if name == "phenotypes_text" else parameter_defaults(step)
+        try:
+            text.format(**dict.fromkeys(known, ""))
+        except (KeyError, IndexError, ValueError, AttributeError) as error:
+            raise UsageError(
+                f"{step.__name__}.{name} cannot be filled in ({error}). Its braces may hold only a "
+                f"bare name of these: {', '.join(known) or 'none'}. Double any other brace."
+            ) from None
 
 
 @cache

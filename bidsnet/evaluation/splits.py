@@ -60,6 +60,8 @@ class Scheme:
     def parse(cls, text: str) -> Self:
         """Read the value of `--cv`."""
         kind, _, argument = (part.strip() for part in text.partition(":"))
+        if kind.isdecimal():
+            raise UsageError(f"--cv {text} names no scheme. For {kind} folds, write kfold:{kind}.")
         if kind not in _FORMS:
             raise UsageError(f"--cv {text}: no scheme is named {kind!r}. {suggest(kind, _FORMS)}")
         if kind in ("by", "split") and argument:

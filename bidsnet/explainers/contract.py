@@ -55,6 +55,8 @@ class Context:
         The columns that name each of the evaluator's rows.
     answers : sequence of (Request, answer)
         Each of the explainer's `requests`, with its answer.
+    runs : sequence of Runs
+        Every pipeline's held-out results; see `runs_of`.
 
     Examples
     --------

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr
 
-from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe
+from bidsnet import Columns, Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe
 from bidsnet.figures.importance import patterns_figure
 from bidsnet.statistics.linear import association_z
 from bidsnet.statistics.multiple import benjamini_hochberg
@@ -109,28 +109,40 @@ class Patterns(ModelExplainer):
         z = z.mean(axis=0) * np.sign(patterns.mean(axis=0))
         p_values = np.where(z > 0, 2 * ndtr(-np.abs(z)), 1.0)
         views, tables = context.columns(pipeline), []
-        ends = np.cumsum([len(columns.names) for columns in views])[:-1]
-        for output, of_output in enumerate(patterns.swapaxes(0, 1)):
-            parts = np.split(of_output, ends, axis=1), np.split(p_values[output], ends)
-            by_view = zip(pipeline.views, views, *parts, strict=True)
-            for number, (view, columns, by_fold, p) in enumerate(by_view, 1):
-                p_fdr = benjamini_hochberg(p)
-                named = {"pipeline": pipeline.name}
-                named |= {"class": context.classes[output]} if patterns.shape[1] > 1 else {}
-                named["view"] = f"{number}: {view.builder.name}+{view.features.name}"
-                first, last = columns.regions[:, 0], columns.regions[:, -1]
-                names = np.array(context.atlas.names, object)
-                features = {"feature": columns.names, "region": names[first]}
-                features["other_region"] = np.where(first == last, None, names[last])
-                each = [
-                    pd.DataFrame(features | _summary(by_fold) | {"p_fdr": p_fdr}).sort_values(
-                        "pattern", key=lambda v: -v.abs(), kind="stable"
-                    ),
-                    _by_region(by_fold, p_fdr, first, last, names),
-                    _by_network(by_fold, p_fdr, first, last, context.atlas.networks),
-                ]
-                tables.append([t.assign(**named)[[*named, *t.columns]] for t in each])
+        ends = np.cumsum([0, *(len(columns.names) for columns in views)])
+        for output in range(patterns.shape[1]):
+            for number, view in enumerate(pipeline.views):
+                heading = {"pipeline": pipeline.name}
+                if patterns.shape[1] > 1:
+                    heading["class"] = context.classes[output]
+                heading["view"] = f"{number + 1}: {view.builder.name}+{view.features.name}"
+                span = slice(ends[number], ends[number + 1])
+                by_fold, p = patterns[:, output, span], p_values[output, span]
+                of_view = _tabulate_view(by_fold, p, views[number], context)
+                tables.append([t.assign(**heading)[[*heading, *t.columns]] for t in of_view])
         return tables
+
+
+def _tabulate_view(
+    by_fold: np.ndarray, p_values: np.ndarray, columns: Columns, context: Context
+) -> list[pd.DataFrame]:
+    """One view's patterns by feature, by region and by pair of networks."""
+    p_fdr, names = benjamini_hochberg(p_values), np.array(context.atlas.names, object)
+    first, last = columns.regions[:, 0], columns.regions[:, -1]
+    features = pd.DataFrame(
+        {
+            "feature": columns.names,
+            "region": names[first],
+            "other_region": np.where(first == last, None, names[last]),
+            **_summary(by_fold),
+            "p_fdr": p_fdr,
+        }
+    )
+    return [
+        features.sort_values("pattern", key=lambda values: -values.abs(), kind="stable"),
+        _by_region(by_fold, p_fdr, first, last, names),
+        _by_network(by_fold, p_fdr, first, last, context.atlas.networks),
+    ]
 
 
 def _summary(by_fold: np.ndarray) -> dict[str, np.ndarray]:

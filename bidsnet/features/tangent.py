@@ -1,4 +1,4 @@
-"""Covariances in the tangent space at the training fold's mean (Varoquaux et al. 2010).
+"""Covariances in the tangent space at the mean of people in training (Varoquaux et al. 2010).
 
     features of C = the upper triangle of log(R^-½ · C · R^-½), with the diagonal over √2
 

@@ -52,7 +52,7 @@ def _halves(record: Record) -> Iterator[str]:
         anew = f", which were drawn anew every {count} repeats" if record.n_repeats > count else ""
         yield f"Each fold was drawn within one of two random halves of the cohort{anew}."
     elif record.learnt_from_half:
-        yield "The folds were dealt at random into two halves of the cohort."
+        yield "The folds were dealt into two halves of the cohort."
     if record.learnt_from_half:
         names = escape(in_words(record.learnt_from_half))
         yield f"For a fold in one half, the {names} features were learnt from the other half alone."

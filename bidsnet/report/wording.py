@@ -80,7 +80,9 @@ def _describe_adjustment(overview: Overview) -> str:
 def _headline(overview: Overview, results: Results) -> str:
     verdict, record, target = results.verdict, overview.record, overview.target
     if verdict.obstacle == "undefined":
-        return f"No fold gives a {METRIC_NAMES[verdict.metric]}; the cautions say why."
+        return (
+            f"The {METRIC_NAMES[verdict.metric]} is undefined in every fold; the cautions say why."
+        )
     if verdict.obstacle in ("error", "threshold"):
         said = "values are too far off" if verdict.obstacle == "error" else "classes are lopsided"
         return (

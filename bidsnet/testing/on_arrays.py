@@ -9,6 +9,8 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bidsnet.contracts import Builder, Features, Harmonizer, Model, Transform
+from bidsnet.contracts.capabilities import Deciding, Embedding, Iterative, OnKernel, Relabelling
+from bidsnet.contracts.tuning import InnerSplit
 from bidsnet.networks import Hypergraph, MatrixNetwork, Signals
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo, unwrap
@@ -124,6 +126,33 @@ def check_model(step: StepInfo, parameters: Parameters) -> None:
     assert np.shape(predicted) == y.shape, f"{step.name} has to predict one value for each row."
     if y.dtype.kind != "f":
         assert np.isin(predicted, y).all(), f"{step.name} has to predict classes."
+    if not step.defaults.get("phenotypes"):
+        _check_capabilities(step.name, made, X, y)
+
+
+def _check_capabilities(name: str, model: Any, X: np.ndarray, y: np.ndarray) -> None:
+    """Check the shapes that a fitted model's optional methods give."""
+    new = X[:7]
+    expected = model.predict(new)
+    if isinstance(model, Deciding):
+        message = f"The decisions of {name} have to be rows × outputs."
+        assert np.shape(model.decisions(new)) == (7, 1), message
+    if isinstance(model, Relabelling):
+        splits = [InnerSplit(np.arange(20), np.arange(20, 40))]
+        labellings, blocks = np.array([y, y[::-1], y]), np.zeros(X.shape[1], int)
+        decisions = model.decide_for_labellings(X, labellings, new, splits, blocks)
+        message = f"decide_for_labellings of {name} has to give labellings × new rows × outputs."
+        assert np.shape(decisions) == (3, 7, 1), message
+    if isinstance(model, OnKernel):
+        predicted = model.on_kernel().fit(X @ X.T, y).predict(new @ X.T)
+        message = f"{name} has to predict the same on its kernel."
+        assert_allclose(predicted, expected, atol=1e-3, err_msg=message)
+    if isinstance(model, Iterative):
+        message = f"The training history of {name} has to be epochs × 4."
+        assert np.shape(model.training_history())[1:] == (4,), message
+    if isinstance(model, Embedding):
+        embedded = model.embed(new)
+        assert np.ndim(embedded) == 2 and len(embedded) == 7, f"{name} has to embed each row."
 
 
 def _toy_arrays(step: StepInfo) -> tuple[np.ndarray, np.ndarray]:
