@@ -12,6 +12,12 @@ from bidsnet.config.loading import load_settings
 from bidsnet.config.overrides import resolve_pipelines
 
 COHORTS = "abide", "cni", "ucla"
+ALL_COHORTS = {
+    "fibromyalgia": ("diagnosis", {"task": "rest"}),
+    **dict.fromkeys(("cobre", "ucla"), ("diagnosis", {})),
+    "nki": ("sex", {}),
+    **dict.fromkeys(("cni", "adhd200", "abide", "abide-cc200"), ("diagnosis", {})),
+}
 MODELS = "logistic ridge kernel-ridge svm-linear svm-rbf gcn mlp tree"
 PIPELINES = [
     "auto",
@@ -49,6 +55,19 @@ def repeated():
     return areas(pipelines, ", five repeats", repeats=5)
 
 
+def seeds():
+    """How much the score of `auto` moves with the seed, under the default repeats."""
+    for name, (target, options) in ALL_COHORTS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            people = bidsnet.load_cohort(unpacked(folder, 0, name), target, **options)
+            quick = {"covariates": "none", "permutations": 0}
+            runs = [bidsnet.evaluate(people, seed=seed, **quick) for seed in range(10)]
+        scores = [results.verdict.score for results in runs]
+        repeats = runs[0].predictions["repeat"].max()
+        cells = f"{len(people.labels):,} | {repeats} | {np.mean(scores):.3f}"
+        yield f"| `{name}`, {target} | {cells} | {np.std(scores, ddof=1):.4f} |"
+
+
 def precision():
     """356 ABIDE subjects, half of them held out: one split, five seeds."""
     X, y = components()
@@ -77,5 +96,6 @@ STAGES = {
     "accuracy": lambda: areas(PIPELINES, cv="by:fold"),
     "accuracy-src": lambda: areas(["pearson+edges+pca+src"], cv="by:fold"),
     "repeated": repeated,
+    "seeds": seeds,
     "precision": precision,
 }

@@ -32,7 +32,11 @@ def images():
             found, expected = (np.load(root / f"{side}.npy") for side in ("bidsnet", "nilearn"))
             error = np.abs((found - expected) / expected.std(axis=0)).max()
             assert error < 1e-4, error
-            yield row(f"Image to series, {name}", ours["seconds"], {"nilearn": peer["seconds"]})
+            peers = {"nilearn": peer["seconds"]}
+            if atlas == labels:
+                peers["nibabel and SciPy"] = _apart("plain", root, atlas)["seconds"]
+                np.testing.assert_allclose(np.load(root / "plain.npy"), expected, atol=1e-2)
+            yield row(f"Image to series, {name}", ours["seconds"], peers)
             if atlas == "power264":  # every sphere lies within the mask, so the result is the same
                 unmasked = {"nilearn without a mask": _apart("unmasked", root, atlas)["seconds"]}
                 np.testing.assert_allclose(np.load(root / "nilearn.npy"), expected, atol=1e-2)
@@ -113,6 +117,26 @@ def _nilearn(root, atlas, is_masked=True):
     return started
 
 
+def _plain(root, atlas):
+    """The means of the labels as one sparse product, and then nilearn's denoising."""
+    import nibabel
+    from nilearn.interfaces.fmriprep import load_confounds_strategy
+    from nilearn.signal import clean
+    from scipy import sparse
+
+    started = time.process_time()
+    bold, mask = (f"{root / STEM}-{end}.nii.gz" for end in ("preproc_bold", "brain_mask"))
+    image, labels, inside = (np.asarray(nibabel.load(path).dataobj) for path in (bold, atlas, mask))
+    labels = (labels * inside).astype(int).ravel("F")
+    voxels = np.flatnonzero(labels)
+    weights = 1 / np.bincount(labels)[labels[voxels]]
+    means = sparse.csr_array((weights, (labels[voxels] - 1, voxels)), (labels.max(), len(labels)))
+    series = np.array([means @ volume for volume in image.reshape(len(labels), -1, order="F").T])
+    confounds, _ = load_confounds_strategy(bold, "simple")
+    np.save(root / "plain.npy", clean(series, confounds=confounds, detrend=False, standardize=None))
+    return started
+
+
 def _bidsnet(root, atlas):
     """Like the peer's, its clock starts once the libraries are imported."""
     import bids.layout  # noqa: F401
@@ -144,7 +168,8 @@ def _report(side, root, *atlases):
     warnings.simplefilter("ignore")
     shutil.rmtree(Path(root, "out"), ignore_errors=True)
     unmasked = partial(_nilearn, is_masked=False)
-    sides = {"nilearn": _nilearn, "unmasked": unmasked, "bidsnet": _bidsnet, "command": _command}
+    sides = {"nilearn": _nilearn, "unmasked": unmasked, "plain": _plain}
+    sides |= {"bidsnet": _bidsnet, "command": _command}
     started = sides[side](Path(root), *atlases)
     peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
     print(json.dumps({"seconds": time.process_time() - started, "MB": int(peak) * 1024 // 10**6}))

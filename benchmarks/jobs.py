@@ -41,6 +41,15 @@ def study():
             )
 
 
+def optimism():
+    with tempfile.TemporaryDirectory() as folder:
+        paths = unpacked(folder, 66), Path(folder, "out")
+        options = *STUDY.split(), "--set=group-lasso.clusterings=1", "--explain=optimism"
+        yield measured(
+            "The study with `optimism`, one clustering, one core", *paths, *options, cpus=1
+        )
+
+
 def unpacked(folder, subjects, cohort="abide"):
     root = Path(folder, "data")
     script = [sys.executable, shared() / "unpack_cohort.py", cohort, root]
@@ -77,4 +86,4 @@ def start_up():
         yield f"| {label} | {seconds:.2f} s | |"
 
 
-STAGES = {"start-up": start_up, "main-job": main_job, "study": study}
+STAGES = {"start-up": start_up, "main-job": main_job, "study": study, "optimism": optimism}

@@ -11,6 +11,9 @@ import pandas as pd
 from learning import features
 from neuroCombat import neuroCombat
 from nilearn.connectome import ConnectivityMeasure
+from pyriemann.geometry.mean import mean_riemann
+from pyriemann.geometry.tangentspace import tangent_space
+from sklearn.covariance import ledoit_wolf
 from timing import abide, row, subjects, timed, zscored
 
 from bidsnet import build_network, make_step
@@ -36,17 +39,26 @@ def reading():
     yield row("Reading a series, 400 regions", ours, peers)
 
 
+def plain_covariance(series):
+    return ledoit_wolf(zscored(series), assume_centered=True)[0]
+
+
+def plain_partial(series):
+    precision = np.linalg.inv(plain_covariance(series))
+    scale = precision.diagonal() ** -0.5
+    return 2 * np.eye(len(scale)) - precision * scale * scale[:, None]
+
+
 def shrunk():
     for regions in (90, 400):
         inputs = subjects(regions)
-        for name, kind in (("covariance", "covariance"), ("partial", "partial correlation")):
+        for name, plain in (("covariance", plain_covariance), ("partial", plain_partial)):
             ours, found = timed(
                 lambda series, name=name: build_network(series, name).matrix, inputs
             )
-            measure = ConnectivityMeasure(kind=kind)
-            peer, expected = timed(lambda s, m=measure: m.fit_transform([zscored(s)])[0], inputs)
+            peer, expected = timed(plain, inputs)
             np.testing.assert_allclose(found, expected, atol=1e-8)
-            yield row(f"`{name}`, {regions} regions", ours, {"nilearn": peer})
+            yield row(f"`{name}`, {regions} regions", ours, {"scikit-learn": peer})
 
 
 def dynamic():
@@ -74,7 +86,15 @@ def tangent():
     with warnings.catch_warnings(action="ignore"):
         peer, (expected,) = timed(ConnectivityMeasure(kind="tangent").fit_transform, [cohort], 1)
     np.testing.assert_allclose(found[:, :-90], expected[:, *np.triu_indices(90, 1)], atol=1e-3)
-    yield row("`tangent`, 200 subjects, 90 regions", ours, {"nilearn": peer})
+
+    def by_pyriemann(cohort):
+        matrices = np.array(list(map(plain_covariance, cohort)))
+        return tangent_space(matrices, mean_riemann(matrices, tol=1e-3))
+
+    quicker, (vectors,) = timed(by_pyriemann, [cohort], 2)
+    lengths = np.linalg.norm(vectors, axis=1) / np.sqrt(2)
+    np.testing.assert_allclose(np.linalg.norm(found, axis=1), lengths, rtol=1e-3)
+    yield row("`tangent`, 200 subjects, 90 regions", ours, {"nilearn": peer, "pyRiemann": quicker})
 
 
 def combat():

@@ -71,6 +71,7 @@ def plain_script(data):
 
 def commands(data):
     group = "group", "--target=diagnosis", "--cv=by:fold", "--pipeline=enet+hcc+ks+svm-rbf"
+    group += ("--explain=none",)
     with tempfile.TemporaryDirectory() as out:
         for level in (["participant"], group):
             command = [sys.executable, "-m", "bidsnet", data, out, *level, "--n-cpus=1"]
