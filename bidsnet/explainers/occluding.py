@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,12 +53,17 @@ class Occluded(Probe):
             )
             return answers.reshape(len(stack), len(rows), -1)
 
-        shift_of = partial(_shift, fitted, views, n_regions=self.sets.shape[1])
-        if pipeline.model.is_linear and (shift := shift_of(np.atleast_2d(model.coef_).T)):
-            return fitted.answer_decisions(answer(whole[None])[..., :-1] + shift(self.sets))
+        # Where the steps are linear, blanking a set only shifts the decisions or the features.
+        n_regions = self.sets.shape[1]
+        if pipeline.model.is_linear:
+            shift = _shift(fitted, views, np.atleast_2d(model.coef_).T, n_regions=n_regions)
+            if shift:
+                return fitted.answer_decisions(answer(whole[None])[..., :-1] + shift(self.sets))
         width = sum(view.values.shape[1] for view in views)
-        if 2 * whole.shape[1] < width and (shift := shift_of(np.eye(whole.shape[1]))):
-            return np.concatenate([answer(whole + shift(s)) for s in self._chunks(whole.size)])
+        if 2 * whole.shape[1] < width:
+            shift = _shift(fitted, views, np.eye(whole.shape[1]), n_regions=n_regions)
+            if shift:
+                return np.concatenate([answer(whole + shift(s)) for s in self._chunks(whole.size)])
         answers = []
         for sets in self._chunks(len(rows) * width):
             X = fitted.stage.output_for({view.source: view.without(sets) for view in views})

@@ -19,6 +19,8 @@ class Kernel:
         """Return the kernel, from each block's squared distances or from the dot products."""
         if not self.gammas:
             return pairs[0]
+        if self.weights == (1.0,):  # the usual case, which a search meets thousands of times
+            return np.exp(-self.gammas[0] * pairs[0])
         terms = zip(self.weights, self.gammas, pairs, strict=True)
         return np.asarray(sum(w * np.exp(-gamma * block) for w, gamma, block in terms if w))
 

@@ -22,13 +22,22 @@ PRECOMPILED = Path(__file__).with_name("__pycache__") / "kernels-precompiled"
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call, and keep the machine code for later runs."""
+    return _compile(function, _OPTIONS)
+
+
+def unfused_kernel(function: Function) -> Function:
+    """As `kernel`, but each product is rounded before it is added."""
+    return _compile(function, _OPTIONS | {"fastmath": False})
+
+
+def _compile(function: Function, options: dict[str, Any]) -> Function:
     try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # numba can write neither beside the package nor in the home folder
         folder = _private_temporary_folder()
         if folder:
             numba.config.CACHE_DIR = str(folder)
-        compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
+        compiled = numba.njit(cache=folder is not None, **options)(function)
     if PRECOMPILED.exists() and not numba.config.DISABLE_JIT:
         prefer_precompiled(compiled)
     return cast(Function, compiled)

@@ -11,7 +11,7 @@ small fit on setting up, and its loops are not vectorised.
 
 import numpy as np
 
-from bidsnet.numerics.jit import kernel
+from bidsnet.numerics.jit import kernel, unfused_kernel
 
 _TOLERANCE = 1e-3
 _LEAST_CURVATURE = 1e-12
@@ -72,7 +72,8 @@ def solve_classifiers(
     return duals, intercepts
 
 
-@kernel
+# A step leaves its two rows tied, so rounding often picks the next one. It has to be libsvm's.
+@unfused_kernel
 def _descend(
     matrix: np.ndarray,
     diagonal: np.ndarray,
@@ -83,30 +84,31 @@ def _descend(
 ) -> bool:
     """Improve `weights` and their `residuals`, y − Kw. Say whether any weight met its cost."""
     width = len(weights)
-    ranks, by_rise, by_fall = np.empty(width, np.int64), np.zeros(width), np.zeros(width)
-    met_cost = False
+    ranks = np.empty(width, np.int64)
+    # Subtracting infinity rules a row out, more quickly than a comparison with its bounds.
+    cannot_rise, cannot_fall = np.empty(width), np.empty(width)
+    for t in range(width):
+        cannot_rise[t] = 0.0 if weights[t] < highest[t] else np.inf
+        cannot_fall[t] = 0.0 if weights[t] > lowest[t] else np.inf
+    i, j, rise, fall, met_cost = 0, 0, 0.0, 0.0, False
     while True:
         # Row i gains weight. Of those that have room, it has the highest residual.
-        top = bottom = _rank(-np.inf)
+        top = _rank(-np.inf)
         for t in range(width):
-            residual = residuals[t] - (by_rise[t] + by_fall[t])  # the last step's effect
+            residual = residuals[t] - (matrix[i, t] * rise + matrix[j, t] * fall)  # the last step
             residuals[t] = residual
-            ranks[t] = _rank(residual if weights[t] < highest[t] else -np.inf)
+            ranks[t] = _rank(residual - cannot_rise[t])
             top = max(top, ranks[t])
-            bottom = max(bottom, _rank(-residual if weights[t] > lowest[t] else -np.inf))
-        most, least = _value(top), -_value(bottom)
-        if not _TOLERANCE <= most - least < np.inf:  # NaN must not loop for ever
-            return met_cost
-        i = _last_place(ranks, top)
+        most, i = _value(top), _last_place(ranks, top)
 
         # Row j loses as much. It is the one with which the objective falls furthest.
-        best, own = -1, diagonal[i]
+        best, widest, own = 0, 0, diagonal[i]
         for t in range(width):
-            gap = most - residuals[t]
-            gain = gap * gap / _positive(own + diagonal[t] - 2.0 * matrix[i, t])
-            ranks[t] = _rank(gain) if (gap > 0.0) & (weights[t] > lowest[t]) else -1
-            best = max(best, ranks[t])
-        if best < 0:
+            gap = most - residuals[t] - cannot_fall[t]
+            gap = gap if gap > 0.0 else 0.0
+            ranks[t] = _bits(gap * gap / _positive(own + diagonal[t] - 2.0 * matrix[i, t]))
+            best, widest = max(best, ranks[t]), max(widest, _bits(gap))
+        if not _TOLERANCE <= _value(widest) < np.inf:  # NaN must not loop for ever
             return met_cost
         j = _last_place(ranks, best)
 
@@ -121,10 +123,9 @@ def _descend(
             met_cost = True
         rise, fall = risen - weights[i], fallen - weights[j]
         weights[i], weights[j] = risen, fallen
-        # A step leaves its two rows tied, so rounding often picks the next one. The products are
-        # stored, since a fused multiply-add would not round as libsvm does.
-        for t in range(width):
-            by_rise[t], by_fall[t] = matrix[i, t] * rise, matrix[j, t] * fall
+        for t in (i, j):
+            cannot_rise[t] = 0.0 if weights[t] < highest[t] else np.inf
+            cannot_fall[t] = 0.0 if weights[t] > lowest[t] else np.inf
 
 
 @kernel
@@ -157,9 +158,15 @@ def _last_place(ranks: np.ndarray, wanted: int) -> int:
 
 
 @kernel
+def _bits(value: float) -> int:
+    """A float's bits, which are its `_rank` unless it is negative."""
+    return int(np.float64(value).view(np.int64))
+
+
+@kernel
 def _rank(value: float) -> int:
     """An integer that orders as the float does. A maximum vectorises only over integers."""
-    bits = int(np.float64(value).view(np.int64))
+    bits = _bits(value)
     return bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
 
 
