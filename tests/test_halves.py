@@ -164,3 +164,21 @@ def test_an_analysis_from_before_the_halves_is_repeated_without_them(cli, data, 
     expected = predictions_of(data, cv=4, repeats=2, halves=False)["score"]
     np.testing.assert_allclose(group_table(out, "predictions", "earlier")["score"], expected)
     assert "half" not in (out / "group/earlier/methods.md").read_text()
+    assert (out / "group/earlier/analysis.toml").read_text().splitlines() == earlier
+
+
+def test_what_rests_on_the_first_repeat_says_so(data, tmp_path):
+    cohort = load_cohort(data, "diagnosis", n_cpus=1)
+    options = {"explain": ["patterns", "demographics"], "sweep": "ridge.alpha=[1,9]"}
+    results = evaluate(cohort, cv=4, repeats=3, explained_repeats=1, permutations=19, **options)
+    marked = {name for name, f in results.findings.items() if "first of the 3 repeats" in f.caption}
+    assert marked == {"patterns", "patterns-regions", "sweep"}
+    methods = " ".join((results.save(tmp_path / "saved") / "methods.md").read_text().split())
+    assert "on the splits of the first of the 3 repeats" in methods and "conservative" in methods
+
+
+@pytest.mark.parametrize("cv", ["by:household", StratifiedKFold(4, shuffle=True, random_state=0)])
+def test_the_halves_of_fixed_folds_do_not_follow_the_seed(data, cv):
+    first, second = (predictions_of(data, cv=cv, seed=s, set="ridge.alpha=1") for s in (0, 1))
+    ranks = [table.groupby("fold")["score"].diff().dropna() for table in (first, second)]
+    np.testing.assert_allclose(*ranks, atol=1e-9)  # the inner splits still move the threshold

@@ -139,3 +139,16 @@ assert not any(Workers(2).map(inherits, range(2), ""))
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+@needs_two_cores
+def test_an_error_that_cannot_be_rebuilt_still_gives_its_message():
+    class OddError(Exception):
+        def __init__(self, path, cause):
+            super().__init__(f"{path} is {cause}")
+
+    def fail(_):
+        raise OddError("scan.npy", "empty")
+
+    with pytest.raises(RuntimeError, match=r"OddError: scan\.npy is empty"):
+        Workers(2).map(fail, range(2), "")

@@ -68,6 +68,8 @@ CHANGES = [
     (add, "raw/derivatives/series/sub-01/func/sub-01_task-rest_outliers.tsv"),
     (add, "raw/derivatives/series/sub-99/func/scan.tsv"),
     (add, "raw/derivatives/other/sub-01/func/scan.tsv"),
+    (add, "raw/derivatives/series/qc/sub-01.txt"),
+    (edit_unseen, "raw/derivatives/series/qc/sub-01.txt"),
     (add, "out/code/limits-0.json"),
     (add, "out/sub-01/.source.json"),
     (add, "site/tool-2.dist-info/METADATA"),
@@ -99,6 +101,18 @@ def test_a_receipt_is_of_its_own_settings_and_outlasts_other_analyses(receipt_of
     assert receipt_of(data, out, other).load() is None
     run_group(data, out, other)
     assert receipt_of(data, out, settings).load() == "summary"
+
+
+def test_the_first_scan_of_a_requested_person_is_noticed(receipt_of, data, out):
+    late = series_path(data, "07")
+    content = late.read_bytes()
+    late.unlink()
+    settings = load_settings(OPTIONS | {"participant_label": [f"{n:02d}" for n in range(1, 31)]})
+    receipt = receipt_of(data, out, settings)
+    finish(receipt, data, out, settings)
+    assert receipt.load() == "summary"
+    late.write_bytes(content)
+    assert receipt.load() is None
 
 
 def test_a_run_that_may_have_missed_something_leaves_no_receipt(receipt_of, data, out):

@@ -1,6 +1,6 @@
 """The third stage of an analysis: fit every pipeline in every fold, and collect its answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bidsnet.evaluation.evaluator import Batch, Evaluator, Request, Ticket
 from bidsnet.evaluation.permutations import PermutationTest
 from bidsnet.evaluation.runs import Runs, prediction_requests
 from bidsnet.results.finding import Finding
+from bidsnet.util.text import first_repeats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,12 +53,16 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
     batch.run("Folds")
 
     runs = [Runs.from_ticket(evaluator, *pair) for pair in zip(scored, predictions, strict=True)]
-    swept = run_sweeps(analysis.plan.sweeps, design, explaining)
-    explained = [
-        finding
-        for explanation, ticket in zip(explanations, probes, strict=True)
-        for finding in explanation.explain(runs, ticket)
+    swept = [
+        (conditions, _with_its_repeats(finding, design))
+        for conditions, finding in run_sweeps(analysis.plan.sweeps, design, explaining)
     ]
+    explained = []
+    for explanation, ticket in zip(explanations, probes, strict=True):
+        uses_folds = explanation.explainer.explains_models
+        for conditions, finding in explanation.explain(runs, ticket):
+            marked = _with_its_repeats(finding, design) if uses_folds else finding
+            explained.append((conditions, marked))
     return Outcomes(
         runs=runs[: len(pipelines)],
         baselines=[*runs[len(pipelines) :], run_guessing(evaluator)],
@@ -66,6 +71,14 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
         models=models,
         findings=merge_findings([*explained, *swept]),
     )
+
+
+def _with_its_repeats(finding: Finding, design: StudyDesign) -> Finding:
+    """Say so if a finding rests on fewer repeats than the scores that stand beside it."""
+    if design.explained_repeats == design.repeats:
+        return finding
+    first = first_repeats(design.explained_repeats, design.repeats)
+    return replace(finding, caption=f"{finding.caption} This rests on the folds of {first}.")
 
 
 def _permutation_test(design: StudyDesign, evaluator: Evaluator) -> PermutationTest:

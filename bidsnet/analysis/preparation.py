@@ -9,7 +9,7 @@ import pandas as pd
 
 from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
 from bidsnet.analysis.explaining import ChosenExplainer, drop_without_input, features_to_explain
-from bidsnet.analysis.recipe import repeats_in_recipe
+from bidsnet.analysis.recipe import with_repeats_of
 from bidsnet.analysis.validation import Plan, builders_of
 from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.relatives import find_copied_scans
@@ -39,7 +39,7 @@ class Analysis:
     @property
     def recipe(self) -> dict[str, Any]:
         """The content of `analysis.toml`."""
-        return self.plan.recipe | repeats_in_recipe(self.design)
+        return with_repeats_of(self.design, self.plan.recipe)
 
 
 def prepare(plan: Plan) -> Analysis:

@@ -39,7 +39,8 @@ def write_recipe(design: StudyDesign) -> dict[str, Any]:
         "target": cohort.target,
         "classes": cohort.classes.as_option(),
         "phenotype": [str(Path(path).absolute()) for path in settings.phenotype],
-        **repeats_in_recipe(design),
+        "halves": settings.halves or None,  # a record without it has none
+        "repeats": design.repeats,
         "cv": design.scheme.splitter or settings.cv,
         "sweeps": {
             name: texts for name, texts in settings.sweeps.items() if name in settings.sweep
@@ -57,12 +58,16 @@ def write_recipe(design: StudyDesign) -> dict[str, Any]:
         if applied not in (getattr(Limits, name), None):
             values[name] = applied
     given = {name: value for name, value in values.items() if value not in (None, [], {})}
-    return {"format_version": FORMAT_VERSION, **given}
+    return with_repeats_of(design, {"format_version": FORMAT_VERSION, **given})
 
 
-def repeats_in_recipe(design: StudyDesign) -> dict[str, int]:
-    """The numbers of repeats. By default they follow from who is left once the scans are read."""
-    return {"repeats": design.repeats, "explained_repeats": design.explained_repeats}
+def with_repeats_of(design: StudyDesign, recipe: dict[str, Any]) -> dict[str, Any]:
+    """Put in the numbers of repeats. By default they follow from who is left after the reading."""
+    recipe = recipe | {"repeats": design.repeats}
+    recipe.pop("explained_repeats", None)
+    if design.explained_repeats < design.repeats:
+        recipe["explained_repeats"] = design.explained_repeats
+    return recipe
 
 
 def is_repeatable(design: StudyDesign) -> bool:

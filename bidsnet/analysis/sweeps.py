@@ -115,7 +115,9 @@ def _finding(sweeps: Sequence[Sweep], design: StudyDesign, evaluator: Evaluator)
         "value fairly, give its list to --set, which tunes it inside each training fold."
     )
     table = pd.concat(tables, ignore_index=True)[["sweep", "pipeline", *described, *metrics, "sd"]]
-    described["sd"] = f"The SD of {evaluator.main_metric}, as in metrics.tsv."
+    described["sd"] = (
+        f"The SD of {evaluator.main_metric} over the folds or clusterings of the sweep."
+    )
     described["sweep"] = "The sweep's number, as in the name of its figure."
     return Finding("sweep", "Sweeps", caption, table, described, figures)
 

@@ -40,7 +40,8 @@ def override(settings: Settings, options: Mapping[str, Any]) -> Settings:
         changes["pipeline"] = tuple(_look_up(entry, stored) for entry in flags.pipeline)
     else:
         changes["pipeline"] = stored
-    has_default_repeats = settings.explained_repeats not in (None, settings.repeats)
+    # A run's record has this only if nobody gave the number of repeats.
+    has_default_repeats = settings.explained_repeats == 1
     if flags.repeats or (has_default_repeats and "cv" in given and flags.cv != settings.cv):
         changes["repeats"] = flags.repeats  # the file's number was chosen for its own scheme
         changes["explained_repeats"] = flags.explained_repeats

@@ -77,7 +77,7 @@ class Settings:
         is_recorded=False,
     )
     outputs: Literal["all", "minimal"] = option(
-        "all", "scans", "all|minimal", "minimal omits hyper-edge tables.", is_recorded=False
+        "all", "participant", "all|minimal", "minimal omits hyper-edge tables.", is_recorded=False
     )
     no_scan_reports: bool = option(
         False, "scans", "", "Write no page for each participant.", is_recorded=False

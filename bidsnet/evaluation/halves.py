@@ -22,6 +22,7 @@ from bidsnet.evaluation.splits import (
 from bidsnet.util.keys import derive_seed
 
 _FEWEST_FOLDS, _FEWEST_IN_A_HALF = 4, 10
+_REPEATS_OF_A_HALVING, _REPEATS_IN_A_SMALL_COHORT, _SMALL_COHORT = 10, 4, 100
 
 
 def folds_in_halves(scheme: Scheme, samples: Samples, repeats: int, seed: int) -> list[Fold]:
@@ -31,21 +32,18 @@ def folds_in_halves(scheme: Scheme, samples: Samples, repeats: int, seed: int) -
     repeats of random folds draw each side's folds again among its rows.
     """
     folds: list[Fold] = []
-    sides: list[list[Fold]] = []
-    for repeat in range(1, repeats + 1):
-        halving, place = divmod(repeat - 1, repeats_of_a_halving(samples))
-        if sides and place and is_redrawn(scheme):
-            folds += _redraw(sides, samples, repeat, derive_seed(seed, "folds", repeat))
-            continue
-        of_repeat = folds_of_repeat(scheme, samples, repeat, seed)
-        halves = {}
-        if len(of_repeat) >= _FEWEST_FOLDS:
-            # The folds of a column are not random, so their score should not follow the seed.
-            its_seed = 0 if scheme.kind == "by" else seed
-            halves = _find_halves(of_repeat, derive_seed(its_seed, "halves", halving))
-        of_repeat = [replace(fold, half=halves.get(fold)) for fold in of_repeat]
-        sides = [[f for f in of_repeat if f.half is h] for h in dict.fromkeys(halves.values())]
-        folds += of_repeat
+    span = repeats_of_a_halving(samples)
+    for halving, start in enumerate(range(1, repeats + 1, span)):
+        # Folds that the user has fixed should give a score that does not follow the seed.
+        is_fixed = scheme.kind == "by" or scheme.drawn
+        halving_seed = derive_seed(0 if is_fixed else seed, "halves", halving)
+        first = _with_halves(folds_of_repeat(scheme, samples, start, seed), halving_seed)
+        folds += first
+        for repeat in range(start + 1, min(start + span, repeats + 1)):
+            if first[0].half and is_redrawn(scheme):
+                folds += _redraw(first, samples, repeat, derive_seed(seed, "folds", repeat))
+            else:
+                folds += _with_halves(folds_of_repeat(scheme, samples, repeat, seed), halving_seed)
     return folds
 
 
@@ -54,7 +52,8 @@ def repeats_of_a_halving(samples: Samples) -> int:
 
     People in different halves never meet in a test set, which shows in a small cohort's score.
     """
-    return 4 if len(samples.labels) < 100 else 10
+    is_small = len(samples.labels) < _SMALL_COHORT
+    return _REPEATS_IN_A_SMALL_COHORT if is_small else _REPEATS_OF_A_HALVING
 
 
 def is_redrawn(scheme: Scheme) -> bool:
@@ -62,16 +61,18 @@ def is_redrawn(scheme: Scheme) -> bool:
     return scheme.kind == "kfold" and not scheme.drawn
 
 
-def _find_halves(folds: Sequence[Fold], seed: int) -> dict[Fold, Half]:
-    """Each fold's half, or nothing if either half would be too small to learn from."""
+def _with_halves(folds: list[Fold], seed: int) -> list[Fold]:
+    """Give each fold its half, unless either half would be too small to learn from."""
+    if len(folds) < _FEWEST_FOLDS:
+        return folds
     halves: dict[Fold, Half] = {}
     for side in _deal(folds, seed):
         trains = [fold.unbalanced().train for fold in side]
         rows = reduce(np.intersect1d, trains)
         if len(rows) < max(_FEWEST_IN_A_HALF, max(map(len, trains)) / 3):
-            return {}
+            return folds
         halves |= dict.fromkeys(side, Half(rows, seed))
-    return halves
+    return [replace(fold, half=halves[fold]) for fold in folds]
 
 
 def _deal(folds: Sequence[Fold], seed: int) -> list[list[Fold]]:
@@ -86,15 +87,17 @@ def _deal(folds: Sequence[Fold], seed: int) -> list[list[Fold]]:
     return sides
 
 
-def _redraw(sides: list[list[Fold]], samples: Samples, repeat: int, seed: int) -> list[Fold]:
+def _redraw(earlier: list[Fold], samples: Samples, repeat: int, seed: int) -> list[Fold]:
+    """Draw new folds among the rows that the `earlier` folds of each half held out."""
     everyone = np.arange(len(samples.labels))
     folds: list[Fold] = []
-    for side in sides:
+    for half in dict.fromkeys(fold.half for fold in earlier):
+        side = [fold for fold in earlier if fold.half is half]
         rows = np.sort(np.concatenate([fold.test for fold in side]))
         tests = [np.arange(len(rows))]
         if len(side) > 1:
             tests = stratified_tests(samples.labels[rows], samples.groups[rows], len(side), seed)
         for test in (rows[test] for test in tests if len(test)):
             name = str(len(folds) + 1)
-            folds.append(Fold(repeat, name, np.delete(everyone, test), test, half=side[0].half))
+            folds.append(Fold(repeat, name, np.delete(everyone, test), test, half=half))
     return complete_folds(folds, samples)

@@ -60,6 +60,7 @@ class SharedView(Stage):
     ) -> None:
         self.name, self.half = view.features.name, half
         self.source = inputs.views[pipeline.view_key(view)]
+        self.step = None  # stateless features are at hand already
         if self.source.values is None:
             self.step = pipeline.make(view.features, half.seed).fit(self.source.sessions(half.rows))
         rows = np.arange(len(inputs.table))

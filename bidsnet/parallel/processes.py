@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import pickle
 import shutil
 import signal
 import tempfile
@@ -114,7 +115,21 @@ def _load_common(common: _CommonFile) -> Unpacked:
 
 def _run(common: _CommonFile, folder: str, item: bytes) -> Any:
     with tasks.running_in(folder):
-        return _load_common(common).apply(item)
+        try:
+            return _load_common(common).apply(item)
+        except Exception as error:
+            if _can_travel(error):
+                raise
+            raise RuntimeError(f"{type(error).__name__}: {error}") from error
+
+
+def _can_travel(error: Exception) -> bool:
+    """Whether the main process can rebuild an error. If not, it takes the worker for dead."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:  # pickling runs the error's code, which may raise anything
+        return False
+    return True
 
 
 def _folder_prefix(client: int) -> str:

@@ -11,7 +11,7 @@ from bidsnet.report.phrases import describe_step
 from bidsnet.report.wording import describe_filled_in, describe_splits, scope
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
-from bidsnet.util.text import count_of, in_words
+from bidsnet.util.text import count_of, first_repeats, in_words
 
 
 def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:
@@ -180,14 +180,26 @@ def _uncertainty(overview: Overview, results: Results) -> Iterator[str]:
         holm = ", with Holm's correction" if is_corrected else ""
         yield f"Models were compared by their paired differences on the same splits{holm}."
     if len(results.permutations):
-        within = f" within each {escape(overview.site)}" if overview.site else ""
-        names = escape(in_words(results.permutations["pipeline"].unique().tolist()))
-        yield (
-            f"For {names}, p-values come from {results.permutations['permutation'].max():,} "
-            f"exchanges of the labels between people{within}, on the same splits."
-        )
-    is_explained = len(results.permutations) or results.findings
-    if is_explained and record.n_explained_repeats < record.n_repeats:
-        count = record.n_explained_repeats
-        first = "repeat" if count == 1 else f"{count} repeats"
-        yield f"Any permutation, sweep or explanation of a model used the first {first} alone."
+        yield from _permutations(overview, results)
+    if results.findings and record.n_explained_repeats < record.n_repeats:
+        first = first_repeats(record.n_explained_repeats, record.n_repeats)
+        yield f"Any sweep or explanation of a model used {first}."
+
+
+def _permutations(overview: Overview, results: Results) -> Iterator[str]:
+    record, table = overview.record, results.permutations
+    within = f" within each {escape(overview.site)}" if overview.site else ""
+    names = escape(in_words(table["pipeline"].unique().tolist()))
+    source = (
+        f"For {names}, p-values come from {table['permutation'].max():,} exchanges of the labels "
+        f"between people{within}"
+    )
+    if record.n_explained_repeats == record.n_repeats:
+        yield f"{source}, on the same splits."
+        return
+    first = first_repeats(record.n_explained_repeats, record.n_repeats)
+    yield f"{source}, on the splits of {first}."
+    yield (
+        "The score that they were compared with is the mean of all repeats, which varies less by "
+        "chance, so the test is conservative."
+    )

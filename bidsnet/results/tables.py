@@ -241,11 +241,13 @@ def _notes(run: Runs) -> Rows:
     samples, fits = run.evaluation.samples, run.fits
     counts = Counter(note for *_, outcome in fits for note in outcome.notes)
     alike = [fold.name for _, fold, _ in fits if not np.ptp(samples.labels[fold.test])]
-    is_pooled = run.evaluation.scheme.kind == "loo"
+    is_pooled, n_repeats = run.evaluation.scheme.kind == "loo", run.evaluation.folds[-1].repeat
     unit, metric = ("class", "AUC") if samples.classes else ("value", "r")
     if alike and not is_pooled:
-        names = listing(dict.fromkeys(alike), 50)
-        counts[f"one {unit} was held out, which gives no {metric} (fold {names})"] = len(alike)
+        note = f"one {unit} was held out, which gives no {metric}"
+        if n_repeats == 1 or not run.evaluation.scheme.is_random:  # else a name is of many folds
+            note += f" (fold {listing(dict.fromkeys(alike), 50)})"
+        counts[note] = len(alike)
     if not samples.classes and not is_pooled:
         note = (
             f"a fold of under {FEWEST_FOR_R} people gives no r; use --cv kfold, with "
@@ -254,7 +256,8 @@ def _notes(run: Runs) -> Rows:
         counts[note] = sum(len(fold.test) < FEWEST_FOR_R for _, fold, _ in fits)
     predicted = [predicted_in(outcome.answers) for *_, outcome in fits]
     unanimous = sum(len(values) >= 10 and not np.ptp(values) for values in predicted)
-    counts[f"every held-out person was given the same {unit}"] = unanimous
+    if 2 * unanimous >= n_repeats:  # among hundreds of folds, a few are so by chance
+        counts[f"every held-out person was given the same {unit}"] = unanimous
     for note, count in counts.items():
         if count:
             yield {"note": note, "folds": count, "of": len(fits)}

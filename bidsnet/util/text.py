@@ -33,3 +33,9 @@ def in_words(items: Sequence[str]) -> str:
 def count_of(count: int, one: str, several: str = "") -> str:
     """A number with its noun, as in 1 run and 2 runs."""
     return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
+def first_repeats(count: int, total: int) -> str:
+    """Name the first `count` of some repeats, as in "the first 2 of the 10 repeats"."""
+    number = "" if count == 1 else f" {count}"
+    return f"the first{number} of the {total} repeats"

@@ -95,8 +95,9 @@ class Receipt:
             state = watched.state()
             records = _hash_records(self.output_dir)
             own = {path.name: records.get(path.name) for path in own_records}
+            has_new_choices = records != own | self.records  # from a participant job meanwhile
             settled = self.started_ns - _COARSEST_CLOCK_NS
-            if records != own | self.records or _last_change_ns(watched.inputs) > settled:
+            if has_new_choices or _last_change_ns(watched.inputs) > settled:
                 return
             stored = {"Summary": summary, "Watched": asdict(watched), "State": state}
             self.cache.save(self.key, {"FormatVersion": _FORMAT_VERSION, **stored})

@@ -7,11 +7,13 @@ results, so whoever makes bidsnet read a new kind of file has to see that it is 
 import os
 import sys
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from bidsnet.cohort.selection import Selection
+from bidsnet.errors import BidsnetError
 from bidsnet.io.atlases.catalogue import NAMED
 from bidsnet.io.datasets.discovery import Dataset
 from bidsnet.io.formats.files import sidecar_of
@@ -21,6 +23,7 @@ from bidsnet.workflows.receipts import UNWATCHED, Receipt, Watched
 _DEEPEST = 6
 _DEPTH_OF_SCANS = 3  # sub-X/ses-Y/func
 _READ_FOLDERS = "phenotype", "atlases", "sourcedata/atlases"
+_OTHER_DATASETS = "derivatives", "sourcedata"
 _TABLES = ".tsv", ".csv", ".json"
 
 
@@ -31,7 +34,7 @@ def leave_receipt(receipt: Receipt, cohort: Selection, folder: Path, summary: An
         return  # a scan may fail for a reason that passes
     watched = Watched()
     ours = {path.resolve() for path in (cohort.output_dir, receipt.cache.folder)}
-    watched.inputs += _dataset_paths(dataset, bool(cohort.settings.participant_label), ours)
+    watched.inputs += _dataset_paths(cohort, dataset, ours)
     watched.inputs += _named_paths(cohort)
     _watch_software(watched)
     _watch_outputs(watched, cohort.output_dir, folder)
@@ -41,15 +44,23 @@ def leave_receipt(receipt: Receipt, cohort: Selection, folder: Path, summary: An
     receipt.save(summary, watched, own_records)
 
 
-def _dataset_paths(dataset: Dataset, is_partial: bool, ours: Collection[Path]) -> Iterator[str]:
-    """The scans with all that is beside and above them, and wherever more could turn up."""
-    people = (
-        sorted({scan.participant for scan in dataset.scans}) if is_partial else dataset.subjects
-    )
+def _dataset_paths(cohort: Selection, dataset: Dataset, ours: Collection[Path]) -> Iterator[str]:
+    """The scans with all that a reader may find beside them, and wherever more could turn up."""
+    labels = cohort.settings.participant_label
+    people = {f"sub-{label.removeprefix('sub-')}" for label in labels}
+    people |= {scan.participant for scan in dataset.scans} if labels else set(dataset.subjects)
     for root in dict.fromkeys(filter(None, [dataset.root, dataset.bids_dir, dataset.raw_root])):
         yield from _walk(root, depth=0)
-        for name in (*_READ_FOLDERS, *people):
+        for name in (*_READ_FOLDERS, *sorted(people)):
             yield from _walk(root / name)
+    for folder in sorted(dataset.root.iterdir()):
+        is_of_others = folder.name.startswith(("sub-", ".")) or folder.name in _OTHER_DATASETS
+        if folder.is_dir() and not is_of_others and folder.resolve() not in ours:
+            yield from _walk(folder, skipped=ours)
+    for scan in dataset.scans:
+        if scan.kind != "bold":
+            with suppress(BidsnetError):  # then the run has not read it either
+                yield from map(str, scan.reader.companions(scan))
     for raw in dataset.raw_candidates:
         yield from (str(raw), str(raw / "participants.tsv"))
     for root in dataset.searched:
