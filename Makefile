@@ -46,6 +46,7 @@ check-recipe:
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q bidsnet
 	touch $@
 
 .venv/.installed-test: .venv/.installed plugins/*/pyproject.toml
