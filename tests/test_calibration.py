@@ -50,6 +50,14 @@ def test_intervals_cover_an_auc_near_the_ceiling():
         assert table.loc["auc", "mean"] > 0.92 and table["covers"].min() >= 0.9
 
 
+@pytest.mark.parametrize("cv", ["kfold:5", "holdout:0.2"])
+def test_repeats_narrow_the_interval_of_twins_no_more_than_their_scores_spread(cv):
+    runs = [Study(scenarios.twins, 200, 2, 0, seed).runs(cv, 10) for seed in range(60)]
+    areas = [each.estimates["auc"] for each in runs]
+    half_width = np.mean([np.ptp(area.interval()) / 2 for area in areas])
+    assert 1.75 < half_width / np.std([area.mean for area in areas]) < 2.6
+
+
 def test_one_or_two_held_out_patients_prove_nothing():
     claims, table = error_rates(scenarios.few_patients, 120, 2, 0, [SCHEMES[2]], 150)[SCHEMES[2]]
     assert claims < 0.04 and table.loc["auc", "covers"] >= 0.9

@@ -7,12 +7,13 @@ import pytest
 from helpers import edit_table, group_table, mean_of, series_path, write_cohort
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from bidsnet import Cohort, evaluate, load_cohort, load_model
 from bidsnet.evaluation import evaluator, fitting
 from bidsnet.evaluation.halves import folds_in_halves
-from bidsnet.evaluation.splits import Samples, Scheme, default_repeats, stratified_tests
+from bidsnet.evaluation.splits import Samples, Scheme, default_repeats
+from bidsnet.evaluation.stratifying import stratified_tests
 from bidsnet.features.tangent import Tangent
 
 GROUP = "group", "--target=diagnosis", "--explain=none", "--permutations=0"
@@ -55,6 +56,19 @@ def test_folds_are_those_of_scikit_learn(labels, count, seed):
     expected = StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels)
     found = stratified_tests(labels, np.arange(len(labels)), count, seed)
     assert [test.tolist() for test in found] == [test.tolist() for _, test in expected]
+
+
+@given(st.sampled_from([2, 3, 10]), st.integers(2, 10), st.booleans(), st.integers(0, 999))
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_folds_of_families_are_those_of_scikit_learn(n_classes, count, are_twins, seed):
+    pytest.importorskip("sklearn", "1.8", reason="earlier ones lose the strata as they shuffle")
+    generator = np.random.default_rng(seed)
+    groups = np.arange(120) // 2 if are_twins else generator.integers(50, size=120)
+    labels = generator.integers(n_classes, size=120)[groups if are_twins else slice(None)]
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    expected = [test.tolist() for _, test in splitter.split(labels, labels, groups.astype(str))]
+    found = stratified_tests(labels, groups.astype(str), count, seed)
+    assert [test.tolist() for test in found] == expected
 
 
 @pytest.mark.parametrize("pipeline", ["auto", "pearson+edges+ridge", "covariance+tangent+logistic"])

@@ -65,7 +65,8 @@ class Estimate:
     """The first test set's value in each repeat or draw."""
     count: float
     """How many independent observations the held-out people are worth."""
-    test_to_train: float
+    shared_variance: float
+    """What the test sets have in common, as a multiple of the variance between them."""
     resampled: np.ndarray | None
     """Bootstrap values, spread out for the overlap of the test sets."""
 
@@ -149,7 +150,7 @@ class Estimate:
             return defined.var() if len(defined) else np.nan, max(self.count - 1, 2)
         _, shares = self._defined()
         # Nadeau and Bengio's. Σ share² is 1 / folds where the folds are of one size.
-        return self.sd**2 * (shares @ shares + self.test_to_train), len(shares) - 1
+        return self.sd**2 * (shares @ shares + self.shared_variance), len(shares) - 1
 
     def _defined(self) -> tuple[np.ndarray, np.ndarray]:
         is_defined = ~np.isnan(self.values)
@@ -175,6 +176,11 @@ def estimates(
         resampled = np.sqrt(widening) * _bootstrap(sets, samples, seed)
     n_train = sum(held.n_train for held in sets)
     ratio = sum(len(held.rows) for held in sets) / n_train if n_train else 0.0
+    shared = ratio
+    if len({held.repeat for held in sets}) > 1:
+        # That ratio would let repeats of ten folds halve the variance, which they do not.
+        correlation = min((widening - 1) / (len(sets) - 1), 0.9)
+        shared = max(ratio, correlation / (1 - correlation))
     if samples.classes and widening == 1:
         # These two also move with the threshold, which the one training set has placed.
         counts[np.isin(CLASS_METRICS, ["sensitivity", "specificity"])] /= 1 + ratio
@@ -185,7 +191,7 @@ def estimates(
             sizes,
             by_run[0, :, i],
             counts[i],
-            ratio,
+            shared,
             None if resampled is None else resampled[:, i],
         )
         for i, name in enumerate(metric_names(samples))

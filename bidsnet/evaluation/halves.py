@@ -17,8 +17,8 @@ from bidsnet.evaluation.splits import (
     Scheme,
     complete_folds,
     folds_of_repeat,
-    stratified_tests,
 )
+from bidsnet.evaluation.stratifying import stratified_tests
 from bidsnet.util.keys import derive_seed
 
 _FEWEST_FOLDS, _FEWEST_IN_A_HALF = 4, 10

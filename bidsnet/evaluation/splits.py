@@ -2,17 +2,17 @@
 
 import math
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold, train_test_split
+from sklearn.model_selection import train_test_split
 
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.adjusted_target import AdjustedTarget
+from bidsnet.evaluation.stratifying import quantile_strata, stratified_tests
 from bidsnet.statistics.scores import is_continuous
 from bidsnet.util.keys import derive_seed, digest
 from bidsnet.util.text import class_count, listing, suggest
@@ -271,36 +271,12 @@ def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndar
     return {str(number): test for number, test in enumerate(tests, 1)}
 
 
-def stratified_tests(
-    labels: np.ndarray, groups: np.ndarray, count: int, seed: int
-) -> list[np.ndarray]:
-    """Draw `count` test sets with like labels, which part no group. Some may be empty."""
-    if is_continuous(labels):
-        labels = _quantiles(labels, len(labels) // count)
-    if len(set(groups.tolist())) == len(groups):
-        return _deal_strata(labels, count, seed)
-    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore"):
-        return [test for _, test in splitter.split(labels, labels, groups)]
-
-
-def _deal_strata(strata: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
-    """The test sets of a shuffled `StratifiedKFold`, whose checks take longer than a small fit."""
-    generator = np.random.RandomState(seed)
-    set_of, dealt = np.empty(len(strata), int), 0
-    for stratum in dict.fromkeys(strata.tolist()):
-        rows = np.flatnonzero(strata == stratum)
-        set_of[rows] = generator.permutation(np.sort((dealt + np.arange(len(rows))) % count))
-        dealt += len(rows)
-    return [np.flatnonzero(set_of == number) for number in range(count)]
-
-
 def _held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
     names, group_of = np.unique(samples.groups, return_inverse=True)
     means = np.bincount(group_of, samples.labels) / np.bincount(group_of)
     strata = np.ceil(means - 0.5)
     if not samples.classes:
-        strata = _quantiles(means, int(len(means) * min(share, 1 - share)))
+        strata = quantile_strata(means, int(len(means) * min(share, 1 - share)))
     try:
         _, held = train_test_split(names, test_size=share, stratify=strata, random_state=seed)
     except ValueError:
@@ -309,11 +285,6 @@ def _held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
             f"{_class_sizes(samples)}. Use a share nearer 0.5, or --cv loo."
         ) from None
     return np.flatnonzero(np.isin(samples.groups, held))
-
-
-def _quantiles(values: np.ndarray, most: int) -> np.ndarray:
-    """Strata of equal size for a continuous target."""
-    return values.argsort(kind="stable").argsort() * np.clip(most, 1, 10) // len(values)
 
 
 def _with_validation(fold: Fold, scheme: Scheme, samples: Samples, seed: int) -> Fold:
