@@ -66,7 +66,9 @@ def measured(label, *arguments, cpus=2):
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.5)  # a reading takes tens of milliseconds from the command's own cores
     assert process.returncode == 0, command
-    return f"| {label} | {time.perf_counter() - started:.3g} s | {peak / 1e6:.2f} GB |"
+    seconds = time.perf_counter() - started
+    taken = f"{seconds:.3g} s" if seconds < 999 else f"{seconds / 60:.0f} min"
+    return f"| {label} | {taken} | {peak / 1e6:.2f} GB |"
 
 
 def _kilobytes(pid):
