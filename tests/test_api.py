@@ -328,7 +328,8 @@ def test_a_search_is_told_the_groups_and_is_described_and_saved_as_it_is(tmp_pat
 
     model = load_model(next(folder.glob("models/*")))
     best = join_steps(SelectKBest(k=5), SVC(**model.saved.fitted.model.best_params_))
-    expected = best.fit(cohort.features(), cohort.labels).decision_function(cohort.features())
+    X = cohort.features().fillna(cohort.features().mean())
+    expected = best.fit(X, cohort.labels).decision_function(X)
     np.testing.assert_allclose(model.decision_function(cohort), expected, atol=1e-4)
     with pytest.raises(BidsnetError, match=r"is a folder.*GridSearchCV\.bidsnet"):
         load_model(folder)

@@ -1,6 +1,7 @@
 """A repeated group command prints its summary again, unless anything at all has changed."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -61,6 +62,7 @@ CHANGES = [
     (os.remove, "raw/derivatives/series/sub-04/func/*.tsv"),
     (os.remove, "out/group/diagnosis/report.html"),
     (os.remove, "out/group/diagnosis/figures/roc.svg"),
+    (shutil.rmtree, "out/.cache"),
     (add, "more.json"),
     (add, "raw/participants.tsv"),
     (add, "raw/phenotype/scores.tsv"),

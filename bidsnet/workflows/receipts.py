@@ -1,7 +1,8 @@
 """Recognising a group run that has been done already, before any large library is imported.
 
-A finished run leaves a receipt in the cache: its summary, the files that it depends on, and a
-digest of their state. While that state is the same, so is the summary. `watched.py` lists them.
+A finished run leaves a receipt: its summary, the files that it depends on, and a digest of their
+state. While that state is the same, so is the summary. `watched.py` lists them. A receipt is kept
+with the logs, since like them it differs between runs that have the same results.
 """
 
 import hashlib
@@ -18,7 +19,7 @@ from bidsnet import __version__
 from bidsnet.config.loading import plain_values
 from bidsnet.config.settings import Settings
 from bidsnet.util.keys import digest
-from bidsnet.util.storage import Cache
+from bidsnet.util.storage import read_written_json, write_json
 
 _FORMAT_VERSION = 1
 # File systems round times by up to two seconds, so an edit within that span may leave no trace.
@@ -53,8 +54,7 @@ class Watched:
 class Receipt:
     """The place of one command's receipt, and how things stood when the command began."""
 
-    cache: Cache
-    key: str
+    path: Path
     output_dir: Path
     started_ns: int
     records: dict[str, str | None]
@@ -74,13 +74,13 @@ class Receipt:
             repr(plain_values(settings)),  # the order of a table's keys may count
             [os.environ.get(name) for name in _VARIABLES],
         )
-        cache = Cache.of_run(output_dir, settings.work_dir)
-        return cls(cache, key, output_dir, time.time_ns(), _hash_records(output_dir))
+        path = output_dir / "logs" / f".receipt-{key}.json"
+        return cls(path, output_dir, time.time_ns(), _hash_records(output_dir))
 
     def load(self) -> Any:
         """Return the earlier run's summary, or None unless everything is as that run left it."""
-        with suppress(OSError):  # the ordinary way says what is wrong
-            stored = self.cache.load(self.key)
+        with suppress(OSError, KeyError, TypeError):  # the ordinary way says what is wrong
+            stored = read_written_json(self.path)
             if stored and Watched(**stored["Watched"]).state() == stored["State"]:
                 return stored["Summary"]
         return None
@@ -100,7 +100,7 @@ class Receipt:
             if has_new_choices or _last_change_ns(watched.inputs) > settled:
                 return
             stored = {"Summary": summary, "Watched": asdict(watched), "State": state}
-            self.cache.save(self.key, {"FormatVersion": _FORMAT_VERSION, **stored})
+            write_json(self.path, {"FormatVersion": _FORMAT_VERSION, **stored})
 
 
 def _describe(path: str) -> Any:

@@ -4,6 +4,7 @@ Listing too much only costs a repeated command its short cut. Listing too little
 results, so whoever makes bidsnet read a new kind of file has to see that it is covered here.
 """
 
+import glob
 import os
 import sys
 from collections.abc import Collection, Iterator
@@ -18,6 +19,7 @@ from bidsnet.io.atlases.catalogue import NAMED
 from bidsnet.io.datasets.discovery import Dataset
 from bidsnet.io.formats.files import sidecar_of
 from bidsnet.io.outputs.derivatives import Derivatives
+from bidsnet.util.storage import Cache
 from bidsnet.workflows.receipts import UNWATCHED, Receipt, Watched
 
 _DEEPEST = 6
@@ -33,7 +35,10 @@ def leave_receipt(receipt: Receipt, cohort: Selection, folder: Path, summary: An
     if dataset is None or any(status.state == "failed" for status in cohort.statuses):
         return  # a scan may fail for a reason that passes
     watched = Watched()
-    ours = {path.resolve() for path in (cohort.output_dir, receipt.cache.folder)}
+    cache = Cache.of_run(cohort.output_dir, cohort.settings.work_dir).folder.resolve()
+    ours = {cohort.output_dir.resolve(), cache}
+    # Whoever deletes the cache expects the work to be done again.
+    watched.patterns.append((str(cache.parent), glob.escape(cache.name)))
     watched.inputs += _dataset_paths(cohort, dataset, ours)
     watched.inputs += _named_paths(cohort)
     _watch_software(watched)
