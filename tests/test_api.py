@@ -296,6 +296,20 @@ def test_real_series_with_fewer_volumes_than_regions_are_refused_when_transposed
         check_series_list([scan[:70]])
 
 
+def test_raw_series_whose_baseline_drifts_over_the_regions_are_not_taken_for_transposed():
+    generator = np.random.default_rng(0)
+    baseline = 10_000 + 500 * generator.normal(size=200).cumsum()
+    series = baseline + 20 * generator.normal(size=(90, 200))
+    np.testing.assert_allclose(bidsnet.build_network(series).matrix, np.corrcoef(series.T))
+
+
+def test_real_raw_series_are_not_taken_for_transposed(shared):
+    paths = list((shared / "data/samples").rglob("*corrMatrix1*timeseries.tsv"))
+    assert len(check_series_list([np.loadtxt(path) for path in paths]).values) == len(paths) > 0
+    for path in paths:
+        check_series_list([np.loadtxt(path)[:, :264]])
+
+
 def test_an_edited_module_is_not_scored_from_the_cache(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     cohort, scores = toy_cohort(), []

@@ -39,7 +39,7 @@ def demo(
     )
     simulate_dataset(bids_dir, subjects, settings.seed, Workers(settings.n_cpus, console.progress))
     run_level("participant", bids_dir, output_dir, options)
-    analysis = {"target": "diagnosis", "pipeline": PIPELINES, "name": "demo"}
+    analysis = {"target": "diagnosis", "pipeline": PIPELINES, "name": "demo", "repeats": 1}
     return run_level("group", bids_dir, output_dir, options | analysis)
 
 

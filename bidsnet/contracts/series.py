@@ -12,7 +12,7 @@ from bidsnet.networks import missing_regions
 from bidsnet.numerics.counters import counters, is_named_like_a_counter
 from bidsnet.util.text import listing
 
-# Of 780 real scans, none was smoother across its regions than along its volumes.
+# Of 2,479 real scans, none was that much smoother across its regions than along its volumes.
 _SMOOTH, _CLEARLY_SMOOTHER, _STEADY_DRIFT = 0.5, 0.2, 1.4
 _MOST_SCANS_JUDGED, _FEWEST_TO_JUDGE = 15, 8
 _SHORT_SCAN = 50
@@ -200,6 +200,9 @@ def _varies_like_time_across(values: np.ndarray) -> bool:
     values = values[np.isfinite(values).all(axis=1)]
     if len(values) < _FEWEST_TO_JUDGE:
         return False
+    # A raw signal's baseline changes smoothly from region to region, and says nothing of time.
+    values = values - values.mean(axis=0)
+    values -= values.mean(axis=1, keepdims=True)
     across, down = _roughness(values.T, 1), _roughness(values, 1)
     # Neighbours in one network are alike too, but no more so than those two places apart.
     drifts = _roughness(values.T, 2) > _STEADY_DRIFT * across
