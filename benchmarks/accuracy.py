@@ -15,7 +15,7 @@ COHORTS = "abide", "cni", "ucla"
 ALL_COHORTS = {
     "fibromyalgia": ("diagnosis", {"task": "rest"}),
     **dict.fromkeys(("cobre", "ucla"), ("diagnosis", {})),
-    "nki": ("sex", {}),
+    "nki": ("sex", {"classes": ["F", "M"]}),
     **dict.fromkeys(("cni", "adhd200", "abide", "abide-cc200"), ("diagnosis", {})),
 }
 MODELS = "logistic ridge kernel-ridge svm-linear svm-rbf gcn mlp tree"

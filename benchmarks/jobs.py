@@ -68,7 +68,8 @@ def measured(label, *arguments, cpus=2):
     assert process.returncode == 0, command
     seconds = time.perf_counter() - started
     taken = f"{seconds:.3g} s" if seconds < 999 else f"{seconds / 60:.0f} min"
-    return f"| {label} | {taken} | {peak / 1e6:.2f} GB |"
+    memory = f" {peak / 1e6:.2f} GB" if seconds > 1 else ""
+    return f"| {label} | {taken} |{memory} |"
 
 
 def _kilobytes(pid):

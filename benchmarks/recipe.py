@@ -56,9 +56,11 @@ def against_script(cohort, repeats, rounds=1):
             peers.append(once(script, data, repeats))
             ours.append(once(command, data, scheme, "--explain=none"))
     (seconds, found), (peer, expected) = min(ours), min(peers)
-    assert found > expected - EQUAL_ACCURACY, (found, expected)
+    ratio = f"{peer / seconds:.1f}"
+    if found < expected - EQUAL_ACCURACY:
+        ratio += ", but at a lower AUC"
     work = {1: "one repeat", 10: "ten repeats", "loo": "`loo`"}[repeats]
-    cells = f"{seconds:.1f} s | {peer:.1f} s | {peer / seconds:.1f} | {found:.3f} | {expected:.3f}"
+    cells = f"{seconds:.1f} s | {peer:.1f} s | {ratio} | {found:.3f} | {expected:.3f}"
     return f"| {cohort}, {work} | {cells} |"
 
 

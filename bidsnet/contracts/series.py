@@ -211,6 +211,7 @@ def _varies_like_time_across(values: np.ndarray) -> bool:
 
 def _is_plainly_rough(rows: np.ndarray) -> bool:
     """A quick look, which spares most scans the full one: do these rows jump about?"""
+    rows = rows - rows.mean(axis=0)
     steps, centred = rows[:, 1:] - rows[:, :-1], rows - rows.mean(axis=1, keepdims=True)
     return bool(np.vdot(steps, steps) > 2 * (1 - _SMOOTH) * np.vdot(centred, centred))
 
