@@ -127,7 +127,7 @@ def test_the_commands_workers_are_forked_until_one_dies():
     program = """
 import os, sys, psutil, pytest
 from bidsnet.parallel import Workers, tasks
-from bidsnet.util.own_process import IS_THE_COMMAND
+from bidsnet.util.command_process import IS_THE_COMMAND
 IS_THE_COMMAND.set(True)
 def inherits(_): return "pytest" in sys.modules
 assert all(Workers(2).map(inherits, range(300), ""))

@@ -40,7 +40,7 @@ def write_recipe(design: StudyDesign) -> dict[str, Any]:
         "classes": cohort.classes.as_option(),
         "phenotype": [str(Path(path).absolute()) for path in settings.phenotype],
         "halves": settings.halves or None,  # a record without it has none
-        "repeats": design.repeats,
+        "repeats": design.repeats,  # this holds its place, so that a repeated run's text is equal
         "cv": design.scheme.splitter or settings.cv,
         "sweeps": {
             name: texts for name, texts in settings.sweeps.items() if name in settings.sweep

@@ -11,8 +11,8 @@ from bidsnet.cli import levels, tools
 from bidsnet.cli.arguments import normalise
 from bidsnet.cli.streams import make_unbreakable
 from bidsnet.errors import BidsnetError, ExitCode
+from bidsnet.util.command_process import IS_THE_COMMAND
 from bidsnet.util.garbage import collect_seldom
-from bidsnet.util.own_process import IS_THE_COMMAND
 
 _HELP = ["-h", "--help"]
 _THREAD_LIMITS = (

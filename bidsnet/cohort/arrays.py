@@ -56,7 +56,7 @@ def select_arrays(
     phenotypes = Phenotypes(tables, MISSING | {value_key(code) for code in settings.missing})
     return Selection(
         settings=settings,
-        source_root=None,
+        dataset=None,
         output_dir=output_dir,
         parts=parts,
         phenotypes=phenotypes,

@@ -72,7 +72,6 @@ def select_scanned(sources: Sources, parts: Sequence[Part]) -> Selection:
     }
     cohort = Selection(
         settings=settings,
-        source_root=sources.dataset.root,
         dataset=sources.dataset,
         output_dir=sources.derivatives.root,
         parts=parts,

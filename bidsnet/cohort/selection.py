@@ -85,9 +85,8 @@ class Selection:
     """
 
     settings: Settings
-    source_root: Path | None
+    dataset: Dataset | None
     """The dataset that holds the scans, or None for arrays."""
-    dataset: Dataset | None = None
     output_dir: Path
     parts: Sequence[Part]
     phenotypes: Phenotypes
@@ -157,6 +156,11 @@ class Selection:
         for scan in (scan for part in self.parts for scan in part.scans):
             sessions[self.unit_of(scan)][scan.session] = None
         return [Subject(unit[0], list(sessions[unit])) for unit in self.units]
+
+    @property
+    def source_root(self) -> Path | None:
+        """The dataset's folder, or None for arrays."""
+        return self.dataset.root if self.dataset else None
 
     @cached_property
     def looked_up(self) -> dict[Hashable, Any]:

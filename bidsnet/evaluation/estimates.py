@@ -31,6 +31,8 @@ BOOTSTRAPS = 500
 _BOOTSTRAPS_AT_ONCE = 100
 _FEWEST_RANDOM_SETS, _FEWEST_SITES = 5, 10
 _SMALLEST_P = 1e-16
+_HIGHEST_CORRELATION = 0.9
+"""Of two test sets' scores. It keeps the variance finite under any splitter."""
 
 
 def resamples_people(sets: Sequence[HeldOut], scheme: Scheme) -> bool:
@@ -179,7 +181,7 @@ def estimates(
     shared = ratio
     if len({held.repeat for held in sets}) > 1:
         # That ratio would let repeats of ten folds halve the variance, which they do not.
-        correlation = min((widening - 1) / (len(sets) - 1), 0.9)
+        correlation = min((widening - 1) / (len(sets) - 1), _HIGHEST_CORRELATION)
         shared = max(ratio, correlation / (1 - correlation))
     if samples.classes and widening == 1:
         # These two also move with the threshold, which the one training set has placed.

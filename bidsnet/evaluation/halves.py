@@ -33,9 +33,9 @@ def folds_in_halves(scheme: Scheme, samples: Samples, repeats: int, seed: int) -
     """
     folds: list[Fold] = []
     span = repeats_of_a_halving(samples)
+    # Folds that the user has fixed should give a score that does not follow the seed.
+    is_fixed = scheme.kind == "by" or scheme.drawn
     for halving, start in enumerate(range(1, repeats + 1, span)):
-        # Folds that the user has fixed should give a score that does not follow the seed.
-        is_fixed = scheme.kind == "by" or scheme.drawn
         halving_seed = derive_seed(0 if is_fixed else seed, "halves", halving)
         first = _with_halves(folds_of_repeat(scheme, samples, start, seed), halving_seed)
         folds += first

@@ -104,7 +104,7 @@ class Splitter:
 
 
 def takes_groups(cv: Any) -> bool:
-    """Whether `cv` is a splitter that reads groups. One of the user's own is taken to."""
+    """Whether `cv` is a splitter that reads groups. Any that is not scikit-learn's may do so."""
     if isinstance(cv, str) or not hasattr(cv, "split"):
         return False
     if not type(cv).__module__.startswith("sklearn."):

@@ -102,17 +102,18 @@ def _descend(
         most, i = _value(top), _last_place(ranks, top)
 
         # Row j loses as much. It is the one with which the objective falls furthest.
-        best, widest, own = 0, 0, diagonal[i]
+        best, widest, diagonal_i = 0, 0, diagonal[i]
         for t in range(width):
             gap = most - residuals[t] - cannot_fall[t]
             gap = gap if gap > 0.0 else 0.0
-            ranks[t] = _bits(gap * gap / _positive(own + diagonal[t] - 2.0 * matrix[i, t]))
+            curvature = _positive(diagonal_i + diagonal[t] - 2.0 * matrix[i, t])
+            ranks[t] = _bits(gap * gap / curvature)
             best, widest = max(best, ranks[t]), max(widest, _bits(gap))
         if not _TOLERANCE <= _value(widest) < np.inf:  # NaN must not loop for ever
             return met_cost
         j = _last_place(ranks, best)
 
-        step = (most - residuals[j]) / _positive(own + diagonal[j] - 2.0 * matrix[i, j])
+        step = (most - residuals[j]) / _positive(diagonal_i + diagonal[j] - 2.0 * matrix[i, j])
         risen, fallen, total = weights[i] + step, weights[j] - step, weights[i] + weights[j]
         if total > highest[i] + lowest[j]:  # then i reaches its bound before j does
             if risen > highest[i]:

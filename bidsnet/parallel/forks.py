@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from bidsnet.util.own_process import IS_THE_COMMAND
+from bidsnet.util.command_process import IS_THE_COMMAND
 
 # Enough batches to even out the workers' loads, and few enough to cost nothing.
 _BATCHES_PER_WORKER = 64

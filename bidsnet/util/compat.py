@@ -96,20 +96,23 @@ def is_linear_in_scikit_learn(cls: type) -> bool:
     return issubclass(cls, LinearClassifierMixin | LinearModel)
 
 
-def check_scikit_learn_parameter(cls: type, name: str, value: Any) -> None:
-    """Raise now the `ValueError` that a scikit-learn estimator would raise in `fit`."""
-    if hasattr(cls, "_parameter_constraints") and hasattr(cls, "_validate_params"):
-        cls(**{name: value})._validate_params()
-
-
 PRIVATE_ATTRIBUTES_OF_A_SEARCH = ("_checked_cv_orig",)
 
 
+def check_scikit_learn_parameter(cls: type, name: str, value: Any) -> None:
+    """Raise now the `ValueError` that a scikit-learn estimator would raise in `fit`."""
+    if _checks_its_parameters(cls):
+        check_scikit_learn_estimator(cls(**{name: value}))
+
+
 def check_scikit_learn_estimator(estimator: Any) -> None:
-    """As `check_scikit_learn_parameter`, for all of an estimator's own parameters."""
-    has_rules = hasattr(estimator, "_parameter_constraints") and not isinstance(estimator, type)
-    if has_rules and hasattr(estimator, "_validate_params"):
+    """Do that for all of an estimator's parameters. Anything else is let through."""
+    if _checks_its_parameters(estimator) and not isinstance(estimator, type):
         estimator._validate_params()
+
+
+def _checks_its_parameters(estimator: Any) -> bool:
+    return hasattr(estimator, "_parameter_constraints") and hasattr(estimator, "_validate_params")
 
 
 def is_scikit_learn_tree(value: Any) -> bool:

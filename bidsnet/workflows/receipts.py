@@ -66,7 +66,7 @@ class Receipt:
         # Once the registry is imported, a plugin may have been added that no file tells of.
         if "bidsnet.pipelines.registry" in sys.modules or settings.dry_run or settings.scheduler:
             return None
-        if os.name == "nt":  # it has no time of a file's last change, which no program can set
+        if os.name == "nt":  # on Windows, an edit can leave all of a file's times as they were
             return None
         key = digest(
             ["receipt", _FORMAT_VERSION, __version__, sys.version, sys.executable, sys.path],
@@ -85,17 +85,17 @@ class Receipt:
                 return stored["Summary"]
         return None
 
-    def save(self, summary: Any, watched: Watched, own_records: list[Path]) -> None:
+    def save(self, summary: Any, watched: Watched, written_records: list[Path]) -> None:
         """Keep a summary, unless an input changed while the run may have been reading it.
 
-        `own_records` are the records of choices that the run has written itself.
+        `written_records` are the records of choices that the run has written itself.
         """
         # Without a receipt, the next run only takes longer. JSON cannot hold every file's name.
         with suppress(OSError, TypeError):
             state = watched.state()
             records = _hash_records(self.output_dir)
-            own = {path.name: records.get(path.name) for path in own_records}
-            has_new_choices = records != own | self.records  # from a participant job meanwhile
+            written = {path.name: records.get(path.name) for path in written_records}
+            has_new_choices = records != written | self.records  # by a participant job meanwhile
             settled = self.started_ns - _COARSEST_CLOCK_NS
             if has_new_choices or _last_change_ns(watched.inputs) > settled:
                 return

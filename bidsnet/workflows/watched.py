@@ -45,8 +45,8 @@ def leave_receipt(receipt: Receipt, cohort: Selection, folder: Path, summary: An
     _watch_outputs(watched, cohort.output_dir, folder)
     watched.inputs = list(dict.fromkeys(watched.inputs))
     derivatives = Derivatives(cohort.output_dir, dataset.root)
-    own_records = [derivatives.record_path(part.store.extraction) for part in cohort.parts]
-    receipt.save(summary, watched, own_records)
+    written_records = [derivatives.record_path(part.store.extraction) for part in cohort.parts]
+    receipt.save(summary, watched, written_records)
 
 
 def _dataset_paths(cohort: Selection, dataset: Dataset, ours: Collection[Path]) -> Iterator[str]:
