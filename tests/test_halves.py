@@ -188,6 +188,7 @@ def test_what_rests_on_the_first_repeat_says_so(data, tmp_path):
     marked = {name for name, f in results.findings.items() if "first of the 3 repeats" in f.caption}
     assert marked == {"patterns", "patterns-regions", "sweep"}
     methods = " ".join((results.save(tmp_path / "saved") / "methods.md").read_text().split())
+    assert "correction, enlarged for the people that the repeats share," in methods
     assert "on the splits of the first of the 3 repeats" in methods and "conservative" in methods
 
 

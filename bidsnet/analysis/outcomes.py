@@ -78,7 +78,8 @@ def _with_its_repeats(finding: Finding, design: StudyDesign) -> Finding:
     if design.explained_repeats == design.repeats:
         return finding
     first = first_repeats(design.explained_repeats, design.repeats)
-    return replace(finding, caption=f"{finding.caption} This rests on the folds of {first}.")
+    remark = f"Any number here that is not among the main results comes from {first}."
+    return replace(finding, caption=f"{finding.caption} {remark}")
 
 
 def _permutation_test(design: StudyDesign, evaluator: Evaluator) -> PermutationTest:

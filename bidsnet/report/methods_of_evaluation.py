@@ -38,6 +38,8 @@ def interval_method(overview: Overview, record: Record) -> str:
     )
     shared = ", lowered for the people that the splits share" if record.shares_training else ""
     measured = "the variance over the splits, with Nadeau and Bengio's correction,"
+    if record.n_repeats > 1 and record.scheme.is_random:
+        measured += " enlarged for the people that the repeats share,"
     if record.resamples_people:
         drawn = "families" if overview.families else "people"
         measured = f"{BOOTSTRAPS} bootstrap samples of the held-out {drawn}"
@@ -183,7 +185,7 @@ def _uncertainty(overview: Overview, results: Results) -> Iterator[str]:
         yield from _permutations(overview, results)
     if results.findings and record.n_explained_repeats < record.n_repeats:
         first = first_repeats(record.n_explained_repeats, record.n_repeats)
-        yield f"Any sweep or explanation of a model used {first}."
+        yield f"Where a sweep or an explainer needed the fitted models, it used those of {first}."
 
 
 def _permutations(overview: Overview, results: Results) -> Iterator[str]:
