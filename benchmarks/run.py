@@ -16,6 +16,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def main(names):
     import accuracy
+    import associations
     import calibration
     import images
     import jobs
@@ -28,7 +29,8 @@ def main(names):
     import script
     import survey
 
-    speed = images, networks, matrices, learning, neural, recipe, script, jobs, survey, scale
+    speed = images, networks, matrices, learning, neural, associations, recipe, script, jobs
+    speed += survey, scale
     stages = {name: (stage, "performance.md") for m in speed for name, stage in m.STAGES.items()}
     for module in (accuracy, calibration):
         stages |= {name: (stage, "accuracy.md") for name, stage in module.STAGES.items()}

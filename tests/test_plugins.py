@@ -134,7 +134,7 @@ def test_spearman_equals_scipy():
 
 
 def test_the_examples_steps_work_everywhere(cli, data, out, tmp_path):
-    first, second = "spearman+edges+winsorize+cpm", "enet+heat-kernel+scale+logistic"
+    first, second = "spearman+edges+winsorize+centroids", "enet+heat-kernel+scale+logistic"
     options = (
         "--explain",
         "hubs",
@@ -142,14 +142,14 @@ def test_the_examples_steps_work_everywhere(cli, data, out, tmp_path):
         "--pipeline",
         first,
         second,
-        "--set=cpm.p=[0.01,0.05]",
+        "--set=centroids.shrinkage=[0.1,0.3]",
     )
     command = [sys.executable, "-m", "bidsnet", data, out, "group", "--target=diagnosis", *options]
     subprocess.run([*command, "--n-cpus=2", "--cv=by:fold"], check=True, capture_output=True)
     assert "Folds" not in cli(*command[3:], "--cv=by:fold")
     folder = out / "group/diagnosis"
     assert mean_of(group_table(out, "metrics"), "auc", first) > 0.9
-    assert "cpm.p" in set(group_table(out, "tuning")["parameter"])
+    assert "centroids.shrinkage" in set(group_table(out, "tuning")["parameter"])
     assert (
         len(group_table(out, "occlusion")) == 20
         and ">Hubs<" in (folder / "report.html").read_text()
@@ -158,10 +158,10 @@ def test_the_examples_steps_work_everywhere(cli, data, out, tmp_path):
         json.loads((folder / "metrics.json").read_text())["Packages"]["bidsnet-example"] == "0.1.0"
     )
     assert (
-        "tuned over 0.01, 0.05) (cpm, from bidsnet-example 0.1.0)"
+        "tuned over 0.1, 0.3) (centroids, from bidsnet-example 0.1.0)"
         in (folder / "methods.md").read_text()
     )
-    assert "@article{shen2017" in (folder / "methods.bib").read_text()
+    assert "@article{tibshirani2002" in (folder / "methods.bib").read_text()
     cli("predict", folder / f"models/{first}.bidsnet", data, tmp_path / "new", "--n-cpus=1")
     assert (
         read_table(tmp_path / "new/predictions.tsv")["predicted"][:4].tolist()

@@ -11,6 +11,7 @@ import numpy as np
 
 from bidsnet.cohort.relatives import Copies, Relatives
 from bidsnet.cohort.selection import Selection
+from bidsnet.cohort.subsets import find_trainers
 from bidsnet.cohort.variables import Variables
 from bidsnet.config.settings import Settings
 from bidsnet.errors import UsageError
@@ -54,6 +55,11 @@ class StudyDesign:
     folds: list[Fold]
 
     @property
+    def predicts(self) -> bool:
+        """False under `--pipeline none`, which has no folds."""
+        return self.specified[0].predicts
+
+    @property
     def explained_repeats(self) -> int:
         """How many repeats the permutations, explainers and sweeps use, which multiply the work."""
         settings = self.cohort.settings
@@ -68,7 +74,7 @@ class StudyDesign:
     @property
     def linear_baselines(self) -> list[Pipeline]:
         """One for each task and atlas, unless a pipeline has a linear model already."""
-        if any(pipeline.model.is_linear for pipeline in self.specified):
+        if not self.predicts or any(pipeline.model.is_linear for pipeline in self.specified):
             return []
         like = self.specified[0]
         linear = replace(
@@ -150,7 +156,7 @@ def design_study(
         scheme=scheme,
         samples=samples,
         repeats=repeats,
-        folds=_draw_folds(scheme, samples, repeats, settings),
+        folds=_draw_folds(scheme, samples, repeats, settings) if specified[0].predicts else [],
     )
 
 
@@ -187,4 +193,5 @@ def _samples(relatives: Relatives, fold_column: str | None, adjusted_for: list[s
         people=relatives.people[:count],
         adjusted=AdjustedTarget(variables.table(adjusted_for)[:count]) if adjusted_for else None,
         may_part_families=cohort.settings.keep_together == "auto",
+        may_train=find_trainers(cohort),
     )

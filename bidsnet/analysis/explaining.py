@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 from bidsnet.analysis.design import ColumnRoles, Conditions, StudyDesign, by_condition
 from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.selection import Row, Selection
+from bidsnet.cohort.subsets import subgroup_table, training_groups
 from bidsnet.cohort.variables import Variables
 from bidsnet.config.overrides import resolve_explainers
 from bidsnet.contracts.steps import Columns
@@ -21,7 +22,6 @@ from bidsnet.evaluation.evaluator import Evaluator, Request, Ticket
 from bidsnet.evaluation.runs import Runs
 from bidsnet.explainers.contract import Context, Explainer
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.results.finding import Finding
 from bidsnet.scans.store import ScanStore
@@ -41,28 +41,40 @@ class ChosenExplainer(NamedTuple):
 
 
 def choose_explainers(design: StudyDesign, by_default: bool) -> list[ChosenExplainer]:
-    """Make those that are asked for and can run. The others are named, or refused if all are."""
+    """Make those that can run. Named ones that cannot are reported, or refused if all cannot."""
     cohort, settings = design.cohort, design.cohort.settings
-    asked = resolve_explainers(settings)
-    if by_default and not settings.explain:
-        asked = [(step, {}) for step in registry().steps("explainer") if step.cls.is_default]
     chosen, refusals = [], []
-    for step, parameters in asked:
+    for step, parameters in resolve_explainers(settings, by_default):
+        if settings.permutations and not design.predicts and "permutations" in step.defaults:
+            parameters = {"permutations": settings.permutations} | parameters
         explainer = step.make(parameters, derive_seed(settings.seed, step.name))
-        if explainer.targets != "any" and len(cohort.classes.names) != 2:
-            refusals.append(f"{step.name} needs a target with two classes.")
-        elif not explainer.can_run(list(filter(explainer.applies_to, design.specified))):
-            refusals.append(f"{step.name} needs {explainer.needs}.")
-        else:
+        if not (need := _unmet_need(explainer, design)):
             chosen.append(ChosenExplainer(step, explainer))
-    if refusals and settings.explain:
-        if not chosen:
-            raise UsageError(f"{' '.join(refusals)} Change --pipeline, or --explain.")
-        for refusal in refusals:
-            logger.warning("Left out: %s", refusal)
+        elif step.name in settings.explain:
+            refusals.append(f"{step.name} needs {need}.")
+    if refusals and not any(step.name in settings.explain for step, _ in chosen):
+        raise UsageError(f"{' '.join(refusals)} Change --pipeline, or --explain.")
+    if not (chosen or design.predicts):
+        raise UsageError("With --pipeline none and --explain none, there is nothing to do.")
+    for refusal in refusals:
+        logger.warning("Left out: %s", refusal)
     if any(explainer.uses_covariates for _, explainer in chosen):
         _covariates(cohort.by_person(), design.roles)  # refuses a bad column before any work
     return chosen
+
+
+def _unmet_need(explainer: Explainer, design: StudyDesign) -> str | None:
+    """Say what an explainer needs and this analysis lacks, if anything."""
+    n_classes = len(design.cohort.classes.names)
+    if explainer.targets == "two classes" and n_classes != 2:
+        return "a target with two classes"
+    if explainer.targets == "continuous" and n_classes:
+        return "a continuous target"
+    if explainer.explains_models and not design.predicts:
+        return "a pipeline with a model"
+    if not explainer.can_run(list(filter(explainer.applies_to, design.specified))):
+        return explainer.needs
+    return None
 
 
 def drop_without_input(
@@ -76,8 +88,8 @@ def drop_without_input(
         and Variables(cohort.by_person()).lenient.numbers(motion).count() >= _FEWEST_WITH_MOTION
     ):
         return list(explainers)
-    if needy and cohort.settings.explain:
-        logger.warning("Left out: %s needs the head motion of five people.", " and ".join(needy))
+    if named := [name for name in needy if name in cohort.settings.explain]:
+        logger.warning("Left out: %s needs the head motion of five people.", " and ".join(named))
     return [chosen for chosen in explainers if chosen.step.name not in needy]
 
 
@@ -135,6 +147,8 @@ def merge_findings(findings: Sequence[tuple[Conditions, Finding]]) -> list[Findi
             table=pd.concat([part.table for part in parts], ignore_index=True),
             excerpt=None if parts[0].excerpt is None else pd.concat([p.excerpt for p in parts]),
             cautions=list(dict.fromkeys(text for part in parts for text in part.cautions)),
+            summary=[text for part in parts for text in part.summary],
+            methods=list(dict.fromkeys(text for part in parts for text in part.methods)),
             figures={name: figure for part in parts for name, figure in part.figures.items()},
         )
         for parts in by_name.values()
@@ -151,6 +165,7 @@ def _mark_conditions(finding: Finding, conditions: Conditions) -> Finding:
     return replace(
         finding,
         table=finding.table.assign(**conditions),
+        summary=[f"{text.removesuffix('.')} ({words})." for text in finding.summary],
         excerpt=None if finding.excerpt is None else finding.excerpt.assign(**conditions),
         figures={name + suffix: figure for name, figure in finding.figures.items()},
     )
@@ -190,8 +205,11 @@ class _People:
         return Context(
             pipelines=pipelines,
             atlas=_side_by_side(atlases),
+            target=cohort.target,
             classes=cohort.classes.names,
             labels=cohort.labels,
+            families=self._families,
+            confounders=partial(_confounders, cohort, pipelines[0].parts, roles),
             covariates=covariates,
             motion=motion,
             features=self._features,
@@ -200,7 +218,16 @@ class _People:
             evaluator=self.evaluator,
             relabelled=self._relabel,
             identities=self.design.cohort.identities,
+            row_confounders=partial(_confounders, self.design.cohort, pipelines[0].parts, roles),
+            subgroups=partial(subgroup_table, self.design.cohort),
+            training_groups=partial(training_groups, self.design.cohort),
         )
+
+    @cached_property
+    def _families(self) -> np.ndarray:
+        people = (person for person, _ in self.design.cohort.units)
+        group_of = dict(zip(people, self.design.relatives.groups, strict=True))
+        return np.array([group_of[person] for person, _ in self.cohort.units])
 
     def _columns(self, atlases: Sequence[Atlas], pipeline: Pipeline) -> list[Columns]:
         firsts = np.cumsum([0, *(len(atlas.names) for atlas in atlases)])
@@ -240,6 +267,14 @@ def _covariates(people: Selection, roles: ColumnRoles) -> pd.DataFrame:
     variables = Variables(people)
     names = roles.named_covariates if people.settings.covariates else variables.usual().values()
     return variables.table(list(names)).set_axis([person for person, _ in people.units])
+
+
+def _confounders(cohort: Selection, parts: Sequence[int], roles: ColumnRoles) -> pd.DataFrame:
+    """The run's covariates and its site. Measures of the scans are of these parts' scans alone."""
+    if len(parts) < len(cohort.parts):
+        cohort = replace(cohort, parts=[cohort.parts[number] for number in parts])
+    names = dict.fromkeys(filter(None, [*roles.covariates, roles.site]))
+    return Variables(cohort).lenient.table(list(names))[: len(cohort.labels)]
 
 
 def _with_scan_length(covariates: pd.DataFrame, people: Selection, part: int) -> pd.DataFrame:

@@ -20,8 +20,11 @@ logger = logging.getLogger(__name__)
 _COMPONENTS_PER_ROW = 0.6
 
 
-def memory_need(design: StudyDesign) -> Need:
-    """Estimate an analysis's memory: to within about a third, for the built-in steps."""
+def memory_need(design: StudyDesign, explained: Sequence[Pipeline]) -> Need:
+    """Estimate an analysis's memory: to within about a third, for the built-in steps.
+
+    `explained` are the pipelines whose features the explainers ask for.
+    """
     tasks = [need_of_scans(len(part.store.atlas.names)).each for part in design.cohort.parts]
     held: dict[str, float] = {}
     for pipeline in (*design.pipelines, *design.linear_baselines):
@@ -31,7 +34,11 @@ def memory_need(design: StudyDesign) -> Need:
             }
             held |= {candidate.view_key(view): stored for view, (stored, _) in by_view.items()}
         features = sum(in_fold for _, in_fold in by_view.values())
-        tasks.append(_fold_bytes(design.cohort, pipeline, features))
+        is_fitted = pipeline.predicts
+        tasks.append(_fold_bytes(design.cohort, pipeline, features) if is_fitted else features)
+    for pipeline in explained:
+        view = pipeline.views[0]
+        held[pipeline.view_key(view)], _ = _view_bytes(design.cohort, pipeline, view)
     remedy = "Use fewer regions or people, or auto, which needs the least."
     return Need(2 * sum(held.values()), max(tasks), remedy)
 

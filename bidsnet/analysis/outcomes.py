@@ -1,5 +1,6 @@
 """The third stage of an analysis: fit every pipeline in every fold, and collect its answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,23 +20,25 @@ from bidsnet.util.text import first_repeats
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outcomes:
-    """Everything that the folds gave."""
+    """Everything that the folds gave. A run without a model has only its findings."""
 
-    runs: list[Runs]
-    baselines: list[Runs]
-    """They end with guessing."""
-    nulls: list[np.ndarray | None]
-    """For each of `runs`: permutations × metrics."""
-    unlabelled: Ticket
-    """The final models' answers for the people without a label."""
-    models: Ticket | None
-    """The final models' packed steps, if they were asked for."""
     findings: list[Finding]
+    runs: Sequence[Runs] = ()
+    baselines: Sequence[Runs] = ()
+    """They end with guessing."""
+    nulls: Sequence[np.ndarray | None] = ()
+    """For each of `runs`: permutations × metrics."""
+    unlabelled: Ticket | None = None
+    """The final models' answers for the people without a label."""
+    models: Ticket | None = None
+    """The final models' packed steps, if they were asked for."""
 
 
 def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
     """Run the folds once for the scores, the permutations, the explainers and the final models."""
     design, evaluator = analysis.design, analysis.evaluator
+    if not design.predicts:
+        return _describe(analysis)
     pipelines, baselines = design.pipelines, design.linear_baselines
     if columns := list(analysis.covariates):
         baselines.append(covariates_pipeline(columns, design.cohort.is_continuous))
@@ -59,9 +62,10 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
     ]
     explained = []
     for explanation, ticket in zip(explanations, probes, strict=True):
-        uses_folds = explanation.explainer.explains_models
+        explainer = explanation.explainer
+        uses_first = explainer.explains_models and not explainer.uses_all_repeats
         for conditions, finding in explanation.explain(runs, ticket):
-            marked = _with_its_repeats(finding, design) if uses_folds else finding
+            marked = _with_its_repeats(finding, design) if uses_first else finding
             explained.append((conditions, marked))
     return Outcomes(
         runs=runs[: len(pipelines)],
@@ -71,6 +75,13 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
         models=models,
         findings=merge_findings([*explained, *swept]),
     )
+
+
+def _describe(analysis: Analysis) -> Outcomes:
+    design, features = analysis.design, analysis.features
+    explanations = plan_explanations(analysis.explainers, design, features, analysis.evaluator)
+    explained = [pair for each in explanations for pair in each.explain([], Ticket([]))]
+    return Outcomes(findings=merge_findings(explained))
 
 
 def _with_its_repeats(finding: Finding, design: StudyDesign) -> Finding:

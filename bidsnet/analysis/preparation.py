@@ -54,9 +54,8 @@ def prepare(plan: Plan) -> Analysis:
     design = design_study(cohort, roles, draft.specified, plan.cv, copies)
     _log_design(design)
     covariates = Variables(cohort).covariate_table(roles.covariates)
-    training_runs = [
-        [run for row in rows[: len(cohort.labels)] for run in row] for rows in sketches
-    ]
+    trainers = design.samples.among_trainers(np.arange(len(cohort.labels)))
+    training_runs = [[run for row in trainers for run in by_row[row]] for by_row in sketches]
     return Analysis(
         plan=plan,
         design=design,

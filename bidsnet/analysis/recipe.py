@@ -16,12 +16,15 @@ from bidsnet.util.keys import is_plain
 _UNRECORDED = {name for name, field in SETTINGS.items() if not field.metadata["option"].is_recorded}
 
 
-def write_recipe(design: StudyDesign) -> dict[str, Any]:
+def write_recipe(design: StudyDesign, explains_by_default: bool) -> dict[str, Any]:
     """Return the settings as they were resolved, in values that TOML can hold."""
     cohort, settings = design.cohort, design.cohort.settings
     extractions = [part.store.extraction for part in cohort.parts]
+    # A default explainer leaves no trace unless it is changed, so a new one moves no folder.
     explainers = {
-        step.name: step.recorded_parameters(x) for step, x in resolve_explainers(settings)
+        step.name: step.recorded_parameters(given)
+        for step, given in resolve_explainers(settings, explains_by_default)
+        if given or step.name in settings.explain
     }
     pipelines = [
         {

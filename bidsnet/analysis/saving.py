@@ -29,10 +29,13 @@ def model_requests(analysis: Analysis) -> list[Request]:
 
 def model_files(analysis: Analysis, ticket: Ticket | None = None) -> dict[str, bytes]:
     """Return each model's file by its path. Without a ticket for them, fit the models now."""
+    if not analysis.design.predicts:
+        return {}
     if ticket is None:
         requests = model_requests(analysis)
         ticket = Ticket(requests, analysis.evaluator.fetch(requests, "Final models"))
-    signatures = analysis.features.signatures()[: len(analysis.design.cohort.labels)]
+    by_row = analysis.features.signatures()
+    signatures = [by_row[row] for row in analysis.evaluator.everyone.train]
     outlines = [np.unique(of_part, axis=0) for of_part in analysis.outlines]
     saved, contents = [], []
     for (pipeline, _, _), packed in ticket:
@@ -59,6 +62,7 @@ def _file_names(pipelines: Sequence[Pipeline]) -> list[str]:
 def _about(analysis: Analysis, pipeline: Pipeline, signatures: list[set[str]]) -> About:
     cohort, table = analysis.design.cohort, analysis.evaluator.table
     parts = [cohort.parts[number] for number in pipeline.parts]
+    labels = cohort.labels[analysis.evaluator.everyone.train]
     estimators = [step for step in pipeline.steps.values() if not step.is_registered]
     return About(
         software=f"bidsnet {__version__}",
@@ -73,11 +77,11 @@ def _about(analysis: Analysis, pipeline: Pipeline, signatures: list[set[str]]) -
         classes=list(cohort.classes.names),
         class_values=list(cohort.classes.values),
         cuts=list(cohort.classes.cuts),
-        n_trained_on=len(cohort.labels),
+        n_trained_on=len(labels),
         sessions=cohort.settings.sessions,
         seed=cohort.settings.seed,
         signatures=sorted(set().union(*signatures)),
-        guess=best_guess(cohort.labels),
+        guess=best_guess(labels),
         harmonizer=pipeline.harmonizer.name if pipeline.harmonizer else None,
         estimators={step.name: (step.kind, step.cls.__name__) for step in estimators},
         scikit_learn=sklearn.__version__,

@@ -20,18 +20,20 @@ from bidsnet.results.added_value import ConditionalTest
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
 from bidsnet.results.tables import answer_columns, tabulate
+from bidsnet.results.verdict import abstain
 
 
 def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
     """Make the results. Their `save` is the last stage, which draws and writes."""
     design, cohort = analysis.design, analysis.design.cohort
-    test = None
-    if design.roles.covariates:
-        test = ConditionalTest(design.samples, analysis.covariates[: len(cohort.labels)])
+    record = Record(design.scheme)
+    results = Results(verdict=abstain(), metrics=pd.DataFrame())
+    if design.predicts:
+        record, results = _score(analysis, outcomes)
     overview = count_overview(
         design.relatives,
         design.pipelines,
-        record=Record.of(outcomes.runs, test, design.explained_repeats),
+        record=record,
         settings=analysis.recipe,
         is_repeatable=is_repeatable(design),
         site=design.roles.site,
@@ -39,19 +41,9 @@ def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
         explainers=[(step, explainer.get_params()) for step, explainer in analysis.explainers],
         cautions=[] if cohort.settings.covariates else list(Variables(cohort).doubts_of_usual()),
     )
-    results = tabulate(
-        outcomes.runs,
-        outcomes.baselines,
-        outcomes.nulls,
-        record=overview.record,
-        identities=cohort.identities,
-        sites=design.sites,
-        conditional_test=test,
-    )
     results = replace(
         results,
         checks=covariate_checks(design),
-        unlabelled=_unlabelled_table(analysis, outcomes.unlabelled),
         cohort=design.relatives.cohort_table(),
         findings={finding.name: finding for finding in outcomes.findings},
         render=partial(_render, analysis, overview, outcomes.models),
@@ -59,7 +51,25 @@ def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
     return add_wording(overview, results)
 
 
-def _unlabelled_table(analysis: Analysis, ticket: Ticket) -> pd.DataFrame:
+def _score(analysis: Analysis, outcomes: Outcomes) -> tuple[Record, Results]:
+    design, cohort = analysis.design, analysis.design.cohort
+    test = None
+    if design.roles.covariates:
+        test = ConditionalTest(design.samples, analysis.covariates[: len(cohort.labels)])
+    record = Record.of(outcomes.runs, test, design.explained_repeats)
+    results = tabulate(
+        outcomes.runs,
+        outcomes.baselines,
+        outcomes.nulls,
+        record=record,
+        identities=cohort.identities,
+        sites=design.sites,
+        conditional_test=test,
+    )
+    return record, replace(results, unlabelled=_unlabelled_table(analysis, outcomes.unlabelled))
+
+
+def _unlabelled_table(analysis: Analysis, ticket: Ticket | None) -> pd.DataFrame:
     cohort = analysis.design.cohort
     tables = [
         cohort.identities[len(cohort.labels) :].assign(
@@ -67,7 +77,7 @@ def _unlabelled_table(analysis: Analysis, ticket: Ticket) -> pd.DataFrame:
             **request.pipeline.conditions,
             **answer_columns(np.array(outcome["answers"]), cohort.classes.names),
         )
-        for request, outcome in ticket
+        for request, outcome in ticket or ()
     ]
     return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
 

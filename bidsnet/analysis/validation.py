@@ -7,12 +7,14 @@ from typing import Any
 
 from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
 from bidsnet.analysis.estimator_checks import check_estimators
-from bidsnet.analysis.explaining import ChosenExplainer, choose_explainers
+from bidsnet.analysis.explaining import ChosenExplainer, choose_explainers, features_to_explain
 from bidsnet.analysis.forecast import announce_duration, memory_need
 from bidsnet.analysis.recipe import write_recipe
 from bidsnet.analysis.sweeps import Sweep, resolve_sweeps
 from bidsnet.cohort.eligibility import exclude_without_value
 from bidsnet.cohort.selection import Selection
+from bidsnet.cohort.subsets import subgroup_table
+from bidsnet.config.settings import Settings
 from bidsnet.contracts.capabilities import Batching
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.baselines import BASELINES
@@ -52,6 +54,9 @@ def validate(
 ) -> Plan:
     """Check a cohort, its settings and the pipelines against each other. Nothing is written."""
     cv = splitter or Scheme.parse(cohort.settings.cv)
+    if not all(pipeline.predicts for pipeline in pipelines):
+        _check_without_model(pipelines, cohort.settings)
+        cv, explains_by_default = Scheme("none"), True
     if isinstance(cv, Scheme) and cv.column:
         cohort = exclude_without_value(cohort, cv.column)
     if len(cohort.units) > MAX_ROWS:
@@ -62,20 +67,25 @@ def validate(
     check_builders(cohort, pipelines)
     draft = design_study(cohort, assign_roles(cohort, pipelines), pipelines, cv)
     repeats = f" in {draft.repeats} repeats" if draft.repeats > 1 else ""
-    logger.info("%s: %s; %d folds%s.", cohort.target, cohort, len(draft.folds), repeats)
+    work = f"{len(draft.folds)} folds{repeats}" if draft.predicts else "no prediction"
+    logger.info("%s: %s; %s.", cohort.target, cohort, work)
 
-    workers = within_memory(workers, memory_need(draft), cohort.settings.mem_mb)
+    if cohort.settings.subgroups:
+        subgroup_table(cohort)  # refuses a bad column before any work
     explainers = choose_explainers(draft, explains_by_default)
+    need = memory_need(draft, features_to_explain(explainers, cohort, draft.specified))
+    workers = within_memory(workers, need, cohort.settings.mem_mb)
     sweeps = resolve_sweeps(draft)
     check_builders(cohort, [cell for sweep in sweeps for cell in sweep.cells])
-    announce_duration(draft, sweeps, workers)
+    if draft.predicts:
+        announce_duration(draft, sweeps, workers)
     return Plan(
         draft=draft,
         cv=cv,
         explainers=explainers,
         sweeps=sweeps,
         workers=workers,
-        recipe=write_recipe(draft),
+        recipe=write_recipe(draft, explains_by_default),
     )
 
 
@@ -94,6 +104,17 @@ def builders_of(pipelines: Iterable[Pipeline]) -> Builders:
         for view in pipeline.views
     }
     return list(by_key.values())
+
+
+def _check_without_model(pipelines: Sequence[Pipeline], settings: Settings) -> None:
+    if any(pipeline.predicts for pipeline in pipelines):
+        raise UsageError("--pipeline none does not go with one that predicts. Leave one out.")
+    for name in ("train_where", "subgroups", "unlabelled", "fuse", "sweep"):
+        if getattr(settings, name) not in (False, (), ("none",)):
+            raise UsageError(
+                f"--{name.replace('_', '-')} needs a model, and --pipeline none has none. "
+                "Leave one of them out."
+            )
 
 
 def _check_steps(pipeline: Pipeline, cohort: Selection) -> None:

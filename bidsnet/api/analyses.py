@@ -35,7 +35,7 @@ def evaluate(
     """Cross-validate pipelines, as the group level does.
 
     Its keywords are the command line's flags, with underscores. They add to any that the cohort was
-    made with. Explainers run only if `explain` names them.
+    made with. The default explainers run only for the pipeline "none"; `explain` names any other.
 
     Parameters
     ----------

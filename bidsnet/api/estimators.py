@@ -68,6 +68,8 @@ def make_pipeline(
         raise UsageError("make_pipeline starts with a specification, such as 'covariance+tangent'.")
     whole = f"{spec}+ridge" if estimators else spec  # the model is then only a stand-in
     (pipeline,) = resolve_pipelines(load_settings({"pipeline": whole, "parameters": parameters}))
+    if not pipeline.predicts:
+        raise UsageError(f"{spec} has no model, so it makes no estimator. Give it to evaluate.")
     if unused := sorted((parameters or {}).keys() - pipeline.steps.keys()):
         raise UsageError(f"parameters names {unused[0]}, which is not a step of {spec}.")
 

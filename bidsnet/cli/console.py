@@ -20,6 +20,7 @@ from rich.table import Table
 from bidsnet.errors import OutputError
 
 if TYPE_CHECKING:
+    from bidsnet.results.results import Results
     from bidsnet.results.verdict import Verdict
     from bidsnet.scans.store import ScanStatus
     from bidsnet.workflows.group import GroupRun
@@ -165,16 +166,28 @@ def show_verdict(verdict: "Verdict") -> None:
 
 def show_summary(summary: Summary) -> None:
     """Print the closing table and lines of a group run."""
-    show_table(summary["header"], summary["rows"])
+    if summary["rows"]:
+        show_table(summary["header"], summary["rows"])
     for line in summary["lines"]:
         say(line)
 
 
 def summarise_group(run: "GroupRun", warnings: list[str]) -> Summary:
     """Word the metrics and the verdict of a group run, and where its report is."""
+    results = run.results
+    header, rows, found = list[str](), list[list[str]](), list[str]()
+    if len(results.metrics):  # else the verdict already has what the explainers found
+        header, rows = _metrics_table(results)
+        found = [" ".join(each.summary) for each in results.findings.values() if each.summary]
+    lines = [*_verdict_lines(results.verdict, found), *_unusable_lines(run.cohort.statuses)]
+    lines += [f"Analysed: {run.cohort} (see cohort.tsv).", f"Report: {run.report}"]
+    return Summary(warnings=warnings, header=header, rows=rows, lines=lines)
+
+
+def _metrics_table(results: "Results") -> tuple[list[str], list[list[str]]]:
     from bidsnet.figures.names import labels_of
 
-    metrics, main = run.results.metrics, run.results.main_metric
+    metrics, main = results.metrics, results.main_metric
     others = [name for name in metrics["metric"].unique() if name != main]
     rows = []
     for label, table in metrics.assign(label=labels_of(metrics)).groupby("label", sort=False):
@@ -185,15 +198,12 @@ def summarise_group(run: "GroupRun", warnings: list[str]) -> Summary:
             texts.append(f"{mean:.2g}" if metric == "mae" and mean < 0.01 else f"{mean:z.3f}")
         rows.append([label, *(text.replace("nan", "n/a") for text in texts)])
     headings = [_METRIC_HEADINGS[metric] for metric in others]
-    header = ["Pipeline", f"{_METRIC_HEADINGS[main]} (95% interval)", *headings]
-    lines = [*_verdict_lines(run.results.verdict), *_unusable_lines(run.cohort.statuses)]
-    lines += [f"Analysed: {run.cohort} (see cohort.tsv).", f"Report: {run.report}"]
-    return Summary(warnings=warnings, header=header, rows=rows, lines=lines)
+    return ["Pipeline", f"{_METRIC_HEADINGS[main]} (95% interval)", *headings], rows
 
 
 def _unusable_lines(statuses: Iterable["ScanStatus"]) -> list[str]:
     return [f"{s.state.title()}: {s.reason}" for s in statuses if not s.is_usable]
 
 
-def _verdict_lines(verdict: "Verdict") -> list[str]:
-    return [verdict.headline, " ".join(verdict.evidence), *verdict.cautions]
+def _verdict_lines(verdict: "Verdict", found: Sequence[str] = ()) -> list[str]:
+    return [verdict.headline, " ".join(verdict.evidence), *found, *verdict.cautions]

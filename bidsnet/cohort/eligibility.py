@@ -10,6 +10,7 @@ import numpy as np
 
 from bidsnet.cohort.labels import assign_labels
 from bidsnet.cohort.selection import Part, Reason, Selection, Unit
+from bidsnet.cohort.subsets import reads_quality
 from bidsnet.cohort.variables import Variables
 from bidsnet.cohort.where import parse_where
 from bidsnet.config.settings import Settings
@@ -129,12 +130,9 @@ def apply_where(cohort: Selection, on_quality: bool) -> Selection:
     """Apply the clauses on the scans' quality, or the others. The first that fails is named."""
     for clause in (clause for text in cohort.settings.where for clause in parse_where(text)):
         variables = Variables(cohort)
-        try:
-            names = [variables.name_of(name) for name in clause.columns]
-        except UsageError as error:
-            raise UsageError(f"--where {clause.text}: {error} Text needs quotes.") from None
+        is_on_quality = reads_quality(clause, variables)
         holds = clause.holds(variables)  # which checks it, before any work too
-        if any(map(variables.is_quality, names)) == on_quality:
+        if is_on_quality == on_quality:
             text = clause.text
             fails = Reason(f"not meeting {text}", f"fails --where {text}")
             unknown = Reason(

@@ -48,6 +48,11 @@ class Clause:
     node: ast.expr
     names: dict[str, str]
     """The column that each placeholder in `node` stands for."""
+    option: str
+    """The flag that it was given to."""
+
+    def __str__(self) -> str:
+        return f"{self.option} {self.text}"
 
     @property
     def columns(self) -> list[str]:
@@ -102,9 +107,7 @@ class Clause:
             known = columns.known_keys(names[0])
             if unknown := set(wanted) - known:
                 hint = suggest(min(unknown), sorted(known))
-                raise UsageError(
-                    f"--where {self.text}: nobody has that value of {names[0]}. {hint}"
-                )
+                raise UsageError(f"{self}: nobody has that value of {names[0]}. {hint}")
         if None in keys:
             return (values.isin(wanted) | values.isna()).astype("boolean")
         return _mask_missing(values.isin(wanted), values)
@@ -113,7 +116,7 @@ class Clause:
         if not isinstance(node, ast.Name):
             return self._as_number(self._read_literal(node))
         if not columns.is_numeric(name := self.names[node.id]):
-            raise UsageError(f"--where {self.text}: {name} holds text, so use ==, != or in.")
+            raise UsageError(f"{self}: {name} holds text, so use ==, != or in.")
         return columns.numbers(name)
 
     def _as_number(self, value: Any) -> float:
@@ -130,16 +133,16 @@ class Clause:
         raise self._refusal("may hold only columns, numbers and quoted text")
 
     def _refusal(self, fault: str) -> UsageError:
-        return UsageError(f"--where {self.text} {fault}. {_FORM}")
+        return UsageError(f"{self} {fault}. {_FORM}")
 
 
-def parse_where(text: str) -> list[Clause]:
-    """Split the text of `--where` into the clauses that `and` joins.
+def parse_where(text: str, option: str = "--where") -> list[Clause]:
+    """Split the text of an option such as `--where` into the clauses that `and` joins.
 
     Column names need not be valid Python, so placeholders stand in for them while it is parsed.
     """
     if len(text) > MOST_CHARACTERS:
-        raise UsageError(f"--where takes at most {MOST_CHARACTERS} characters. Use a column.")
+        raise UsageError(f"{option} takes at most {MOST_CHARACTERS} characters. Use a column.")
     names: dict[str, str] = {}
     typed: dict[str, str] = {}
 
@@ -161,13 +164,13 @@ def parse_where(text: str) -> list[Clause]:
     try:
         tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise UsageError(f"--where {text} cannot be read. {_FORM}") from None
+        raise UsageError(f"{option} {text} cannot be read. {_FORM}") from None
     nodes = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
     clauses = []
     for node in nodes:
         segment = ast.get_source_segment(source, node) or ""
         shown = re.sub(r"column\d+_", lambda match: typed.get(match[0], match[0]), segment)
-        clauses.append(Clause(shown, node, names))
+        clauses.append(Clause(shown, node, names, option))
     return clauses
 
 

@@ -88,10 +88,27 @@ def resolve_builders(settings: Settings) -> list[tuple[StepInfo, dict[str, Any]]
     return _single_steps(settings, "builder", settings.connectivity, "--connectivity")
 
 
-def resolve_explainers(settings: Settings) -> list[tuple[StepInfo, dict[str, Any]]]:
-    """List the explainers that were asked for, each with its parameters."""
-    names = [name for name in settings.explain if name != "none"]
-    return _single_steps(settings, "explainer", names, "--explain")
+def resolve_explainers(
+    settings: Settings, with_defaults: bool
+) -> list[tuple[StepInfo, dict[str, Any]]]:
+    """List the explainers to try, each with its parameters.
+
+    They are the default ones, unless `--explain` says none; those that an option asks for; and
+    those that are named.
+    """
+    with_defaults = with_defaults and "none" not in settings.explain
+    unnamed = [
+        step.name
+        for step in registry().steps("explainer")
+        if (with_defaults and step.declares("is_default")) or is_asked_by_option(step, settings)
+    ]
+    named = [name for name in settings.explain if name != "none"]
+    return _single_steps(settings, "explainer", [*unnamed, *named], "--explain")
+
+
+def is_asked_by_option(explainer: StepInfo, settings: Settings) -> bool:
+    """Say whether the option that an explainer goes with was given."""
+    return bool(getattr(settings, explainer.declares("runs_with") or "", None))
 
 
 def _resolve_pipeline(

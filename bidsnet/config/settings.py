@@ -108,7 +108,7 @@ class Settings:
         (PipelineSettings("auto"),),
         "evaluation",
         "SPEC ...",
-        "What to fit, such as enet+hcc+ks+svm-rbf (default: auto).",
+        "What to fit, such as enet+hcc+ks+svm-rbf (default: auto). none only describes the cohort.",
         min_length=1,
     )
     fuse: bool = option(False, "evaluation", "", "Give several tasks or atlases to one model.")
@@ -158,7 +158,15 @@ class Settings:
     permutations: int | None = option(
         None, "evaluation", "N", "Shuffles for the permutation p-value.", ge=0, le=100_000
     )
-    explain: Texts = option((), "evaluation", "NAME ...", "Explainers to run, or none.")
+    train_where: Texts = option(
+        (), "evaluation", "EXPRESSION ...", "Train only on these people, and predict everyone."
+    )
+    subgroups: Texts = option(
+        (), "evaluation", "COLUMN[:CUTS] ...", "Score within each value, or band: sex age:12,18."
+    )
+    explain: Texts = option(
+        (), "evaluation", "NAME ...", "Explainers to add. none drops the default ones."
+    )
     sweep: Texts = option(
         (), "evaluation", "STEP.PARAMETER=LIST ...", "Report every value; or a study's sweep."
     )

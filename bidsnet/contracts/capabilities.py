@@ -194,6 +194,26 @@ class OnGraph(Protocol):
 
 
 @runtime_checkable
+class Summing(Protocol):
+    """A model that sums its features into networks. The `cpm-networks` explainer describes them.
+
+    Examples
+    --------
+    >>> import bidsnet, numpy as np
+    >>> y = np.arange(12.0)
+    >>> model = bidsnet.make_step("cpm").fit(np.column_stack([y, -y, y % 2]), y)
+    >>> model.network_signs().tolist()
+    [[1, -1, 0]]
+    """
+
+    def network_signs(self) -> np.ndarray:
+        """Return outputs × features: 1 in the positive network, −1 in the negative, and else 0."""
+
+    def decisions_by_network(self, X: np.ndarray) -> Mapping[str, np.ndarray]:
+        """Return, for each named network, the decisions of a fit on it alone."""
+
+
+@runtime_checkable
 class LinearTransform(Protocol):
     """A transform that is a matrix product plus a constant, which makes occlusion quick.
 

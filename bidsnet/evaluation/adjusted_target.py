@@ -34,6 +34,12 @@ class AdjustedTarget:
         adjusted = ConfoundRegression(list(table), scores, table).adjust(scores, table)
         return adjusted.T.reshape(labels.shape)
 
+    def offsets(self, labels: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """What `for_training` on `train` would take off the score of each row in `test`."""
+        table = self.table.iloc[train]
+        regression = ConfoundRegression(list(table), labels[train, None], table)
+        return -regression.adjust(np.zeros((len(test), 1)), self.table.iloc[test])[:, 0]
+
     def truth(self, labels: np.ndarray) -> np.ndarray:
         """What predictions are scored against: a score less its fit on the columns."""
         if not is_continuous(labels):

@@ -121,7 +121,7 @@ class Evaluator(Evaluation):
 
     @cached_property
     def everyone(self) -> Fold:
-        """The fold of the final model: it trains on all labels, and holds nobody out.
+        """The fold of the final model: it trains on all who may, and holds nobody out.
 
         In a large cohort it shares the first fold's half, which spares a pass over everyone.
         """
@@ -130,7 +130,8 @@ class Evaluator(Evaluation):
         half = self.folds[0].half
         if half and len(half.rows) < _HALF_AS_GOOD_AS_ALL:
             half = None
-        return Fold(0, "all", labelled, rows[:0], unlabelled=tuple(unlabelled.tolist()), half=half)
+        train = self.samples.among_trainers(labelled)
+        return Fold(0, "all", train, rows[:0], unlabelled=tuple(unlabelled.tolist()), half=half)
 
     def requests(self, pipeline: Pipeline, probe: Probe = PREDICTIONS) -> list[Request]:
         """List a request for each of a pipeline's folds."""

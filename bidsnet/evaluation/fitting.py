@@ -163,6 +163,23 @@ class FoldTask:
         """The (train, test) positions among the training rows, to tune on."""
         return inner_folds(self.labels, self.groups, self.fold.validation, self.seed)
 
+    def inner_answers(self, pipeline: Pipeline, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Cross-validate a pipeline among the training rows alone, in up to `count` folds.
+
+        Returns the positions among those rows that were held out, and the answers for them.
+        """
+        splits, answers = inner_folds(self.labels, self.groups, None, self.seed, count), []
+        for train, test in splits:
+            rows = {"train": self.fold.train[train], "test": self.fold.train[test]}
+            # An unlabelled person may be a relative of someone who is held out here.
+            fold = replace(
+                self.fold, **rows, validation=None, omitted=(), unlabelled=(), is_pooled=False
+            )
+            labelled = {"labels": self.labels[train], "groups": self.groups[train]}
+            task = replace(self, fold=fold, **labelled, key=None, label_free={})
+            answers.append(task.quickest(pipeline).fit(pipeline).answers(self.inputs, fold.test))
+        return np.concatenate([test for _, test in splits]), np.vstack(answers)
+
     @staticmethod
     def fit_together(tasks: Sequence["FoldTask"], pipeline: Pipeline) -> None:
         """Fit an untuned pipeline in several folds, as one batch of its `Batching` model."""

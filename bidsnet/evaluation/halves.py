@@ -17,6 +17,7 @@ from bidsnet.evaluation.splits import (
     Scheme,
     complete_folds,
     folds_of_repeat,
+    training_rows,
 )
 from bidsnet.evaluation.stratifying import stratified_tests
 from bidsnet.util.keys import derive_seed
@@ -89,7 +90,6 @@ def _deal(folds: Sequence[Fold], seed: int) -> list[list[Fold]]:
 
 def _redraw(earlier: list[Fold], samples: Samples, repeat: int, seed: int) -> list[Fold]:
     """Draw new folds among the rows that the `earlier` folds of each half held out."""
-    everyone = np.arange(len(samples.labels))
     folds: list[Fold] = []
     for half in dict.fromkeys(fold.half for fold in earlier):
         side = [fold for fold in earlier if fold.half is half]
@@ -99,5 +99,5 @@ def _redraw(earlier: list[Fold], samples: Samples, repeat: int, seed: int) -> li
             tests = stratified_tests(samples.labels[rows], samples.groups[rows], len(side), seed)
         for test in (rows[test] for test in tests if len(test)):
             name = str(len(folds) + 1)
-            folds.append(Fold(repeat, name, np.delete(everyone, test), test, half=half))
+            folds.append(Fold(repeat, name, training_rows(test, samples), test, half=half))
     return complete_folds(folds, samples)

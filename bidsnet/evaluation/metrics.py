@@ -27,6 +27,7 @@ class HeldOut:
 
     rows: np.ndarray
     n_train: int
+    """Had everyone been allowed to train. It tells what share of a cohort the set holds out."""
     repeat: int
     """Which random draw of the folds it comes from; 0 where the folds are fixed."""
     truth: np.ndarray
@@ -50,13 +51,18 @@ def held_out_folds(
         truth, weights = adjusted.truth(truth), adjusted.weights(truth)
     sizes = [len(fold.test) for _, fold, _ in fits]
     stands_alone = scheme.kind == "by" and bool(np.median(sizes) >= FEWEST_FOR_R)
+    trainers_share = 1 if samples.may_train is None else samples.may_train.mean()
     is_settled, folds = adjusted and adjusted.settles(samples.labels), []
     for _, fold, answers in fits:
         if is_settled:  # there is nothing left to predict, so any answer is a guess
             answers = np.zeros_like(answers)
         elif adjusted and is_continuous(truth):
             answers = adjusted.centred(answers, truth, fold.train, fold.test)
-        place = fold.test, len(fold.train), fold.repeat if scheme.is_random else 0
+        place = (
+            fold.test,
+            round(len(fold.train) / trainers_share),
+            fold.repeat if scheme.is_random else 0,
+        )
         scored = truth[..., fold.test], weights[..., fold.test]
         size = np.full(truth.shape[:-1], float(len(fold.test)))
         if adjusted and samples.classes:

@@ -12,6 +12,7 @@ from bidsnet.evaluation.evaluator import Batch, Evaluation, Evaluator, Request, 
 from bidsnet.evaluation.metrics import Fit, HeldOut, held_out_folds, held_out_sets
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.splits import Fold
+from bidsnet.evaluation.subsets import estimates_within
 from bidsnet.pipelines.pipeline import Pipeline
 
 
@@ -62,6 +63,11 @@ class Runs:
     def point_estimates(self) -> dict[str, Estimate]:
         """Each metric by name, without the bootstrap that only an interval needs."""
         return self._estimates(None)
+
+    def within(self, is_member: np.ndarray) -> dict[str, Estimate]:
+        """Return each metric among some rows. That is empty if too few of them were held out."""
+        fits = [(repeat, held) for (repeat, _, _), held in zip(self.fits, self.by_fit, strict=True)]
+        return estimates_within(fits, is_member, self.evaluation.samples, self.evaluation.seed)
 
     @cached_property
     def _answers(self) -> list[Fit]:

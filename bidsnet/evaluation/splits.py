@@ -47,7 +47,7 @@ class Scheme:
     """A way to split a cohort, as `--cv` names it."""
 
     kind: str
-    """One of `--cv`'s, or `external` for a saved model on another dataset."""
+    """One of `--cv`'s, `external` for a saved model on another dataset, or `none` for no folds."""
     folds: int | None = None
     test_share: float = 0.5
     validation_share: float = 0.0
@@ -103,6 +103,18 @@ class Samples:
     """Where sites or confounds are taken out of the features."""
     may_part_families: bool = False
     """Whether a column that fixes the folds may put relatives into different ones."""
+    may_train: np.ndarray | None = None
+    """Whether each row meets `--train-where`. None if everyone may be trained on."""
+
+    def offsets(self, fold: "Fold") -> np.ndarray:
+        """What a fold's adjustment for sites and confounds takes off each held-out row's score."""
+        if not self.adjusted:
+            return np.zeros(len(fold.test))
+        return self.adjusted.offsets(self.labels, fold.train, fold.test)
+
+    def among_trainers(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of some rows that may be trained on."""
+        return rows if self.may_train is None else rows[self.may_train[rows]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,25 +216,30 @@ def complete_folds(folds: Sequence[Fold], samples: Samples) -> list[Fold]:
 
 def _draw_repeat(scheme: Scheme, samples: Samples, repeat: int, seed: int) -> list[Fold]:
     if scheme.drawn:
-        return [fold for fold in scheme.drawn if fold.repeat == repeat]
+        drawn = (fold for fold in scheme.drawn if fold.repeat == repeat)
+        return [replace(fold, train=samples.among_trainers(fold.train)) for fold in drawn]
     if scheme.kind == "split":
         return [_fixed_split(scheme, samples, repeat)]
     folds = [
-        Fold(repeat, name, _unrelated_to(test, samples), test, is_pooled=scheme.kind == "loo")
+        Fold(repeat, name, training_rows(test, samples), test, is_pooled=scheme.kind == "loo")
         for name, test in _test_sets(scheme, samples, seed).items()
     ]
     return [_with_validation(folds[0], scheme, samples, seed)] if scheme.validation_share else folds
 
 
 def inner_folds(
-    labels: np.ndarray, groups: np.ndarray, validation: np.ndarray | None, seed: int
+    labels: np.ndarray,
+    groups: np.ndarray,
+    validation: np.ndarray | None,
+    seed: int,
+    most: int = INNER_FOLDS,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Splits of one training fold, given that fold's labels and groups alone."""
     rows = np.arange(len(labels))
     if validation is not None:
         tests = [validation]
     else:
-        count = max(min(INNER_FOLDS, *_groups_per_class(labels, groups)), 2)
+        count = max(min(most, *_groups_per_class(labels, groups)), 2)
         tests = list(stratified_tests(labels, groups, count, seed))
     splits = [(np.delete(rows, test), rows[test]) for test in tests]
     needed = 1 if is_continuous(labels) else len(np.unique(labels))
@@ -237,11 +254,13 @@ def inner_folds(
     return usable[: enough + 1]
 
 
-def _unrelated_to(test: np.ndarray, samples: Samples) -> np.ndarray:
-    """The rows that may train a model of `test`: neither those rows, nor their relatives."""
-    if not (samples.may_part_families and samples.column is not None):
-        return np.delete(np.arange(len(samples.labels)), test)
-    return np.flatnonzero(~np.isin(samples.groups, samples.groups[test]))
+def training_rows(test: np.ndarray, samples: Samples) -> np.ndarray:
+    """List the rows that may train a model of `test`: neither those rows, nor their relatives."""
+    if samples.may_part_families and samples.column is not None:
+        rows = np.flatnonzero(~np.isin(samples.groups, samples.groups[test]))
+    else:
+        rows = np.delete(np.arange(len(samples.labels)), test)
+    return samples.among_trainers(rows)
 
 
 def _test_sets(scheme: Scheme, samples: Samples, seed: int) -> dict[str, np.ndarray]:
@@ -331,8 +350,9 @@ def _fixed_split(scheme: Scheme, samples: Samples, repeat: int) -> Fold:
             f"but the column holds {listing(np.unique(column))}."
         )
     test = np.flatnonzero(roles == "test")
-    train = _unrelated_to(test, samples)
-    validation = np.flatnonzero(roles[train] == "validation") if "validation" in roles else None
+    train = training_rows(test, samples)
+    is_validation = roles[train] == "validation"
+    validation = np.flatnonzero(is_validation) if is_validation.any() else None
     return Fold(repeat, "test", train, test, validation)
 
 
@@ -357,6 +377,8 @@ def _check_trainable(fold: Fold, samples: Samples) -> None:
         left = class_count(min(sizes), smallest)
         is_tiny = min(_groups_per_class(samples.labels, samples.groups, len(samples.classes))) < 3
         remedy = "Use another --cv scheme."
+        if samples.may_train is not None:
+            remedy = "Let more people meet --train-where, or use another --cv scheme."
         if is_tiny:
             remedy = (
                 "Every scheme needs 3 in each class. --classes leaves a class out, and a score "

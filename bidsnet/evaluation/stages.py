@@ -121,6 +121,22 @@ class Stage:
         """
         raise NotImplementedError
 
+    def origins(self) -> np.ndarray:
+        """Return where each of its columns is among those of all `sources`, side by side.
+
+        It has no meaning past a transform that mixes columns.
+        """
+        by_parent, start = [], 0
+        for parent in self.parents:
+            by_parent.append(start + parent.origins())
+            start += sum(len(source.output.blocks) for source in parent.sources)
+        if not by_parent:
+            return np.arange(len(self.output.blocks))
+        positions = np.hstack(by_parent)
+        return (
+            positions[self.step.get_support()] if hasattr(self.step, "get_support") else positions
+        )
+
     def refit(self, train: np.ndarray) -> Design:
         """Return `output`, had the steps that use labels been fitted on `train` alone."""
         return self.output

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.contracts.steps import Columns, Step
+from bidsnet.evaluation.estimates import Estimate, estimates
 from bidsnet.evaluation.evaluator import Evaluator, Request
 from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.metrics import held_out_sets, mean_metrics, metric_names
@@ -19,23 +20,33 @@ from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.results.finding import Finding
 from bidsnet.signals.atlas import Atlas
 
+Targets = Literal["two classes", "continuous", "any"]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Context:
     """A finished analysis, as an explainer sees it.
 
-    A person's sessions are not independent, so `labels`, `covariates`, `motion` and the functions
-    have one row for each person. The evaluator has the analysis's rows.
+    A person's sessions are not independent, so the attributes from `labels` to `map_networks` have
+    one row for each person, unless someone's label differs between sessions. The evaluator, and
+    what follows it, have the analysis's rows.
 
     Attributes
     ----------
     pipelines : sequence of Pipeline
         The pipelines that the explainer applies to.
     atlas : Atlas
+    target : str
+        The target's name.
     classes : sequence of str
         The negative class first. It is empty for a continuous target.
     labels : ndarray of shape (people,)
         Class numbers, or scores.
+    families : ndarray of shape (people,)
+        Equal for those who are not independent: relatives, and copies of one scan.
+    confounders : callable
+        ``confounders()`` is a DataFrame of the run's covariates and its site: floats, or text for
+        categories.
     covariates : DataFrame
         It has columns if the explainer `uses_covariates`, or if some were named.
     motion : Series or None
@@ -49,10 +60,17 @@ class Context:
     columns : callable
         ``columns(pipeline)`` lists each view's `Columns`, with regions as positions in `atlas`.
     evaluator : Evaluator
+        Under ``--pipeline none`` it has no folds.
     relabelled : callable
         ``relabelled(labels)`` is the evaluator, had each person had that label.
     identities : DataFrame
         The columns that name each of the evaluator's rows.
+    row_confounders, subgroups : callable
+        Each gives a DataFrame for the rows with a label: as `confounders`, and with a categorical
+        column for each of ``--subgroups`` or, without that, for sex and age.
+    training_groups : callable
+        Gives a categorical Series for those rows. Its first category is of those who are trained
+        on, and its name is that of the one column that ``--train-where`` reads, if there is one.
     answers : sequence of (Request, answer)
         Each of the explainer's `requests`, with its answer.
     runs : sequence of Runs
@@ -68,8 +86,11 @@ class Context:
 
     pipelines: Sequence[Pipeline]
     atlas: Atlas
+    target: str
     classes: Sequence[str]
     labels: np.ndarray
+    families: np.ndarray
+    confounders: Callable[[], pd.DataFrame]
     covariates: pd.DataFrame
     motion: pd.Series | None
     features: Callable[[Pipeline], np.ndarray]
@@ -78,6 +99,9 @@ class Context:
     evaluator: Evaluator
     relabelled: Callable[[np.ndarray], Evaluator]
     identities: pd.DataFrame
+    row_confounders: Callable[[], pd.DataFrame]
+    subgroups: Callable[[], pd.DataFrame]
+    training_groups: Callable[[], pd.Series]
     answers: Sequence[tuple[Request, Any]] = ()
     runs: Sequence[Runs] = ()
 
@@ -88,8 +112,9 @@ class Context:
     def runs_of(self, pipeline: Pipeline) -> Runs:
         """Return how a pipeline did, if the explainer `explains_models`.
 
-        ``runs.estimates[metric]`` has a ``mean``, an ``sd`` and an ``interval()``, and
-        ``runs.fits`` has each (repeat, fold, outcome).
+        ``runs.estimates[metric]`` has a ``mean``, an ``sd`` and an ``interval()``.
+        ``runs.within(is_member)`` has the same for some rows, and ``runs.fits`` has each
+        (repeat, fold, outcome).
         """
         return next(runs for runs in self.runs if runs.pipeline.label == pipeline.label)
 
@@ -102,6 +127,12 @@ class Context:
         fits = ((fold.repeat, fold, answers) for fold, answers in answers_by_fold)
         scores = mean_metrics(held_out_sets(samples, scheme, fits))
         return scores[..., metric_names(samples).index(self.evaluator.main_metric)]
+
+    def estimate(self, answers_by_fold: Iterable[tuple[Fold, Any]]) -> Mapping[str, Estimate]:
+        """Return each metric of other answers, rows × (outputs + 1), with its interval."""
+        samples, scheme = self.evaluator.samples, self.evaluator.scheme
+        fits = ((fold.repeat, fold, np.asarray(answers)) for fold, answers in answers_by_fold)
+        return estimates(held_out_sets(samples, scheme, fits), samples, scheme, self.evaluator.seed)
 
     def cross_validate(self, evaluator: Evaluator, label: str) -> list[Mapping[str, float]]:
         """Return each pipeline's metrics under another evaluator, with one draw of any builder."""
@@ -123,13 +154,18 @@ class Explainer(Step, ABC):
     ----------
     needs : str
         What it applies to, in words, for the message when it cannot run.
-    targets : {"two classes", "any"}
+    targets : {"two classes", "continuous", "any"}
     uses_covariates, uses_motion : bool
         Whether its context has to have those.
     explains_models : bool
-        Under ``--fuse`` it then gets the fused pipelines. Others get each task and atlas in turn.
+        Whether it needs the folds. It is then left out under ``--pipeline none``, and under
+        ``--fuse`` it gets the fused pipelines. Others get each task and atlas in turn.
+    uses_all_repeats : bool
+        With False, its captions say that its numbers come from the first repeats alone.
     is_default : bool
-        Whether the group level runs it where ``--explain`` is not given.
+        Whether the group level runs it without being asked.
+    runs_with : str or None
+        An option that asks for it, such as "subgroups", whatever ``--explain`` says.
 
     Examples
     --------
@@ -145,11 +181,13 @@ class Explainer(Step, ABC):
     """
 
     needs: ClassVar[str] = "any pipeline"
-    targets: ClassVar[Literal["two classes", "any"]] = "two classes"
+    targets: ClassVar[Targets] = "two classes"
     uses_covariates: ClassVar[bool] = False
     uses_motion: ClassVar[bool] = False
     explains_models: ClassVar[bool] = False
+    uses_all_repeats: ClassVar[bool] = False
     is_default: ClassVar[bool] = False
+    runs_with: ClassVar[str | None] = None
 
     @abstractmethod
     def explain(self, context: Context) -> Sequence[Finding]:
@@ -197,7 +235,7 @@ class ModelExplainer(Explainer):
     [20, 20, 20]
     """
 
-    targets: ClassVar = "any"
+    targets: ClassVar[Targets] = "any"
     explains_models: ClassVar[bool] = True
     first_fold_only: ClassVar[bool] = False
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from bidsnet import Columns, Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe
+from bidsnet.explainers.views import network_pairs
 from bidsnet.figures.importance import patterns_figure
 from bidsnet.statistics.linear import association_z
 from bidsnet.statistics.multiple import benjamini_hochberg
@@ -141,7 +142,7 @@ def _tabulate_view(
     return [
         features.sort_values("pattern", key=lambda values: -values.abs(), kind="stable"),
         _by_region(by_fold, p_fdr, first, last, names),
-        _by_network(by_fold, p_fdr, first, last, context.atlas.networks),
+        _by_network(by_fold, p_fdr, columns.regions, context.atlas.networks),
     ]
 
 
@@ -177,17 +178,9 @@ def _by_region(
 
 
 def _by_network(
-    by_fold: np.ndarray,
-    p_fdr: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
-    networks: tuple[str, ...] | None,
+    by_fold: np.ndarray, p_fdr: np.ndarray, regions: np.ndarray, networks: tuple[str, ...] | None
 ) -> pd.DataFrame:
     if not networks:
         return pd.DataFrame()
-    codes, names = pd.factorize(np.array(networks, object))
-    low, high = np.sort([codes[first], codes[last]], axis=0)
-    pairs, table = _group(by_fold, p_fdr, low * len(names) + high, np.arange(len(first)))
-    table.insert(0, "network", names[pairs // len(names)])
-    table.insert(1, "other_network", names[pairs % len(names)])
-    return table
+    pairs, pair_of = network_pairs(regions, networks)
+    return pairs.join(_group(by_fold, p_fdr, pair_of, np.arange(len(regions)))[1])

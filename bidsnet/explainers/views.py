@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 from bidsnet import Context, Explainer, Pipeline, View, parse_pipeline
 from bidsnet.features.hcc import MEASURES
@@ -45,6 +46,19 @@ def distinct_views(pipelines: Sequence[Pipeline], hyper: bool = False) -> list[P
         replace(method, name=name if names.count(name) == 1 else f"{name} ({method.name})")
         for name, method in zip(names, found.values(), strict=True)
     ]
+
+
+def network_pairs(regions: np.ndarray, networks: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """Find the pairs of an atlas's networks that some features fall into.
+
+    `regions` is features × the positions of their regions. Returns a row for each pair, with its
+    `network` and `other_network`, and each feature's row.
+    """
+    codes, names = pd.factorize(np.array(networks, object))
+    low, high = np.sort(codes[regions[:, [0, -1]]], axis=1).T
+    pairs, pair_of = np.unique(low * len(names) + high, return_inverse=True)
+    first, last = np.divmod(pairs, len(names))
+    return pd.DataFrame({"network": names[first], "other_network": names[last]}), pair_of
 
 
 class HyperExplainer(Explainer):

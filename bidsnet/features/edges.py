@@ -7,6 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from bidsnet import Columns, Features, MatrixNetwork
+from bidsnet.errors import DataError
+
+_ALMOST_ONE = 1 - 1e-6
 
 
 @dataclass
@@ -24,6 +27,20 @@ class Edges(Features):
     def columns(self, regions: Sequence[str]) -> Columns:
         """Name each pair of regions."""
         return pair_columns(tuple(regions))
+
+
+@dataclass
+class FisherZ(Edges):
+    """Fisher's z of the correlation of each pair of regions."""
+
+    methods_text = "its Fisher z for each pair as a feature"
+
+    def transform(self, networks: Sequence[MatrixNetwork]) -> np.ndarray:
+        """Return networks × pairs of regions."""
+        correlations = super().transform(networks)
+        if np.any(np.abs(correlations) > 1.001):
+            raise DataError("fisher-z takes correlations, but got values past ±1. Use edges.")
+        return np.arctanh(correlations.clip(-_ALMOST_ONE, _ALMOST_ONE))
 
 
 def upper_triangle(matrix: np.ndarray) -> np.ndarray:

@@ -15,6 +15,13 @@ METRIC_NAMES = {
 }
 
 
+def p_text(p: float) -> str:
+    """Return what follows the letter p in a sentence, such as "= 0.012"."""
+    if pd.isna(p):
+        return "is not defined"
+    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
+
+
 def labels_of(table: pd.DataFrame, side: str = "") -> list[str]:
     """Label each row by its pipeline, with its task and atlas where several are compared.
 

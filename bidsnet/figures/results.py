@@ -25,7 +25,7 @@ def draw(results: Any) -> dict[str, Figure]:
     Returns
     -------
     dict of str to matplotlib.figure.Figure
-        The figures, by the name of their SVG file without its extension. There is always "metrics".
+        The figures, by the name of their SVG file without its extension. Any model gives "metrics".
         Classes add "roc" and "confusion", and a continuous target adds "predictions". "sites" and
         "permutations" are there if those tables have rows. The figures of explainers and sweeps
         follow. pyplot does not manage them, so save one with its `savefig`.
@@ -39,6 +39,13 @@ def draw(results: Any) -> dict[str, Figure]:
     >>> "roc" in figures
     True
     """
+    figures = _of_predictions(results) if len(results.metrics) else {}
+    for finding in results.findings.values():
+        figures |= finding.figures
+    return figures
+
+
+def _of_predictions(results: Any) -> dict[str, Figure]:
     metric, chance = results.main_metric, results.chance
     figures = {"metrics": scores_figure(results.metrics, metric, chance)}
     if len(results.confusion):
@@ -50,8 +57,6 @@ def draw(results: Any) -> dict[str, Figure]:
         figures["sites"] = sites_figure(results.sites, metric, chance)
     if len(results.permutations):
         figures["permutations"] = null_figure(results.permutations, results.metrics, metric)
-    for finding in results.findings.values():
-        figures |= finding.figures
     return figures
 
 

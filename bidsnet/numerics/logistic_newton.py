@@ -43,6 +43,44 @@ def newton_path(margins: np.ndarray, weight: np.ndarray, grid: np.ndarray) -> np
 
 
 @kernel
+def fit_each(
+    columns: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, penalty: float
+) -> np.ndarray:
+    """Solve many small problems, each from its linear discriminant.
+
+    Parameters
+    ----------
+    columns : ndarray of shape (n_problems, n_columns, n_rows)
+        Without the intercept.
+    is_positive, weights : ndarray of shape (n_problems, n_rows)
+    penalty : float
+
+    Returns
+    -------
+    ndarray of shape (n_problems, n_columns + 1)
+    """
+    n_problems, n_columns, n_rows = columns.shape
+    solutions = np.empty((n_problems, n_columns + 1))
+    margins = np.empty((n_rows, n_columns + 1))
+    ridge = np.full(n_columns + 1, penalty)
+    ridge[-1] = 0
+    for i in range(n_problems):
+        for row in range(n_rows):
+            sign = 1.0 if is_positive[i, row] else -1.0
+            for column in range(n_columns):
+                margins[row, column] = sign * columns[i, column, row]
+            margins[row, n_columns] = sign
+        weight = weights[i]
+        hessian = _hessian(margins, weight / 4)
+        pull = weight @ margins / 2
+        solution = _solve_factored(np.linalg.cholesky(hessian + np.diag(ridge)), pull)
+        unexplained = max(1 - solution @ pull / weight.sum(), 0.1)
+        solutions[i] = solution / unexplained
+        _descend(margins, weight, ridge, solutions[i], hessian * unexplained)
+    return solutions
+
+
+@kernel
 def _descend(
     margins: np.ndarray,
     weight: np.ndarray,

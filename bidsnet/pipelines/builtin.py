@@ -36,6 +36,7 @@ def bidsnet_features() -> Steps:
     """Those of matrices, and then those of hyper-networks."""
     return {
         "edges": "bidsnet.features.edges:Edges",
+        "fisher-z": "bidsnet.features.edges:FisherZ",
         "tangent": "bidsnet.features.tangent:Tangent",
         "graph": "bidsnet.features.graph:GraphMeasures",
         "hcc": "bidsnet.features.hcc:ClusteringCoefficients",
@@ -58,6 +59,7 @@ def bidsnet_transforms() -> Steps:
         "diffusion-map": "bidsnet.transforms.diffusion_map:DiffusionMap",
         "ks": "bidsnet.transforms.ks:KolmogorovSmirnov",
         "relief": "bidsnet.transforms.relief:Relief",
+        "correlation": "bidsnet.transforms.correlation:Correlation",
     }
 
 
@@ -68,6 +70,7 @@ def bidsnet_models() -> Steps:
         "logistic": "bidsnet.models.logistic:Logistic",
         "ridge": "bidsnet.models.ridge:Ridge",
         "kernel-ridge": "bidsnet.models.ridge:KernelRidge",
+        "cpm": "bidsnet.models.cpm:ConnectomeModel",
         "svm-linear": "bidsnet.models.svm:LinearSVM",
         "svm-rbf": "bidsnet.models.svm:RadialSVM",
         "svm-multikernel": "bidsnet.models.svm:MultiKernelSVM",
@@ -82,6 +85,11 @@ def bidsnet_models() -> Steps:
 def bidsnet_explainers() -> Steps:
     """The general ones, then those of the population-GCN study and the hyper-network study."""
     return {
+        "associations": "bidsnet.explainers.associations:Associations",
+        "gaps": "bidsnet.explainers.gaps:Gaps",
+        "subgroups": "bidsnet.explainers.subgroups:Subgroups",
+        "learning-curve": "bidsnet.explainers.learning_curve:LearningCurve",
+        "cpm-networks": "bidsnet.explainers.cpm_networks:SummedNetworks",
         "patterns": "bidsnet.explainers.patterns:Patterns",
         "occlusion": "bidsnet.explainers.occlusion:Occlusion",
         "qc-fc": "bidsnet.explainers.motion:MotionAndEdges",

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from bidsnet import __version__
 from bidsnet.errors import UsageError
-from bidsnet.pipelines.pipeline import Parameters, Pipeline, View
+from bidsnet.pipelines.pipeline import NoModel, Parameters, Pipeline, View
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
 
@@ -12,8 +13,10 @@ PRESETS: dict[str, tuple[str, Parameters]] = {
     "auto": (
         "covariance+tangent+ridge",
         {"covariance": {"shrinkage": 0.2}, "tangent": {"reference": "arithmetic"}},
-    )
+    ),
+    "none": ("pearson+fisher-z+none", {}),
 }
+_NO_MODEL = StepInfo("none", "model", NoModel, "bidsnet", __version__)
 _KINDS = ("builder", "features", "transform", "model")
 _SHAPE = (
     "Write builder+features[+transforms]+model, such as pearson+edges+pca+logistic, or put "
@@ -29,7 +32,7 @@ def parse_pipeline(
     Parameters
     ----------
     spec : str
-        "auto", or steps joined by ``+``, as ``--pipeline`` takes them.
+        "auto", "none", or steps joined by ``+``, as ``--pipeline`` takes them.
     name : str, optional
         Its name in the tables. By default that is `spec`.
     unregistered : mapping, optional
@@ -46,7 +49,7 @@ def parse_pipeline(
     ['covariance', 'tangent', 'ridge']
     """
     expanded, parameters = PRESETS.get(spec.strip(), (spec, {}))
-    text, unregistered = "".join(expanded.split()), unregistered or {}
+    text, unregistered = "".join(expanded.split()), {"none": _NO_MODEL, **(unregistered or {})}
     try:
         if bracketed := re.fullmatch(r"\(([^()]+)\)\+([^(),]+)", text):
             branches = [_find_steps(view, unregistered) for view in bracketed[1].split(",")]
@@ -60,6 +63,8 @@ def parse_pipeline(
             raise UsageError(f"It ends in {model.name}, which is not a model. {_SHAPE}")
         _expect_transforms(transforms)
         views = tuple(map(_make_view, branches))
+        if model is _NO_MODEL and (transforms or any(view.transforms for view in views)):
+            raise UsageError("Without a model there are no folds to fit a transform in. Drop it.")
     except UsageError as error:
         raise UsageError(f"Pipeline {spec!r}: {error}") from None
     return Pipeline(name or spec, text, views, tuple(transforms), model, parameters)

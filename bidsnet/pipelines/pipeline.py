@@ -16,6 +16,12 @@ Parameters = Mapping[str, Mapping[str, Any]]
 """Step name → parameter name → value. A list holds values to tune over."""
 
 
+class NoModel:
+    """What `none` stands for in a model's place. It is never made."""
+
+    linear = False
+
+
 @dataclass(frozen=True)
 class View:
     """One way of looking at a scan: a builder, its features, and any transforms of those.
@@ -107,6 +113,11 @@ class Pipeline:
         in_views = [s for v in self.views for s in (v.builder, v.features, *v.transforms)]
         steps = (*in_views, self.harmonizer, *self.transforms, self.model)
         return {step.name: step for step in steps if step}
+
+    @property
+    def predicts(self) -> bool:
+        """False if it ends in ``none``, and so only gives the explainers its views."""
+        return self.model.source is not NoModel
 
     @property
     def parts(self) -> list[int]:

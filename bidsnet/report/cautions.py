@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bidsnet.evaluation.baselines import BASELINES
-from bidsnet.figures.names import labels_of
+from bidsnet.figures.names import labels_of, p_text
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.report.overview import Overview
 from bidsnet.results.results import Results
@@ -20,27 +20,24 @@ _MOST_COPIES_NAMED = 20
 
 def list_cautions(overview: Overview, results: Results) -> list[str]:
     """List the cautions, as whole sentences. Options and column names stand between backticks."""
+    of_findings = [text for finding in results.findings.values() for text in finding.cautions]
+    if not overview.record.predicts:
+        return [*overview.cautions, *_of_relatives(overview), *of_findings]
     return [
         *overview.cautions,
         *_of_relatives(overview),
         *_of_size(overview, results),
         *_of_covariates(overview, results),
         *_of_design(overview),
-        *(text for finding in results.findings.values() for text in finding.cautions),
+        *of_findings,
         *_of_fits(results),
     ]
 
 
-def p_text(p: float) -> str:
-    """Return what follows the letter p in a sentence, such as "= 0.012"."""
-    if np.isnan(p):
-        return "is not defined"
-    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
-
-
 def _of_relatives(overview: Overview) -> Iterator[str]:
-    is_external = overview.record.scheme.kind == "external"
-    treated = "counted as one in every interval" if is_external else "kept in one fold"
+    treated = {"external": "counted as one in every interval", "none": "treated as one family"}.get(
+        overview.record.scheme.kind, "kept in one fold"
+    )
     if overview.copies:
         named = listing((" = ".join(people) for people in overview.copies), _MOST_COPIES_NAMED)
         yield (

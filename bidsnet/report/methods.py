@@ -24,8 +24,8 @@ def methods_section(overview: Overview, results: Results) -> tuple[str, str]:
     paragraphs = [
         data_paragraph(overview),
         (_describe_pipeline(pipeline, not overview.class_sizes) for pipeline in pipelines),
-        evaluation_paragraph(overview, results),
-        _explanations(overview, results),
+        evaluation_paragraph(overview, results) if overview.record.predicts else (),
+        *_explanations(overview, results),
     ]
     text = "\n\n".join(["# Methods", *filter(None, map(" ".join, paragraphs))]) + "\n"
     steps = [step for pipeline in pipelines for step in pipeline.steps.values()]
@@ -37,16 +37,24 @@ def methods_section(overview: Overview, results: Results) -> tuple[str, str]:
     return text, "".join(f"{entries[key]}\n\n" for key in cited if key in entries)
 
 
-def _explanations(overview: Overview, results: Results) -> Iterator[str]:
+def _explanations(overview: Overview, results: Results) -> Iterator[list[str]]:
+    """Yield a paragraph for each explainer that says what happened, and one for all the rest."""
+    rest = []
     for step, values in overview.explainers:
         phrase = describe_step(step, values)
-        yield phrase if step.tags.methods_text else f"We also ran an explainer: {phrase}."
+        opening = phrase if step.tags.methods_text else f"We also ran an explainer: {phrase}."
+        findings = (f for n, f in results.findings.items() if f"{n}-".startswith(f"{step.name}-"))
+        if details := [escape(text) for finding in findings for text in finding.methods]:
+            yield [opening, *details]
+        else:
+            rest.append(opening)
     if "sweep" in results.findings:
         swept = [name for name in results.findings["sweep"].table if "." in name]
-        yield (
+        rest.append(
             f"We also report the held-out score at each of several values of "
             f"{escape(in_words(swept))}, without choosing among them."
         )
+    yield rest
 
 
 def _describe_pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
@@ -55,6 +63,8 @@ def _describe_pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
 
     distinct = [view for view in pipeline.views if view.part == pipeline.views[0].part]
     views = [", then ".join(phrases(v.builder, v.features, *v.transforms)) for v in distinct]
+    if not pipeline.predicts:
+        return f"We described each scan by {'; and beside that '.join(views)}."
     joined = "".join(f", and then {text}" for text in phrases(*pipeline.transforms))
     (model,) = phrases(pipeline.model)
     if columns := pipeline.candidates()[0].phenotypes:

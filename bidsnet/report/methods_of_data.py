@@ -33,10 +33,9 @@ def data_paragraph(overview: Overview) -> Iterator[str]:
     """Yield the paragraph's sentences, in Markdown."""
     settings, classes = overview.settings, overview.classes
     tasks = f" (task: {escape(in_words(overview.tasks))})" if overview.tasks else ""
-    yield (
-        f"We used {SOFTWARE} to predict {escape(overview.target)} from functional "
-        f"MRI{tasks} in {escape(overview.who)}."
-    )
+    target = escape(overview.target)
+    aim = f"predict {target} from" if overview.record.predicts else f"relate {target} to"
+    yield f"We used {SOFTWARE} to {aim} functional MRI{tasks} in {escape(overview.who)}."
     if settings.get("where"):
         yield f"All of them met {escape(' and '.join(settings['where']))}."
     if classes.cuts:
@@ -49,7 +48,9 @@ def data_paragraph(overview: Overview) -> Iterator[str]:
     yield from dict.fromkeys(map(_describe_signals, overview.acquisitions, overview.volumes))
     if overview.n_with_sessions:
         who = count_of(overview.n_with_sessions, "person", "people")
-        if settings.get("sessions") == "separate":
+        if settings.get("sessions") == "separate" and not overview.record.predicts:
+            yield f"{who} had several sessions."
+        elif settings.get("sessions") == "separate":
             yield f"{who} had several sessions; each was predicted, and they were never split."
         else:
             yield f"{who} had several sessions, whose features were averaged."

@@ -15,12 +15,17 @@ from bidsnet.report.overview import Overview
 from bidsnet.report.wording import describe_guess, describe_splits, scope
 from bidsnet.results.results import Results
 
-_P_VALUES = ("p", "p_fdr", "added_p")
+_P_VALUES = ("p", "p_fdr", "p_fwe", "p_nbs", "added_p")
 # The mean absolute error has the target's unit, and so may be tiny.
 _ALWAYS_THREE_DECIMALS = {*_P_VALUES, *METRIC_NAMES} - {"mae"}
 _HEADINGS = {
     "p": "p",
     "p_fdr": "p, FDR-corrected",
+    "p_fwe": "p, family-wise",
+    "p_nbs": "p, of its component",
+    "ci_low": "95% interval from",
+    "ci_high": "to",
+    "t": "t",
     "sd": "SD",
     "r": "r",
     "median_abs_r": "Median |r|",

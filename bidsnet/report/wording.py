@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
-from bidsnet.figures.names import METRIC_NAMES
-from bidsnet.report.cautions import list_cautions, p_text
+from bidsnet.figures.names import METRIC_NAMES, p_text
+from bidsnet.report.cautions import list_cautions
 from bidsnet.report.overview import Overview
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
@@ -18,12 +18,13 @@ from bidsnet.util.text import count_of, in_words
 
 def add_wording(overview: Overview, results: Results) -> Results:
     """Return the results, with the headline, evidence and cautions of their verdict filled in."""
-    verdict = replace(
-        results.verdict,
-        headline=_headline(overview, results),
-        evidence=list(_evidence(overview, results)),
-        cautions=list_cautions(overview, results),
-    )
+    if overview.record.predicts:
+        headline, evidence = _headline(overview, results), list(_evidence(overview, results))
+    else:
+        found = [text for finding in results.findings.values() for text in finding.summary]
+        headline, *evidence = found or ["The cohort was described, and nothing was predicted."]
+    cautions = list_cautions(overview, results)
+    verdict = replace(results.verdict, headline=headline, evidence=evidence, cautions=cautions)
     return replace(results, verdict=verdict)
 
 
@@ -43,6 +44,7 @@ def describe_splits(overview: Overview, record: Record) -> str:
         "by": f"each of the {record.n_folds} values of {scheme.column} was held out in turn",
         "split": f"the column {scheme.column} fixed a test set of {held_out}",
         "external": "a saved model was applied, unchanged, to another dataset",
+        "none": "nobody was held out",
     }[scheme.kind]
     if record.n_validation:
         text += f" and {record.n_validation} more were set aside for validation"
@@ -50,8 +52,15 @@ def describe_splits(overview: Overview, record: Record) -> str:
 
 
 def scope(overview: Overview, record: Record) -> str:
-    """Say which differences between people count in no metric. The text is empty if all count."""
+    """Say who is not trained on, and which differences count in no metric. It may be empty."""
     sentences = []
+    if record.n_trainers is not None:
+        rows = "people" if overview.n_rows == overview.n_people else "sessions"
+        sentences.append(
+            f"Only the {record.n_trainers:,} {rows} with "
+            f"{' and '.join(overview.settings['train_where'])} were trained on, and the scores are "
+            "of all who were held out."
+        )
     if record.within:
         sentences.append(
             f"Every metric was computed within each held-out {record.within}, and then averaged."

@@ -20,12 +20,17 @@ from bidsnet.evaluation.estimates import overlap
 from bidsnet.evaluation.metrics import HeldOut
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.splits import PEOPLE_FOR_ONE_REPEAT, Samples
-from bidsnet.statistics.conditional import Span, curved_terms, linear_terms, residual_correlation
+from bidsnet.statistics.conditional import (
+    Span,
+    curved_terms,
+    linear_terms,
+    residual_correlation,
+    rows_to_test,
+)
 from bidsnet.statistics.scores import indicators
 
 _FEWEST_TO_STANDARDISE = 10
 _ROWS_FOR_A_COLUMN = 3
-_LEAST_COMPLETE_SHARE, _ENOUGH_TO_TEST = 0.5, 30
 _LEVEL_FOR_LINES, _LEVEL_FOR_CURVES = 0.2, 0.05
 
 
@@ -46,19 +51,8 @@ class ConditionalTest:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """The rows that are tested: a covariate cannot be held fixed in someone who lacks it.
-
-        A covariate that would leave too few to test, of a class or of everyone, is filled in.
-        """
-        labels = self.samples.labels
-        classes = labels if self.samples.classes else np.zeros(len(labels), int)
-        sizes, is_complete = np.bincount(classes), np.ones(len(labels), bool)
-        fewest = np.minimum(_LEAST_COMPLETE_SHARE * sizes, _ENOUGH_TO_TEST / len(sizes))
-        for name in self.table.isna().sum().sort_values(kind="stable").index:
-            left = is_complete & self.table[name].notna().to_numpy()
-            if np.all(np.bincount(classes, left) >= fewest):
-                is_complete = left
-        return np.flatnonzero(is_complete)
+        """The rows that are tested."""
+        return rows_to_test(self.table.isna().to_numpy(), self.samples.labels)
 
     @property
     def filled_in(self) -> dict[str, int]:

@@ -28,6 +28,10 @@ class Finding:
         What the report shows of the table.
     cautions : sequence of str
         Sentences for the top of the report.
+    summary : sequence of str
+        What was found, in sentences that open its section and that the terminal prints.
+    methods : sequence of str
+        Sentences on what happened in this run. In the methods text they follow its explainer's.
 
     Examples
     --------
@@ -46,3 +50,5 @@ class Finding:
     figures: Mapping[str, Any] = field(default_factory=dict)
     excerpt: pd.DataFrame | None = None
     cautions: Sequence[str] = ()
+    summary: Sequence[str] = ()
+    methods: Sequence[str] = ()

@@ -17,6 +17,7 @@ from bidsnet.results.table_files import VERDICT_VERSION, read_result_table
 from bidsnet.results.verdict import Verdict
 from bidsnet.util.text import listing
 
+_MAIN_FILES = "metrics.tsv", "verdict.json"
 # Before 0.4, a sidecar did not say which columns hold text.
 _TEXT_COLUMNS = "participant_id", "session", "task", "atlas", "fold", "site", "value", "region"
 _CLASS_COLUMNS = "truth", "predicted"
@@ -46,8 +47,9 @@ def load_results(folder: str | Path) -> Results:
     """
     folder = Path(folder).absolute()
     written = ResultFolder(folder, "").written_files()
-    if "metrics.tsv" not in written:
-        inner = sorted(path.parent for path in folder.glob("group/*/metrics.tsv"))
+    if not set(_MAIN_FILES) & set(written):
+        found = (path for name in _MAIN_FILES for path in folder.glob(f"group/*/{name}"))
+        inner = sorted({path.parent for path in found})
         if len(inner) == 1:
             return load_results(inner[0])
         remedy = (
@@ -61,6 +63,7 @@ def load_results(folder: str | Path) -> Results:
         if name.endswith(".tsv")
     }
     tables = {name: findings.pop(name).table for name in core & findings.keys()}
+    tables.setdefault("metrics", pd.DataFrame())  # a run without a model has none
     return Results(
         verdict=_read_verdict(folder, tables["metrics"]),
         findings=findings,
@@ -80,7 +83,8 @@ def _read_finding(path: Path, has_classes: bool) -> Finding:
     except (pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
         raise DataError(f"{path} cannot be read ({error}). Run the analysis again.") from None
     columns = {name: entry["Description"] for name, entry in entries.items()}
-    return Finding(path.stem, sidecar.get("Title", ""), sidecar["Description"], table, columns)
+    title, summary = sidecar.get("Title", ""), sidecar.get("Summary", ())
+    return Finding(path.stem, title, sidecar["Description"], table, columns, summary=summary)
 
 
 def _read_verdict(folder: Path, metrics: pd.DataFrame) -> Verdict:

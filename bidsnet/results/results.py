@@ -143,13 +143,17 @@ class Results:
         return vars(self) | {"render": None}
 
     def __repr__(self) -> str:
-        scores = self._scores().to_string(index=False, max_rows=_MOST_ROWS_SHOWN)
+        scores = " ".join(self.verdict.evidence)
+        if len(self.metrics):
+            scores = self._scores().to_string(index=False, max_rows=_MOST_ROWS_SHOWN)
         count = len(self.verdict.cautions)
         cautions = f"\nCautions: {count}, in verdict.cautions." if count else ""
         return f"Results: {self.verdict.headline}\n{scores}{cautions}"
 
     def _repr_html_(self) -> str:
-        scores = self._scores().to_html(index=False, max_rows=_MOST_ROWS_SHOWN, border=0)
+        scores = f"<p>{escape(' '.join(self.verdict.evidence))}</p>"
+        if len(self.metrics):
+            scores = self._scores().to_html(index=False, max_rows=_MOST_ROWS_SHOWN, border=0)
         cautions = "".join(f"<li>{escape(text)}</li>" for text in self.verdict.cautions)
         return f"<p><strong>{escape(self.verdict.headline)}</strong></p>{scores}<ul>{cautions}</ul>"
 

@@ -75,6 +75,8 @@ def table_files(
         }
         if finding.title:
             sidecar["Title"] = finding.title
+        if finding.summary:
+            sidecar["Summary"] = list(finding.summary)
         if name == "metrics":
             sidecar["Models"] = list(models)
         sidecar |= provenance.as_fields() | {"Apostrophes": _APOSTROPHES} | SOFTWARE

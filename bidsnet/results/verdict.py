@@ -1,8 +1,8 @@
 """What an evaluation shows, decided once and as data. `report.wording` puts it into words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,8 +26,9 @@ class Verdict:
     ----------
     pipeline : str
         The name of the pipeline with the highest score.
-    beats_chance : bool
-        Whether connectivity is shown to predict the target.
+    beats_chance : bool or None
+        Whether connectivity is shown to predict the target. None under ``--pipeline none``, where
+        the sentences are those of the explainers, and every number is NaN.
     adds_to_covariates : bool or None
         Whether it is also shown to do so with the covariates held fixed. None without covariates.
     headline : str
@@ -65,7 +66,7 @@ class Verdict:
     """
 
     pipeline: str
-    beats_chance: bool
+    beats_chance: bool | None
     adds_to_covariates: bool | None
     headline: str
     evidence: Sequence[str]
@@ -143,6 +144,24 @@ def judge(
         added_p=float(added_p),
         bias=float(bias),
         obstacle=obstacle,
+    )
+
+
+def abstain() -> Verdict:
+    """Return the verdict of a run that predicts nothing, still without its words."""
+    numbers: dict[str, Any] = {f.name: np.nan for f in fields(Verdict) if f.type is float}
+    return Verdict(
+        pipeline="none",
+        beats_chance=None,
+        adds_to_covariates=None,
+        headline="",
+        evidence=(),
+        cautions=(),
+        conditions={},
+        pipelines_tried=0,
+        metric="",
+        obstacle=None,
+        **numbers,
     )
 
 

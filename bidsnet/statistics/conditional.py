@@ -20,6 +20,7 @@ _ROWS_FOR_A_KNOT = 6
 _WIDEST_INTERACTION = 200
 _NEARLY_CONSTANT = 0.9
 _ROUNDING = 1e-8
+_LEAST_COMPLETE_SHARE, _ENOUGH_TO_TEST = 0.5, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +97,22 @@ def _count_independent_rows(residuals: np.ndarray, groups: np.ndarray) -> int:
     np.add.at(sums, group_of, residuals)
     design_effect = np.sum(sums**2) / max(np.sum(residuals**2), 1e-300)
     return max(round(len(groups) / max(design_effect, 1)), len(names))
+
+
+def rows_to_test(is_missing: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """List the rows that have the covariates: one cannot be held fixed in someone who lacks it.
+
+    `is_missing` is rows × covariates. One that would leave too few to test, of a class or of
+    everyone, is passed over, and has to be filled in.
+    """
+    classes = np.zeros(len(labels), int) if labels.dtype.kind == "f" else labels
+    sizes, is_complete = np.bincount(classes), np.ones(len(labels), bool)
+    fewest = np.minimum(_LEAST_COMPLETE_SHARE * sizes, _ENOUGH_TO_TEST / len(sizes))
+    for column in np.argsort(is_missing.sum(axis=0), kind="stable"):
+        left = is_complete & ~is_missing[:, column]
+        if np.all(np.bincount(classes, left) >= fewest):
+            is_complete = left
+    return np.flatnonzero(is_complete)
 
 
 def linear_terms(covariate: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ chance `alpha` of missing the true value.
 """
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv, chdtrc, ndtri
 
 Interval = tuple[float, float]
 NOISE_IN_A_VARIANCE = 1.2
@@ -42,3 +42,21 @@ def log_normal(value: float, count: float, alpha: float) -> Interval:
     """Return the interval of a positive value whose logarithm has the variance 1 / `count`."""
     factor = np.exp(min(-ndtri(alpha / 2) / np.sqrt(count), 50))
     return value / factor, value * factor
+
+
+def p_of_equality(means: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> float:
+    """Test whether independent estimates are of one value, from their 95% intervals.
+
+    This is Cochran's Q. Intervals are lopsided, so each standard error is read from the side that
+    faces the others. It is NaN unless two estimates have an interval.
+    """
+    is_usable = np.isfinite(highs - lows) & (highs > lows)
+    if is_usable.sum() < 2:
+        return np.nan
+    means, lows, highs = means[is_usable], lows[is_usable], highs[is_usable]
+    centre = np.average(means, weights=(highs - lows) ** -2.0)
+    errors = np.where(means > centre, means - lows, highs - means) / -ndtri(0.025)
+    weights = np.maximum(errors, 1e-6 * (highs - lows)) ** -2.0
+    return float(
+        chdtrc(len(means) - 1, weights @ (means - np.average(means, weights=weights)) ** 2)
+    )

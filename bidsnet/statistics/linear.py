@@ -1,10 +1,12 @@
 """Correlation and least squares."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 from scipy import sparse, stats
 
+Method = Literal["pearson", "spearman"]
 _COLUMNS_AT_ONCE = 256
 
 
@@ -45,7 +47,26 @@ def column_correlations(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.nd
         spreads = x_squares * y_squares
         products = y @ filled - x_sums * y_sums / n
         r = np.where((n > 2) & (spreads > 0), products / np.sqrt(spreads), np.nan).clip(-1, 1)
-        return r, 2 * stats.t.sf(np.abs(r) * np.sqrt((n - 2) / (1 - r**2)), n - 2)
+    return r, correlation_p(r, n)
+
+
+def correlation_p(r: np.ndarray, n: np.ndarray | int) -> np.ndarray:
+    """Return the two-sided p-values of correlations over `n` rows."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return 2 * stats.t.sf(np.abs(r) * np.sqrt((n - 2) / (1 - r**2)), n - 2)
+
+
+def correlands(X: np.ndarray, method: Method) -> np.ndarray:
+    """Centre and scale the columns of `X`, or their ranks, so that products are correlations.
+
+    A constant column becomes zeros.
+    """
+    values = stats.rankdata(X, axis=0) if method == "spearman" else X
+    means = values.mean(axis=0, dtype=np.float64)
+    centred = values - means
+    lengths = np.sqrt(np.einsum("ij,ij->j", centred, centred))
+    centred *= 1 / np.where(lengths > 1e-12 * np.abs(means) * len(X), lengths, np.inf)
+    return centred
 
 
 def association_z(X: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:

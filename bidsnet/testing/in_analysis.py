@@ -21,10 +21,12 @@ from bidsnet.results.finding import Finding
 from bidsnet.testing.on_arrays import BUILDERS, FEATURES, Parameters
 from bidsnet.testing.toys import toy_analysis, toy_cohort
 
+_CPM = "pearson+fisher-z+cpm"
 _PIPELINES_TO_EXPLAIN = {
-    "group": ["pearson+edges+logistic", "lasso+hcc+ks+svm-rbf", "enet+hcc+scale+gcn"],
-    "score": ["auto", "enet+hcc+scale+gcn"],
+    "group": ["pearson+edges+logistic", "lasso+hcc+ks+svm-rbf", "enet+hcc+scale+gcn", _CPM],
+    "score": ["auto", "enet+hcc+scale+gcn", _CPM],
 }
+_TARGETS = {"two classes": ["group"], "continuous": ["score"], "any": ["group", "score"]}
 
 
 def check_in_pipeline(step: StepInfo, parameters: Parameters) -> None:
@@ -61,7 +63,7 @@ def check_explainer(step: StepInfo, parameters: Parameters) -> None:
     """Check that an explainer gives whole findings, and the same ones again."""
     assert issubclass(step.cls, Explainer), f"{step.name} has to subclass bidsnet.Explainer."
     options = {"explain": step.name, "parameters": {step.name: unwrap(parameters)}, "cv": "by:fold"}
-    for target in ("group", "score") if step.cls.targets == "any" else ("group",):
+    for target in _TARGETS[step.cls.targets]:
         cohort, pipelines = toy_cohort(target), _PIPELINES_TO_EXPLAIN[target]
         first, again = (evaluate(cohort, pipelines, **options).findings for _ in range(2))
         assert first, f"{step.name} gives no finding."

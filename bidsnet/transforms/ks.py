@@ -1,18 +1,18 @@
 """Feature selection by the Kolmogorov-Smirnov test."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from bidsnet.statistics.ks import ks_test
-from bidsnet.statistics.multiple import benjamini_hochberg
-from bidsnet.transforms.selector import ClassSelector
+from bidsnet.transforms.selector import Selector
 
 
 @dataclass(eq=False, repr=False)
-class KolmogorovSmirnov(ClassSelector):
+class KolmogorovSmirnov(Selector):
     """Keep features whose distributions differ between classes, at false-discovery rate q.
 
     Parameters
@@ -40,15 +40,8 @@ class KolmogorovSmirnov(ClassSelector):
         statistics, pvalues = np.stack([ks_test(X, is_member) for is_member in members], axis=1)
         self.statistics_ = statistics.max(axis=0)
         self.pvalues_ = np.minimum(len(members) * pvalues.min(axis=0), 1)
-        self.support_ = benjamini_hochberg(self.pvalues_) <= self.q
-        self.notes_ = []
-        if not self.support_.any():
-            ranking = rank_by_evidence(X, members[-1], pvalues.min(axis=0))
-            self.support_[ranking[: self.fallback]] = True
-            self.notes_.append(
-                f"no feature survived at q = {self.q:g}, so the {self.support_.sum()} with the "
-                "smallest p were used"
-            )
+        rank = partial(rank_by_evidence, X, members[-1], pvalues.min(axis=0))
+        self._keep_discoveries(self.pvalues_, self.q, self.fallback, rank)
         return self
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import PositiveInt
 
 from bidsnet.statistics.relief import relief_weights
-from bidsnet.transforms.selector import ClassSelector
+from bidsnet.transforms.selector import Selector
 
 
 @dataclass(eq=False, repr=False)
-class Relief(ClassSelector):
+class Relief(Selector):
     """Keep the features that best tell a subject from its nearest ones in other classes.
 
     Parameters

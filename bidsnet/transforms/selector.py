@@ -1,5 +1,6 @@
 """What the feature selectors share."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,10 +9,11 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsnet.errors import DataError
+from bidsnet.statistics.multiple import benjamini_hochberg
 from bidsnet.util.parameters import check_parameters
 
 
-class ClassSelector(SelectorMixin, BaseEstimator):
+class Selector(SelectorMixin, BaseEstimator):
     """A transform that keeps the features which its `fit` marks in `support_`."""
 
     regression: ClassVar = False
@@ -25,6 +27,19 @@ class ClassSelector(SelectorMixin, BaseEstimator):
         if len(classes) < 2:
             raise DataError(f"{type(self).__name__} needs two classes, but y has one class.")
         return X, labels
+
+    def _keep_discoveries(
+        self, pvalues: np.ndarray, q: float, fallback: int, rank: Callable[[], np.ndarray]
+    ) -> None:
+        """Keep those that pass a false-discovery rate or, if none does, the first of a ranking."""
+        self.support_ = benjamini_hochberg(pvalues) <= q
+        self.notes_ = []
+        if not self.support_.any():
+            self.support_[rank()[:fallback]] = True
+            self.notes_.append(
+                f"no feature survived at q = {q:g}, so the {self.support_.sum()} with the "
+                "smallest p were used"
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,7 +9,8 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 from scipy import stats
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
-from sklearn.linear_model import LogisticRegression
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import bidsnet
 
@@ -72,38 +73,41 @@ class Winsorize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 @dataclass(eq=False, repr=False)
-class ConnectomeModel(ClassifierMixin, BaseEstimator):
-    """Connectome-based predictive modelling: sums of the edges that go with the class."""
+class ShrunkenCentroids(ClassifierMixin, BaseEstimator):
+    """The nearest class mean, once each mean has been drawn towards the overall one."""
 
-    regularises: ClassVar = {"p": "low"}
-    methods_text = "connectome-based predictive modelling [@shen2017] (edges with p under {p})"
-    bibtex = """@article{shen2017,
-      author = {Shen, X. and others},
-      title = {Using connectome-based predictive modeling to predict individual behavior from brain
-        connectivity},
-      journal = {Nature Protocols}, volume = {12}, number = {3}, pages = {506--518}, year = {2017}
+    regularises: ClassVar = {"shrinkage": "high"}
+    methods_text = "nearest shrunken centroids [@tibshirani2002] (shrinkage: {shrinkage})"
+    bibtex = """@article{tibshirani2002,
+      author = {Tibshirani, R. and Hastie, T. and Narasimhan, B. and Chu, G.},
+      title = {Diagnosis of multiple cancer types by shrunken centroids of gene expression},
+      journal = {PNAS}, volume = {99}, number = {10}, pages = {6567--6572}, year = {2002}
     }"""
 
-    p: Annotated[float, Field(gt=0, le=1)] = 0.01
+    shrinkage: Annotated[float, Field(ge=0)] = 0.1  # in standard deviations
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y)
+        check_classification_targets(y)
         self.classes_ = np.unique(y)
-        # Of two classes, testing one against the other is enough.
-        tested = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-        masks = []
-        for label in tested:
-            t, p = stats.ttest_ind(X[y == label], X[y != label])
-            masks += [(p < self.p) & (t > 0), (p < self.p) & (t < 0)]
-        self.masks_ = np.array(masks)
-        self.notes_ = [] if self.masks_.any() else ["no edge passed, so it guesses"]
-        self.head_ = LogisticRegression(class_weight="balanced").fit(X @ self.masks_.T, y)
+        self.mean_, self.sd_ = X.mean(axis=0), X.std(axis=0).clip(min=1e-12)
+        offsets = [(X[y == label].mean(axis=0) - self.mean_) / self.sd_ for label in self.classes_]
+        self.centroids_ = np.sign(offsets) * (np.abs(offsets) - self.shrinkage).clip(min=0)
+        self.notes_ = [] if self.centroids_.any() else ["no feature was left, so it guesses"]
         return self
 
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return self.head_.decision_function(X @ self.masks_.T)
+    def decision_function(self, X: Any) -> np.ndarray:
+        nearness = self._nearness(X)
+        return nearness[:, 1] - nearness[:, 0] if len(self.classes_) == 2 else nearness
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.head_.predict(X @ self.masks_.T)
+    def predict(self, X: Any) -> np.ndarray:
+        nearest = self._nearness(X).argmax(axis=1)
+        return self.classes_[nearest]
+
+    def _nearness(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        scaled = (validate_data(self, X, reset=False) - self.mean_) / self.sd_
+        return scaled @ self.centroids_.T - np.sum(self.centroids_**2, axis=1) / 2
 
 
 @dataclass
@@ -169,7 +173,7 @@ def bidsnet_transforms() -> dict[str, type]:
 
 @bidsnet.hookimpl
 def bidsnet_models() -> dict[str, type]:
-    return {"cpm": ConnectomeModel}
+    return {"centroids": ShrunkenCentroids}
 
 
 @bidsnet.hookimpl

@@ -1,0 +1,239 @@
+"""Each person's gap between a predicted and an observed score, such as the brain-age gap.
+
+Any model draws its predictions towards the mean, so the raw gap falls as the score rises. Each
+fold learns that line from its own training people, and takes it off its held-out people's gaps.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe
+from bidsnet.explainers.adjustment import Adjustment
+from bidsnet.figures.names import p_text
+from bidsnet.figures.performance import gaps_figure
+from bidsnet.statistics.feature_models import FeatureModel
+from bidsnet.statistics.linear import correlation
+from bidsnet.statistics.multiple import holm
+
+_FEWEST_FOR_A_LINE = 6
+_FEWEST_TO_COMPARE = 3
+_LEAST_SLOPE = 0.1
+_COLUMNS = {
+    "truth": "The observed value.",
+    "predicted": "The held-out prediction, as a mean over the repeats. Under --harmonize or "
+    "--confounds, what those columns predict is added back.",
+    "gap": "The predicted value less the observed one.",
+    "corrected_gap": "The gap, less the line that the fold's training people show between their "
+    "gaps and their observed values.",
+    "rescaled_gap": "The corrected gap over the slope of predicted on observed values, which "
+    "undoes the shrinking of a true gap. It is n/a where that slope is under 0.1.",
+    "group": "The person's group. The first is that of those who are trained on.",
+    "n": "The people in the group who were held out.",
+    "mae": "The mean size of their raw gaps.",
+    "gap_r": "The correlation of their raw gaps with the target.",
+    "corrected_r": "That of their corrected gaps.",
+    "mean": "Their mean corrected gap.",
+    "sd": "Its standard deviation.",
+    "difference": "That mean less the first group's, with the target and the covariates fixed.",
+    "rescaled_difference": "That difference in the rescaled gap.",
+    "p": "The difference's two-sided p-value, with Holm's correction over groups and pipelines.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _BiasLine(Probe):
+    """Gives the slope and intercept of the gap on the target, among the training rows."""
+
+    inner_folds: int
+
+    def __call__(self, task: FoldTask, pipeline: Pipeline) -> np.ndarray:
+        if len(np.unique(task.groups)) < _FEWEST_FOR_A_LINE:
+            return np.full(2, np.nan)
+        # A model fits its own training rows too well to show its bias there.
+        tuned = task.quickest(pipeline).fit(pipeline).pipeline
+        positions, answers = task.inner_answers(tuned, self.inner_folds)
+        truth = task.labels[positions]
+        if not np.ptp(truth):
+            return np.full(2, np.nan)
+        return np.polyfit(truth, answers[:, -1] - truth, 1)
+
+
+@dataclass
+class Gaps(ModelExplainer):
+    """Predicted less observed, corrected for its bias in each fold, and compared between groups.
+
+    Parameters
+    ----------
+    inner_folds : int
+        The folds in which each training set is predicted, to find the bias. Fewer are quicker, but
+        their models are weaker than the fold's own, so they correct a little too much.
+    """
+
+    methods_text = (
+        "A person's gap was their held-out prediction less their observed value. To correct its "
+        "bias [@beheshti2019], each fold's training people were predicted in up to {inner_folds} "
+        "inner folds, and the line of their gaps on the target was subtracted from the gaps of "
+        "those held out."
+    )
+    targets: ClassVar = "continuous"
+    uses_all_repeats: ClassVar[bool] = True
+    runs_with = "train_where"
+
+    inner_folds: Annotated[int, Field(ge=2, le=100)] = 20
+
+    def probe(self, context: Context, pipeline: Pipeline) -> Probe:
+        return _BiasLine(self.inner_folds)
+
+    def explain(self, context: Context) -> list[Finding]:
+        groups = context.training_groups()
+        by_pipeline = [self._gaps(context, pipeline, groups) for pipeline in context.pipelines]
+        rows = by_pipeline[0].index
+        covariates = context.row_confounders().drop(columns=groups.name, errors="ignore")
+        covariates[context.target] = context.evaluator.samples.labels
+        adjustments = dict(_adjustments(groups[rows], covariates.loc[rows]))
+        compared = pd.DataFrame(
+            [row for gaps in by_pipeline for row in _compare(context, gaps, adjustments)]
+        )
+        compared["p"] = holm(compared["p"].to_numpy(float))
+        table = pd.concat(by_pipeline, ignore_index=True)
+        caption = (
+            f"The gap is the held-out prediction of {context.target} less its observed value. "
+            "Predictions are drawn towards the mean, so the raw gap falls as the target rises. The "
+            "corrected gap is without that trend, as each fold's training people show it. It uses "
+            "the person's own value, so it is no prediction, and no measure of accuracy. A true "
+            "gap shrinks as the predictions do, which the rescaled gap undoes."
+        )
+        shown = ["pipeline", "group", "n", "mae", "mean", "difference", "ci_low", "ci_high", "p"]
+        return [
+            Finding(
+                "gaps",
+                "Gaps between predicted and observed",
+                caption,
+                table,
+                _COLUMNS,
+                {"gaps": gaps_figure(table, context.target)},
+                compared[shown].rename(columns={"mean": "corrected gap"}),
+                cautions=list(_cautions(context, compared, adjustments)),
+                summary=list(_summary(context, compared, adjustments)),
+                methods=list(_methods(adjustments)),
+            ),
+            Finding("gaps-groups", "", "The gaps of each group.", compared, _COLUMNS),
+        ]
+
+    def _gaps(self, context: Context, pipeline: Pipeline, groups: pd.Series) -> pd.DataFrame:
+        """A row for each one whom a fold with a line holds out, indexed as the evaluator's are."""
+        samples = context.evaluator.samples
+        predictions = [
+            pd.Series(np.array(outcome.answers)[:, -1] + samples.offsets(fold), fold.test)
+            for _, fold, outcome in context.runs_of(pipeline).fits
+        ]
+        lines = []
+        for fold, (slope, intercept) in self.probed(context, pipeline):
+            trend = intercept + slope * (samples.labels[fold.test] - samples.offsets(fold))
+            lines.append(pd.DataFrame({"trend": trend, "slope": 1 + slope}, fold.test))
+        line = pd.concat(lines).groupby(level=0).mean()
+        rows = line.index
+        predicted = pd.concat(predictions).groupby(level=0).mean()[rows]
+        gap = predicted - samples.labels[rows]
+        slope = line["slope"].mean()
+        return context.identities.loc[rows].assign(
+            pipeline=pipeline.name,
+            truth=samples.labels[rows],
+            predicted=predicted,
+            gap=gap,
+            corrected_gap=gap - line["trend"],
+            rescaled_gap=(gap - line["trend"]) / (slope if slope >= _LEAST_SLOPE else np.nan),
+            group=groups[rows],
+        )
+
+
+_Adjustments = dict[str, tuple[pd.Series, Adjustment]]
+"""For each group: which of the compared rows are its members, and those rows' covariates."""
+
+
+def _adjustments(
+    groups: pd.Series, covariates: pd.DataFrame
+) -> Iterator[tuple[str, tuple[pd.Series, Adjustment]]]:
+    first, *others = groups.cat.categories
+    for name in others:
+        is_member = groups[groups.isin([first, name])] == name
+        if min(is_member.sum(), (~is_member).sum()) >= _FEWEST_TO_COMPARE:
+            adjustment = Adjustment.of(covariates.loc[is_member.index], is_member.to_numpy(int))
+            yield name, (is_member.iloc[adjustment.rows], adjustment)
+
+
+def _compare(
+    context: Context, gaps: pd.DataFrame, adjustments: _Adjustments
+) -> Iterator[dict[str, Any]]:
+    """Describe each group, and test it against the first."""
+    for name, rows in gaps.groupby("group", observed=True):
+        truth, corrected = rows["truth"].to_numpy(), rows["corrected_gap"]
+        difference = low = high = rescaled = p = np.nan
+        if name in adjustments:
+            is_member, adjustment = adjustments[name]
+            families = context.evaluator.samples.groups[is_member.index]
+            units = np.unique(families, return_inverse=True)[1]
+            model = FeatureModel(is_member.to_numpy(float), adjustment.span(), units)
+            values = gaps.loc[is_member.index, ["corrected_gap", "rescaled_gap"]].to_numpy()
+            effects = model.fit([values])
+            (difference, rescaled), p = effects.slope, effects.p[0]
+            low, high = (end[0] for end in effects.slope_interval())
+        yield {
+            "pipeline": rows["pipeline"].iloc[0],
+            "group": name,
+            "n": rows["participant_id"].nunique(),
+            "mae": rows["gap"].abs().mean(),
+            "gap_r": correlation(rows["gap"].to_numpy(), truth)[0],
+            "corrected_r": correlation(corrected.to_numpy(), truth)[0],
+            "mean": corrected.mean(),
+            "sd": corrected.std(),
+            "difference": difference,
+            "ci_low": low,
+            "ci_high": high,
+            "p": p,
+            "rescaled_difference": rescaled,
+        }
+
+
+def _summary(context: Context, table: pd.DataFrame, adjustments: _Adjustments) -> Iterator[str]:
+    for pipeline, rows in table.groupby("pipeline", sort=False):
+        first, *others = rows.itertuples()
+        for row in (row for row in others if not np.isnan(row.p)):
+            verb = "differs" if row.p < 0.05 else "is not shown to differ"
+            yield (
+                f"The corrected gap of {pipeline} {verb} between {row.group} and {first.group}, "
+                f"{adjustments[row.group][1].phrase}: {row.group} less {first.group} is "
+                f"{row.difference:z.3g} (95% interval {row.ci_low:z.3g} to {row.ci_high:z.3g}, "
+                f"p {p_text(row.p)})."
+            )
+        if not np.isnan(first.corrected_r):
+            yield (
+                f"Among {first.group}, the raw gap of {pipeline} correlates {first.gap_r:z.2f} "
+                f"with {context.target}, and the corrected gap {first.corrected_r:z.2f}."
+            )
+
+
+def _cautions(context: Context, table: pd.DataFrame, adjustments: _Adjustments) -> Iterator[str]:
+    if table["mean"].isna().all():
+        yield "The training sets are too small for the gaps to be corrected."
+        return
+    for name, (_, adjustment) in adjustments.items():
+        yield from adjustment.shortfalls(f"The test of the gap of {name}")
+        if table["p"][table["group"] == name].isna().all():
+            yield (
+                f"The gap of {name} could not be tested: {adjustment.phrase}, nobody is left to "
+                "compare them with."
+            )
+
+
+def _methods(adjustments: _Adjustments) -> Iterator[str]:
+    for name, (_, adjustment) in adjustments.items():
+        yield f"A linear model compared the corrected gaps of {name} and of those trained on."
+        yield from adjustment.describe()
+    if adjustments:
+        yield "We used Holm's correction over groups and pipelines."
