@@ -28,6 +28,8 @@ nav:
       - pipelines.md
       - steps.md
       - evaluation.md
+      - associations.md
+      - further-analyses.md
       - explainers.md
       - outputs.md
       - saved-models.md

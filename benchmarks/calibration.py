@@ -11,6 +11,8 @@ import numpy as np
 import bidsnet
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import ageing
+import null_edges
 import scenarios
 
 SCENARIOS = {
@@ -28,6 +30,17 @@ SCENARIOS = {
     "Motion with gaps": scenarios.motion_with_gaps,
     "Many sites": scenarios.many_sites,
     "Few patients": scenarios.few_patients,
+}
+EDGE_SCENARIOS = {
+    "Nothing else differs": null_edges.plain,
+    "Sites differ in edges and in classes": null_edges.confounded_by_site,
+    "Families share edges and class": null_edges.families,
+    "A quarter are patients, with 2.5 times the SD": null_edges.unequal_variances,
+    "Patients lack regions": null_edges.missing_regions,
+    "A score and the edges follow a U in age": null_edges.age_in_a_u,
+    "Sparse features, and a fifth are patients": null_edges.sparse_features,
+    "Three classes": null_edges.three_classes,
+    "A planted subnetwork": null_edges.planted,
 }
 TARGETS = {"classes": 2, "score": 0}
 # How strongly the target shapes the scans: enough to be found in most cohorts of that size.
@@ -117,7 +130,42 @@ def _is_claimed(name, n_classes, seed):
     return study.is_claimed(results.verdict)
 
 
+def connections():
+    with ProcessPoolExecutor() as pool:
+        yield from pool.map(_connections_row, EDGE_SCENARIOS)
+
+
+def _connections_row(name):
+    cells = [
+        " / ".join(
+            f"{100 * rate:.1f}" for rate in null_edges.rates(EDGE_SCENARIOS[name], 1000, size)
+        )
+        for size in (60, 200)
+    ]
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def gaps():
+    with ProcessPoolExecutor() as pool:
+        for planted in (0, 5):
+            found = np.array(list(pool.map(_gap_of_cohort, [planted] * COHORTS, range(COHORTS))))
+            raw_r, corrected_r, difference, rescaled, by_gap, by_sex = found.mean(axis=0)
+            cells = f"{raw_r:z.2f} | {corrected_r:z.2f} | {difference:z.1f} | {rescaled:z.1f}"
+            yield f"| {planted} years | {cells} | {100 * by_gap:.1f} | {100 * by_sex:.1f} |"
+
+
+def _gap_of_cohort(planted, seed):
+    options = {"train_where": "group == 'control'", "subgroups": "sex", "repeats": 1}
+    findings = bidsnet.evaluate(ageing.ageing_cohort(seed, 150, planted), **options).findings
+    controls, patients = findings["gaps-groups"].table.itertuples()
+    p_of_sex = findings["subgroups"].table.query("metric == 'r'")["p"].iloc[0]
+    differences = patients.difference, patients.rescaled_difference
+    return controls.gap_r, controls.corrected_r, *differences, patients.p < 0.05, p_of_sex < 0.05
+
+
 STAGES = {
+    "calibration-connections": connections,
+    "calibration-gaps": gaps,
     "calibration": grid,
     "calibration-repeats": default_repeats,
     "calibration-ceiling": ceiling,

@@ -44,7 +44,7 @@ def study():
 def optimism():
     with tempfile.TemporaryDirectory() as folder:
         paths = unpacked(folder, 66), Path(folder, "out")
-        options = *STUDY.split(), "--set=group-lasso.clusterings=1", "--explain=optimism"
+        options = *STUDY.split(), "--set=group-lasso.clusterings=1", "--explain", "none", "optimism"
         yield measured(
             "The study with `optimism`, one clustering, one core", *paths, *options, cpus=1
         )

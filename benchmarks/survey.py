@@ -57,23 +57,29 @@ def per_fit():
     yield from (line(step, seconds[step.name]) for step in built_in("transform", "model"))
 
 
-def explainers():
+def explainers(names=()):
     """Each, added to a finished 10-fold analysis. Those of models fit the folds again."""
-    pipelines = ["auto", "lasso+hcc+ks+svm-rbf", "enet+hcc+ks+svm-rbf", "pearson+edges+pca+gcn"]
-    seconds = {step.name: [] for step in built_in("explainer") if step.name != "optimism"}
+    of_models = ["auto", "pearson+edges+pca+gcn", "pearson+fisher-z+cpm"]
+    hyper_networks = ["lasso+hcc+ks+svm-rbf", "enet+hcc+ks+svm-rbf"]
+    names = names or [step.name for step in built_in("explainer") if step.name != "optimism"]
+    seconds = {name: [] for name in names}
     for people in (40, 884):
         with tempfile.TemporaryDirectory() as folder:
-            cohort = bidsnet.load_cohort(unpacked(folder, people), "diagnosis", n_cpus=1)
-            for name, own in seconds.items():
+            data = unpacked(folder, people)
+            by_class, by_age = (
+                bidsnet.load_cohort(data, t, n_cpus=1) for t in ("diagnosis", "age")
+            )
+            for name, times in seconds.items():
                 explainer = registry().find(name).make({}, 0)
-                chosen = pipelines[1:3] if explainer.targets != "any" else pipelines[::3]
+                cohort = by_age if explainer.targets == "continuous" else by_class
+                chosen = hyper_networks if explainer.targets == "two classes" else of_models
                 chosen = [p for p in chosen if explainer.applies_to(parse_pipeline(p))]
-                chosen = chosen[:1] if explainer.targets == "any" else chosen
-                bidsnet.evaluate(cohort, chosen, permutations=0)
+                chosen = chosen if explainer.targets == "two classes" else chosen[:1]
+                bidsnet.evaluate(cohort, chosen, permutations=0, repeats=1)
                 started = time.perf_counter()
-                bidsnet.evaluate(cohort, chosen, permutations=0, explain=name)
-                own.append(time.perf_counter() - started)
-    yield from (line(registry().find(name), own) for name, own in seconds.items())
+                bidsnet.evaluate(cohort, chosen, permutations=0, repeats=1, explain=name)
+                times.append(time.perf_counter() - started)
+    yield from (line(registry().find(name), times) for name, times in seconds.items())
 
 
 STAGES = {"per-scan": per_scan, "per-fit": per_fit, "explainers": explainers}

@@ -197,7 +197,7 @@ def test_the_methods_count_exclusions_and_name_only_what_was_tuned_and_run(cli, 
         "we excluded 4 for not meeting household \\< 8, 1 for no value of diagnosis and 1 for "
         "fewer than 16 usable volumes."
     ) in text
-    text = methods("--explain", "group-differences", "demographics", "--cv=holdout:0.3")
+    text = methods("--explain", "none", "group-differences", "demographics", "--cv=holdout:0.3")
     assert "We chose ridge.alpha by AUC in 5 inner splits" in text and "sample of 11 people" in text
     assert "Kolmogorov-Smirnov" in text and "Welch" in text and "activation" not in text
 

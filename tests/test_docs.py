@@ -39,7 +39,9 @@ QUICKER = {
 }
 PLAIN_PAGES = [
     "README.md",
+    "docs/associations.md",
     "docs/cohort.md",
+    "docs/further-analyses.md",
     "docs/hyper-network-study.md",
     "docs/inputs.md",
     "docs/pipelines.md",

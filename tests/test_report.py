@@ -150,7 +150,10 @@ def test_every_figure_is_also_a_file(out):
     assert set(map(base64.b64decode, embedded)) == {
         p.read_bytes() for p in folder.glob("figures/*.svg")
     }
-    assert all((folder / f"{path.stem}.tsv").exists() for path in folder.glob("figures/*.svg"))
+    for path in folder.glob("figures/*.svg"):
+        names = [name for name in (path.stem, path.stem.rpartition("-")[0]) if name]
+        sidecar = next(p for p in (folder / f"{name}.json" for name in names) if p.exists())
+        assert f"figures/{path.name}" in sidecar.read_text()
 
 
 def test_cautions_come_from_the_data(browser, out):

@@ -93,7 +93,7 @@ class Gaps(ModelExplainer):
         groups = context.training_groups()
         by_pipeline = [self._gaps(context, pipeline, groups) for pipeline in context.pipelines]
         rows = by_pipeline[0].index
-        covariates = context.row_confounders().drop(columns=groups.name, errors="ignore")
+        covariates = context.row_confounders().drop(columns=[groups.name], errors="ignore")
         covariates[context.target] = context.evaluator.samples.labels
         adjustments = dict(_adjustments(groups[rows], covariates.loc[rows]))
         compared = pd.DataFrame(

@@ -21,7 +21,7 @@ from bidsnet.statistics.scores import indicators, is_continuous
 from bidsnet.statistics.target_types import TargetType
 
 _NETWORKS = {"positive": (1, 0), "negative": (0, 1), "both": (1, 1)}
-_FEATURES_AT_ONCE = 256
+_FEATURES_AT_ONCE, _ROWS_AT_ONCE = 512, 32
 # Edges that were chosen in the training rows often separate them. This keeps the weights finite.
 _LOGISTIC_PENALTY = 1e-3
 
@@ -177,11 +177,20 @@ def _centre_and_turn(
             squares[i] += (values[i] - first[i]) ** 2
     means = first + sums / len(X)
     features = np.empty((count, len(X) + len(new)), np.float32)
-    for row in range(features.shape[1]):
-        values = X[row, start:] if row < len(X) else new[row - len(X), start:]
-        for i in range(count):
-            features[i, row] = values[i] - means[i]
+    _turn(X, start, means, features, 0)
+    _turn(new, start, means, features, len(X))
     return features, np.sqrt(np.maximum(squares - sums**2 / len(X), 0))
+
+
+@kernel
+def _turn(X: np.ndarray, start: int, means: np.ndarray, features: np.ndarray, offset: int) -> None:
+    """Copy centred columns into rows, a few at a time so that what is read stays in the cache."""
+    for low in range(0, len(X), _ROWS_AT_ONCE):
+        rows = X[low : low + _ROWS_AT_ONCE, start : start + len(means)]
+        for i in range(len(means)):
+            feature = features[i, offset + low :]
+            for row in range(len(rows)):
+                feature[row] = rows[row, i] - means[i]
 
 
 @kernel
