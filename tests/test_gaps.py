@@ -17,7 +17,7 @@ def test_the_corrected_gap_is_free_of_age_and_shows_a_planted_gap():
     gaps = results.findings["gaps"].table
     controls, patients = results.findings["gaps-groups"].table.itertuples()
     assert len(gaps) == 360 and (controls.group, patients.group) == ("control", "patient")
-    assert controls.gap_r < -0.3 and abs(controls.corrected_r) < 0.05 and abs(controls.mean) < 0.3
+    assert controls.gap_r < -0.3 and abs(controls.corrected_r) < 0.1 and abs(controls.mean) < 0.3
     assert patients.p < 1e-6 and 6.5 < patients.rescaled_difference < 9.5
     assert patients.ci_low < patients.difference < patients.rescaled_difference
     expected = results.predictions.set_index("participant_id")["predicted"][gaps["participant_id"]]

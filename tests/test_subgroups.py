@@ -10,8 +10,7 @@ from sklearn.metrics import roc_auc_score
 import bidsnet
 from bidsnet.evaluation.metrics import held_out_folds
 from bidsnet.evaluation.splits import Samples, Scheme, outer_folds
-from bidsnet.evaluation.subsets import estimates_within
-from bidsnet.statistics.intervals import p_of_equality
+from bidsnet.evaluation.subsets import compare_subsets
 from bidsnet.testing import toy_cohort
 
 
@@ -37,7 +36,7 @@ def test_a_model_that_works_for_one_sex_is_found_out():
 @pytest.mark.parametrize("classes", [("a", "b"), ()])
 def test_equal_subgroups_are_seldom_told_apart(classes):
     p_values, is_small = [], np.arange(120) % 8 < 2
-    for seed in range(100):
+    for seed in range(200):
         generator = np.random.default_rng(seed)
         labels = np.arange(120) % 2 if classes else generator.normal(size=120)
         samples = Samples(labels, np.arange(120).astype(str), classes)
@@ -46,9 +45,7 @@ def test_equal_subgroups_are_seldom_told_apart(classes):
         folds = outer_folds(Scheme("kfold", 3), samples, 1, seed)
         held = held_out_folds(samples, Scheme("kfold"), [(1, f, answers[f.test]) for f in folds])
         fits = [(1, of_fold) for of_fold in held]
-        parts = [estimates_within(fits, rows, samples, seed) for rows in (is_small, ~is_small)]
-        numbers = [[(part[m].mean, *part[m].interval()) for part in parts] for m in parts[0]]
-        p_values.append([p_of_equality(*np.transpose(of_metric)) for of_metric in numbers])
+        p_values.append(list(compare_subsets(fits, [is_small, ~is_small], samples, seed).values()))
     assert np.mean(np.less(p_values, 0.05), axis=0).max() < 0.08
     assert np.mean(np.less(p_values, 0.3)) > 0.1
 

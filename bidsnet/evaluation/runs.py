@@ -12,7 +12,7 @@ from bidsnet.evaluation.evaluator import Batch, Evaluation, Evaluator, Request, 
 from bidsnet.evaluation.metrics import Fit, HeldOut, held_out_folds, held_out_sets
 from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.splits import Fold
-from bidsnet.evaluation.subsets import estimates_within
+from bidsnet.evaluation.subsets import compare_subsets, estimates_within
 from bidsnet.pipelines.pipeline import Pipeline
 
 
@@ -66,8 +66,17 @@ class Runs:
 
     def within(self, is_member: np.ndarray) -> dict[str, Estimate]:
         """Return each metric among some rows. That is empty if too few of them were held out."""
-        fits = [(repeat, held) for (repeat, _, _), held in zip(self.fits, self.by_fit, strict=True)]
-        return estimates_within(fits, is_member, self.evaluation.samples, self.evaluation.seed)
+        return estimates_within(
+            self._held, is_member, self.evaluation.samples, self.evaluation.seed
+        )
+
+    def compare(self, subsets: Sequence[np.ndarray]) -> dict[str, float]:
+        """Return each metric's p-value for being the same in some masks that share no row."""
+        return compare_subsets(self._held, subsets, self.evaluation.samples, self.evaluation.seed)
+
+    @cached_property
+    def _held(self) -> list[tuple[int, HeldOut]]:
+        return [(repeat, held) for (repeat, _, _), held in zip(self.fits, self.by_fit, strict=True)]
 
     @cached_property
     def _answers(self) -> list[Fit]:

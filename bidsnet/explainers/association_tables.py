@@ -14,14 +14,13 @@ from bidsnet import Columns, Context, Pipeline
 from bidsnet.explainers.adjustment import Adjustment
 from bidsnet.explainers.views import network_pairs
 from bidsnet.numerics.threads import one_thread
-from bidsnet.statistics.feature_models import Effects, FeatureModel
+from bidsnet.statistics.feature_models import FeatureModel
 from bidsnet.statistics.multiple import benjamini_hochberg
 from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.statistics.sign_flips import (
     Connections,
     FlipTest,
     Null,
-    find_components,
     flipping_units,
 )
 
@@ -123,22 +122,23 @@ class Tester:
             test = FlipTest(contrast.model, contrast.model.fit(blocks()))
             named = {"contrast": contrast.name} if len(self.contrasts) > 1 else {}
             first = pd.DataFrame({"view": view.name, **named}, heading.index)
-            tables.append(first.join([heading, self._of_effects(test.effects, connections)]))
+            tables.append(first.join([heading, self._of_effects(test, connections)]))
             scores.append(test.scores)
             nulls.append(test.draw_null(self.permutations, self.seed, connections))
         table, null = pd.concat(tables, ignore_index=True), Null.of_all(nulls)
         table["p_fdr"] = benjamini_hochberg(table["p"].to_numpy())
         table["p_fwe"] = null.p_of_scores(np.concatenate(scores))
-        sizes = table.pop("size")
-        table["p_nbs"] = np.where(sizes > 0, null.p_of_sizes(sizes.to_numpy()), np.nan)
+        p_nbs = null.p_of_sizes(table.pop("size").to_numpy())
+        table["p_nbs"] = np.where(table["component"].notna(), p_nbs, np.nan)
         return table
 
-    def _of_effects(self, effects: Effects, connections: Connections | None) -> pd.DataFrame:
+    def _of_effects(self, test: FlipTest, connections: Connections | None) -> pd.DataFrame:
         """One contrast's columns, in their order. The corrected p-values are filled in later."""
+        effects = test.effects
         effect, low, high = effects.cohens_d() if self.context.classes else effects.partial_r()
-        numbers, sizes = np.zeros(len(effects.t), int), np.zeros(0, int)
+        numbers, sizes = np.zeros((2, len(effects.t)), int)
         if connections:
-            numbers, sizes = find_components(effects.t, connections)
+            numbers, sizes = test.components(connections)
         return pd.DataFrame(
             {
                 "effect": effect,
@@ -153,7 +153,7 @@ class Tester:
                 "n": effects.n,
                 "slope": effects.slope,
                 "sandwich": effects.is_widened,
-                "size": np.append(0, sizes)[numbers],
+                "size": sizes,
             }
         )
 

@@ -11,7 +11,6 @@ import pandas as pd
 from bidsnet import Context, Explainer, Finding, Pipeline
 from bidsnet.figures.names import METRIC_NAMES, p_text
 from bidsnet.figures.performance import subgroups_figure
-from bidsnet.statistics.intervals import p_of_equality
 from bidsnet.statistics.multiple import holm
 from bidsnet.util.text import in_words
 
@@ -34,7 +33,7 @@ class Subgroups(Explainer):
 
     methods_text = (
         "The held-out predictions were also scored within subgroups, pooled over the folds. "
-        "Whether a metric differed between them was tested by Cochran's Q on their intervals, with "
+        "Whether a metric differed between them was tested by Cochran's Q, with "
         "Holm's correction over the columns and pipelines."
     )
     targets: ClassVar = "any"
@@ -81,8 +80,8 @@ def _score(context: Context, pipeline: Pipeline, column: pd.Series) -> pd.DataFr
     runs, rows = context.runs_of(pipeline), []
     people = context.identities["participant_id"].to_numpy()[: len(column)]
     was_held_out = np.isin(column.index, np.concatenate([fold.test for _, fold, _ in runs.fits]))
-    for value in column.cat.categories:
-        is_member = (column == value).to_numpy(bool)
+    members = {value: (column == value).to_numpy(bool) for value in column.cat.categories}
+    for value, is_member in members.items():
         estimates, n = runs.within(is_member), len(set(people[is_member & was_held_out]))
         for metric in runs.point_estimates:
             numbers: Sequence[float] = [np.nan] * 3
@@ -91,8 +90,7 @@ def _score(context: Context, pipeline: Pipeline, column: pd.Series) -> pd.DataFr
             rows.append((pipeline.name, column.name, value, n, metric, *numbers))
     names = ["pipeline", "column", "value", "n", "metric", "mean", "ci_low", "ci_high"]
     table = pd.DataFrame(rows, columns=names)
-    p_of = {m: p_of_equality(*of[names[-3:]].to_numpy().T) for m, of in table.groupby("metric")}
-    return table.assign(p_uncorrected=table["metric"].map(p_of))
+    return table.assign(p_uncorrected=table["metric"].map(runs.compare(list(members.values()))))
 
 
 def _with_corrected_p(table: pd.DataFrame) -> pd.DataFrame:

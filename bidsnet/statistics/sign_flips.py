@@ -77,7 +77,20 @@ class FlipTest:
     @property
     def scores(self) -> np.ndarray:
         """Each feature's score."""
-        return self._scores_at(self.effects.t)
+        return self._scale * self._correlations_at(self.effects.t)
+
+    def components(self, connections: Connections) -> tuple[np.ndarray, np.ndarray]:
+        """Return each edge's number from `find_components`, and its component's size to test.
+
+        That size is of the largest part that is left without the edges that were scaled down to
+        under the threshold, since the flips leave those out too.
+        """
+        numbers, _ = find_components(self.effects.t, connections)
+        is_firm = np.abs(self.scores) > self._limits(connections.threshold)
+        parts, part_sizes = find_components(self.effects.t * is_firm, connections)
+        sizes = np.zeros(numbers.max() + 1, int)
+        np.maximum.at(sizes, numbers, np.append(0, part_sizes)[parts])
+        return numbers, sizes[numbers]
 
     def draw_null(self, count: int, seed: int, connections: Connections | None = None) -> Null:
         """Flip `count` times. Without `connections`, all sizes are zero."""
@@ -85,7 +98,7 @@ class FlipTest:
         scale = np.nan_to_num(self._scale).astype(np.float32)
         # With an infinite limit, no feature joins a component.
         pairs, threshold = connections or (np.zeros((len(scale), 2), int), np.nan)
-        limits = np.nan_to_num(self._scores_at(threshold), nan=np.inf).astype(np.float32)
+        limits = self._limits(threshold).astype(np.float32)
         at_once = int(np.clip(_VALUES_AT_ONCE // len(scale), 1, _MOST_AT_ONCE))
         buffer = np.empty((min(at_once, count), len(scale)), np.float32)
         batches = []
@@ -96,8 +109,13 @@ class FlipTest:
             batches.append([peaks, _largest_components(scores, limits, *_ends(pairs))])
         return Null(*np.hstack(batches))
 
-    def _scores_at(self, t: np.ndarray | float) -> np.ndarray:
-        return self._scale * t / np.sqrt(self.effects.degrees + (1 + self._leak) * t**2)
+    def _limits(self, threshold: float) -> np.ndarray:
+        """The score at which each feature's t is the threshold, had it not been scaled down."""
+        limits = np.sqrt(self.effects.degrees + 1) * self._correlations_at(threshold)
+        return np.nan_to_num(limits, nan=np.inf)
+
+    def _correlations_at(self, t: np.ndarray | float) -> np.ndarray:
+        return t / np.sqrt(self.effects.degrees + (1 + self._leak) * t**2)
 
     @cached_property
     def _scale(self) -> np.ndarray:
