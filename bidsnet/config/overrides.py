@@ -97,18 +97,16 @@ def resolve_explainers(
     those that are named.
     """
     with_defaults = with_defaults and "none" not in settings.explain
+    given = [option for option in ("train_where", "subgroups") if getattr(settings, option)]
+    # To ask an explainer anything imports it, and matplotlib with it.
+    candidates = registry().steps("explainer") if with_defaults or given else []
     unnamed = [
         step.name
-        for step in registry().steps("explainer")
-        if (with_defaults and step.declares("is_default")) or is_asked_by_option(step, settings)
+        for step in candidates
+        if (with_defaults and step.declares("is_default")) or step.declares("runs_with") in given
     ]
     named = [name for name in settings.explain if name != "none"]
     return _single_steps(settings, "explainer", [*unnamed, *named], "--explain")
-
-
-def is_asked_by_option(explainer: StepInfo, settings: Settings) -> bool:
-    """Say whether the option that an explainer goes with was given."""
-    return bool(getattr(settings, explainer.declares("runs_with") or "", None))
 
 
 def _resolve_pipeline(

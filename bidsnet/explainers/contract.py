@@ -164,8 +164,8 @@ class Explainer(Step, ABC):
         With False, its captions say that its numbers come from the first repeats alone.
     is_default : bool
         Whether the group level runs it without being asked.
-    runs_with : str or None
-        An option that asks for it, such as "subgroups", whatever ``--explain`` says.
+    runs_with : {"train_where", "subgroups"} or None
+        An option that asks for it, whatever ``--explain`` says.
 
     Examples
     --------
@@ -187,7 +187,7 @@ class Explainer(Step, ABC):
     explains_models: ClassVar[bool] = False
     uses_all_repeats: ClassVar[bool] = False
     is_default: ClassVar[bool] = False
-    runs_with: ClassVar[str | None] = None
+    runs_with: ClassVar[Literal["train_where", "subgroups"] | None] = None
 
     @abstractmethod
     def explain(self, context: Context) -> Sequence[Finding]:
