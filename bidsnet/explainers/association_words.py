@@ -29,11 +29,13 @@ def summary(tester: Tester, views: Sequence[TestedView]) -> Iterator[str]:
         verb = "goes" if found == 1 else "go"
         claim = f"{found:,} of {tested:,} {what} {verb} with {target}"
         if not found:
-            claim = f"None of the {tested:,} {what} is shown to go with {target}"
-        yield f"{claim}, at a family-wise error rate of 0.05."
+            claim = f"No single one of the {tested:,} {what} is shown to go with {target}"
+        has_component = (table["p_nbs"] < LEVEL).any()
+        ending = ", but a component of them is" if has_component and not found else ""
+        yield f"{claim} at a family-wise error rate of 0.05{ending}."
+        yield from _directions(tester, table[table["p_fwe"] < LEVEL], noun)
         if not number:
-            yield f"That is {held_fixed}."
-        yield from _directions(tester, table[table["p_fwe"] < LEVEL])
+            yield f"Every test is {held_fixed}."
         discovered = _count(tester, table, table["p_fdr"] < LEVEL)
         passing = {0: "none passes", 1: "one passes"}.get(discovered, f"{discovered:,} pass")
         yield f"At a false-discovery rate of 0.05, {passing}."
@@ -117,20 +119,21 @@ def _count(tester: Tester, table: pd.DataFrame, passes: pd.Series) -> int:
     return int(passes.to_numpy().reshape(len(tester.contrasts), -1).any(axis=0).sum())
 
 
-def _directions(tester: Tester, found: pd.DataFrame) -> Iterator[str]:
+def _directions(tester: Tester, found: pd.DataFrame, noun: str) -> Iterator[str]:
     if found.empty:
         return
     if len(tester.contrasts) > 1:
-        counts = found["contrast"].value_counts(sort=False)
-        yield f"They are {in_words([f'{n:,} for {name}' for name, n in counts.items()])}."
+        counts = [f"{n:,} for {name}" for name, n in found["contrast"].value_counts().items()]
+        yield f"The significant {noun} number {in_words(counts)}."
         return
     higher, lower = int(np.sum(found["t"] > 0)), int(np.sum(found["t"] < 0))
     where = tester.contrasts[0].higher
     if higher and lower:
         verb = "is" if higher == 1 else "are"
-        yield f"Of these, {higher:,} {verb} higher {where}, and {lower:,} lower."
+        those = f"those {len(found):,} {noun}"
+        yield f"Of {those}, {higher:,} {verb} higher {where}, and {lower:,} lower."
     else:
-        subject = "It is" if len(found) == 1 else "All are"
+        subject = f"That {noun[:-1]} is" if len(found) == 1 else f"Those {len(found):,} {noun} are"
         yield f"{subject} {'higher' if higher else 'lower'} {where}."
 
 

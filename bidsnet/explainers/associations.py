@@ -1,6 +1,6 @@
 """Which connections go with the target in the whole cohort, with the covariates held fixed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
@@ -12,9 +12,20 @@ from bidsnet.explainers import association_words as words
 from bidsnet.explainers.adjustment import Adjustment, Curves
 from bidsnet.explainers.association_tables import LEVEL, TestedView, Tester
 from bidsnet.explainers.views import distinct_views
-from bidsnet.figures.connections import Panel, feature_figures, network_pairs_figure
+from bidsnet.figures.connections import (
+    Panel,
+    brain_figure,
+    circle_figure,
+    feature_figures,
+    network_pairs_figure,
+)
 
 _ROWS_IN_EXCERPT = 10
+_BY_FEATURE = {
+    "p_fwe": "with a family-wise p under 0.05",
+    "p_fdr": "at a false-discovery rate of 0.05",
+}
+_BY_NBS = {"p_nbs": "in a significant component"}
 _COLUMNS = {
     "view": "The builder and features. Of tuned values or random clusterings, the first is used.",
     "contrast": "Of more than two classes, those that are compared. A positive t is higher in the "
@@ -103,7 +114,12 @@ class Associations(Explainer):
         tester = Tester(context, adjustment, self.permutations, self.threshold, self.random_state)
         views = [tester.test(view) for view in self.features_used(context.pipelines)]
         features = pd.concat([view.features for view in views], ignore_index=True)
-        panels = [panel for view in views for panel in _panels(tester, view)]
+        panels = [panel for view in views for panel in _panels(tester, view, _BY_FEATURE)]
+        figures = feature_figures("associations", panels, context.atlas)
+        by_nbs = (panel for view in views for panel in _panels(tester, view, _BY_NBS))
+        if components := [panel for panel in by_nbs if panel.is_found.any()]:
+            draw = brain_figure if context.atlas.coordinates else circle_figure
+            figures["associations-nbs"] = draw(components, context.atlas)
         findings = [
             Finding(
                 "associations",
@@ -111,7 +127,7 @@ class Associations(Explainer):
                 words.caption(tester),
                 features,
                 _COLUMNS,
-                feature_figures("associations", panels, context.atlas),
+                figures,
                 _excerpt([view.features for view in views], context),
                 cautions=list(words.cautions(tester)),
                 summary=list(words.summary(tester, views)),
@@ -143,24 +159,20 @@ def _of_networks(tester: Tester, tables: Sequence[pd.DataFrame]) -> Finding:
     )
 
 
-def _panels(tester: Tester, view: TestedView) -> Iterator[Panel]:
-    """What to draw of each contrast: the features that the strictest test with a result finds."""
+def _panels(tester: Tester, view: TestedView, tests: Mapping[str, str]) -> Iterator[Panel]:
+    """What to draw of each contrast: the features of the first of some `tests` that finds any."""
     for contrast, rows in tester.by_contrast(view.features):
-        criteria = {
-            "with a family-wise p under 0.05": rows["p_fwe"] < LEVEL,
-            "in a significant component": rows["p_nbs"] < LEVEL,
-            "at a false-discovery rate of 0.05": rows["p_fdr"] < LEVEL,
-        }
-        criterion = next((name for name, passes in criteria.items() if passes.any()), "")
+        column = next((name for name in tests if rows[name].min() < LEVEL), next(iter(tests)))
         yield Panel(
             title=words.panel_title(rows),
             regions=view.columns.regions,
             names=view.columns.names,
             values=rows["t"].to_numpy(),
-            is_found=criteria.get(criterion, rows["p"] < 0).to_numpy(),
-            criterion=criterion,
+            is_found=(rows[column] < LEVEL).to_numpy(),
+            criterion=tests[column],
             higher=contrast.higher,
             has_matrix=view.has_connections,
+            nothing_found="no single one is significant",
         )
 
 

@@ -12,7 +12,7 @@ from sklearn.base import OneToOneFeatureMixin
 from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe, Summing
 from bidsnet.explainers.views import network_pairs
 from bidsnet.figures.connections import Panel, feature_figures
-from bidsnet.statistics.linear import column_correlations
+from bidsnet.statistics.linear import correlands
 from bidsnet.statistics.scores import indicators, is_continuous
 
 _NETWORKS = {1: "positive", -1: "negative"}
@@ -48,7 +48,8 @@ class _Networks(Probe):
         targets = labels[:, None] if is_continuous(labels) else indicators(labels, len(by_output))
         for signs, target in zip(by_output, targets.T, strict=True):
             columns = np.flatnonzero(signs)
-            r, _ = column_correlations(X[: len(labels), columns], target.astype(float))
+            features = X[: len(labels)].take(columns, axis=1)
+            r = correlands(target[:, None], "pearson")[:, 0] @ correlands(features, "pearson")
             chosen.append([each.tolist() for each in (origins[columns], signs[columns], abs(r))])
         trained = model.decisions_by_network(X)
         held_out = model.decisions_by_network(stage.apply(task.inputs, task.fold.test))
@@ -153,7 +154,7 @@ class SummedNetworks(ModelExplainer):
                     else f"in {self.share:.0%} of folds",
                     higher=higher,
                     has_matrix=columns.regions.shape[1] == 2,
-                    label="Signed share of the folds",
+                    label="Share of folds",
                     strengths=strengths[span],
                     nothing_found="there is no consensus",
                 )

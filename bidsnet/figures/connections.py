@@ -3,7 +3,6 @@
 Each figure has a fixed layout, since finding one takes longer than all the drawing.
 """
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +18,7 @@ from matplotlib.path import Path
 
 from bidsnet.figures.rasters import by_network
 from bidsnet.figures.regions import glass_brain
-from bidsnet.figures.style import COLOURS, DIVERGING, GREY, house_style, shorten
+from bidsnet.figures.style import COLOURS, DIVERGING, GREY, FixedFigure, house_style, shorten
 from bidsnet.signals.atlas import Atlas
 
 MOST_PANELS = 6
@@ -77,7 +76,7 @@ class Panel:
             what = f"the {len(self.drawn)} strongest of {what}"
         elif not count:
             what = f"{self.nothing_found}; the {len(self.drawn)} strongest are in grey"
-        return f"{textwrap.fill(self.title, 80)}\n{what[:1].upper()}{what[1:]}"
+        return f"{shorten(self.title, 80)}\n{what[:1].upper()}{what[1:]}"
 
 
 def feature_figures(name: str, panels: Sequence[Panel], atlas: Atlas) -> dict[str, Figure]:
@@ -107,10 +106,10 @@ def matrix_figure(panels: Sequence[Panel], atlas: Atlas) -> Figure:
         first, last = np.sort(place[panel.regions], axis=1).T
         matrix = np.zeros((count, count))
         matrix[last, first], matrix[first, last] = panel.values, panel.values * panel.is_found
-        axes = strip.add_axes((0.19, 0.2, 0.66, 0.68))
+        axes = strip.add_axes((0.2, 0.21, 0.65, 0.67))
         _draw_signed(axes, matrix, f"{panel.label} (positive: higher {panel.higher})")
         above = f"only those {panel.criterion}" if panel.is_found.any() else panel.nothing_found
-        title = f"{textwrap.fill(panel.title, 70)}\nBelow: all. Above: {above}"
+        title = f"{shorten(panel.title, 64)}\nBelow: all. Above: {above}"
         axes.set_title(title, fontsize=9)
         if 0 < len(sizes) <= _MOST_NETWORKS_NAMED:
             middles = ends - np.array(list(sizes.values())) / 2 - 0.5
@@ -185,11 +184,11 @@ def bars_figure(panels: Sequence[Panel]) -> Figure:
         axes.barh(range(len(top)), panel.values[top], color=panel.colours[:_MOST_BARS])
         axes.set_yticks(range(len(top)), [shorten(panel.names[i]) for i in top], fontsize=7)
         axes.set(ylim=(_MOST_BARS - 0.4, -0.6))
-        axes.set_xlabel(f"{panel.label} (positive: higher {panel.higher})")
+        axes.set_xlabel(shorten(f"{panel.label} (positive: higher {panel.higher})", 56))
         axes.axvline(0, color="black", linewidth=0.6)
         found = f"{panel.is_found.sum():,} {panel.criterion}"
         which = f"The strongest of {found}" if panel.is_found.any() else "Not significant"
-        axes.set_title(f"{textwrap.fill(panel.title, 60)}\n{which}", fontsize=9)
+        axes.set_title(f"{shorten(panel.title, 56)}\n{which}", fontsize=9)
     return figure
 
 
@@ -200,37 +199,38 @@ def network_pairs_figure(grids: Sequence[tuple[str, pd.DataFrame, str]]) -> Figu
     Each grid is a title, the rows of one contrast in `associations-networks`, and the words that
     follow "higher".
     """
-    figure, strips = _stack(len(grids), 5.4, 5.0)
+    figure, strips = _stack(len(grids), 5.6, 5.0)
     for (title, rows, higher), strip in zip(grids, strips, strict=False):
         ends = rows[["region_a", "region_b"]].to_numpy()
         codes, names = pd.factorize(ends.ravel())
         first, last = codes.reshape(-1, 2).T
         matrix = np.full((len(names),) * 2, np.nan)
         matrix[first, last] = matrix[last, first] = rows["t"]
-        axes = strip.add_axes((0.24, 0.26, 0.58, 0.63))
+        axes = strip.add_axes((0.24, 0.26, 0.56, 0.63))
         _draw_signed(axes, matrix, f"t (positive: higher {higher})")
         stars = codes.reshape(-1, 2)[rows["p_fwe"] < 0.05]
         axes.scatter(*np.vstack([stars, stars[:, ::-1]]).T, 18, "black", marker="*", lw=0)
         if len(names) <= _MOST_NETWORKS_NAMED:
             _name_rows_and_columns(axes, np.arange(len(names)), list(names))
-        axes.set_title(f"{textwrap.fill(title, 56)}\nStars: family-wise p under 0.05", fontsize=9)
+        axes.set_title(f"{shorten(title, 56)}\nStars: family-wise p under 0.05", fontsize=9)
     return figure
 
 
 def _stack(count: int, width: float, height: float) -> tuple[Figure, list[Figure]]:
     """Make a figure with a strip for each of the first panels."""
     shown = min(count, MOST_PANELS)
-    figure = Figure(figsize=(width, height * shown), layout="none")
+    figure = FixedFigure(figsize=(width, height * shown), layout="none")
+    strips = list(figure.subfigures(shown, 1, squeeze=False)[:, 0])
     if shown < count:
-        figure.text(0, 0, f"The first {shown} of {count} panels; the table has all.", va="top")
-    return figure, list(figure.subfigures(shown, 1, squeeze=False)[:, 0])
+        strips[-1].text(0.01, 0.01, f"The first {shown} of {count} panels", fontsize=7)
+    return figure, strips
 
 
 def _draw_signed(axes: Axes, matrix: np.ndarray, label: str) -> None:
     limit = np.abs(np.nan_to_num(matrix)).max() or 1
     image = axes.imshow(matrix, _WITH_GAPS, vmin=-limit, vmax=limit, interpolation="none")
     axes.spines[:].set_visible(True)
-    axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.04, 1)), label=label)
+    axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.04, 1)), label=shorten(label, 56))
 
 
 def _name_rows_and_columns(axes: Axes, positions: np.ndarray, names: Sequence[str]) -> None:
@@ -243,7 +243,7 @@ def _name_rows_and_columns(axes: Axes, positions: np.ndarray, names: Sequence[st
 def _add_directions(strip: Figure, panel: Panel) -> None:
     if panel.is_found.any():
         lines = [Line2D([], [], color=colour, linewidth=2) for colour in COLOURS[:2]]
-        labels = [f"lower {panel.higher}", f"higher {panel.higher}"]
+        labels = [shorten(f"{word} {panel.higher}", 40) for word in ("lower", "higher")]
         strip.legend(lines, labels, loc="lower center", ncols=2)
 
 
