@@ -38,6 +38,7 @@ EDGE_SCENARIOS = {
     "A quarter are patients, with 2.5 times the SD": null_edges.unequal_variances,
     "Patients lack regions": null_edges.missing_regions,
     "A score and the edges follow a U in age": null_edges.age_in_a_u,
+    "The same, faintly in the score": null_edges.faint_u_in_the_score,
     "Sparse features, and a fifth are patients": null_edges.sparse_features,
     "Three classes": null_edges.three_classes,
     "A planted subnetwork": null_edges.planted,

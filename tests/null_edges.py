@@ -50,7 +50,7 @@ class Edges:
             columns=lambda view: [COLUMNS],
             features=lambda view: self.values,
         )
-        adjustment = Adjustment.of(self.table, self.labels, curves)
+        adjustment = Adjustment.of(self.table, self.labels, curves, self.values)
         seed = int(self.generator.integers(2**31))
         return Tester(context, adjustment, permutations, 3.1, seed).test(SimpleNamespace(name="z"))
 
@@ -92,6 +92,13 @@ def missing_regions(edges):
 def age_in_a_u(edges):
     cause = ((edges.table["age"].to_numpy() - 40) / 12) ** 2
     edges.labels = 1.5 * cause + edges.generator.normal(size=edges.size)
+    edges.shift(cause)
+
+
+def faint_u_in_the_score(edges):
+    """The curve is too faint in the score to be found there, but strong in the edges."""
+    cause = ((edges.table["age"].to_numpy() - 40) / 12) ** 2
+    edges.labels = 3 * cause / np.sqrt(edges.size) + edges.generator.normal(size=edges.size)
     edges.shift(cause)
 
 

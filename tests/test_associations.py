@@ -107,6 +107,7 @@ def test_a_curved_confound_gets_a_spline():
     null_edges.age_in_a_u(edges)
     assert (edges.test(curves="never").features["p_fwe"] < 0.05).sum() > 50
     assert edges.test().features["p_fwe"].min() > 0.05
+    assert null_edges.rates(null_edges.faint_u_in_the_score, 100, 200).max() < 0.09
 
 
 def test_a_few_classes_are_compared_in_pairs_and_many_with_the_rest():
@@ -132,7 +133,7 @@ def test_a_large_cohort_flips_whole_families_in_bundles():
 def test_people_without_a_covariate_are_left_out_unless_they_are_most():
     table = pd.DataFrame({"age": np.arange(40.0) % 7, "iq": np.arange(40.0) % 9})
     table.loc[:2, "age"] = table.loc[:29, "iq"] = np.nan
-    adjustment = Adjustment.of(table, np.arange(40) % 2)
+    adjustment = Adjustment.of(table, np.arange(40) % 2, "never")
     assert adjustment.rows.tolist() == list(range(3, 40))
     left_out, filled = adjustment.shortfalls("It")
     assert left_out == "It left out 3 who lack age." and "iq fixed in 27 rows" in filled

@@ -1,6 +1,7 @@
 """Training on some people alone, and the gap between predicted and observed."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from ageing import ageing_cohort
 from helpers import edit_table, group_table, read_table
@@ -23,7 +24,7 @@ def test_the_corrected_gap_is_free_of_age_and_shows_a_planted_gap():
     expected = results.predictions.set_index("participant_id")["predicted"][gaps["participant_id"]]
     np.testing.assert_allclose(gaps["predicted"], expected)
     np.testing.assert_allclose(gaps["gap"], gaps["predicted"] - gaps["truth"])
-    assert "differs between patient and control" in results.findings["gaps"].summary[0]
+    assert "is higher in patient than in control" in results.findings["gaps"].summary[0]
 
 
 @pytest.mark.parametrize("cv", ["kfold:4", "loo", "holdout:0.3:0.1", "by:fold", KFold(4)])
@@ -52,6 +53,27 @@ def test_held_out_people_do_not_shape_their_own_folds_correction():
         return np.polyfit(gaps["truth"], gaps["gap"] - gaps["corrected_gap"], 1)
 
     np.testing.assert_allclose(corrections("score"), corrections("rescored"))
+
+
+def test_a_curved_gap_is_not_taken_for_a_difference_between_groups():
+    """The patients' ages spread less, and the edges follow the logarithm of age."""
+    generator, is_patient = np.random.default_rng(0), np.arange(800) < 400
+    age = 6 + 50 * np.where(is_patient, generator.beta(2, 2, 800), generator.random(800))
+    halves = generator.normal(0, 0.01, (800, 10, 10))
+    halves[:, :5, 5:] += 0.04 * (np.log(age) - 3.3)[:, None, None]
+    matrices = (halves + halves.swapaxes(1, 2)) * (1 - np.eye(10)) + np.eye(10)
+    table = pd.DataFrame({"age": age, "code": 1 + is_patient})
+    cohort = bidsnet.Cohort.from_arrays(matrices=matrices, y="age", table=table, n_cpus=1)
+    options = {"cv": 3, "train_where": "code == 1", "set": "gaps.inner_folds=3"}
+    gaps = bidsnet.evaluate(cohort, "pearson+edges+ridge", **options).findings["gaps"]
+    assert "is not shown to differ between code 2 and code 1" in gaps.summary[0]
+
+
+def test_no_groups_are_compared_in_the_gaps_of_a_model_at_chance():
+    options = {"cv": 3, "train_where": "centre == 'A'", "permutations": 0}
+    results = bidsnet.evaluate(toy_cohort("mean_fd"), **options)
+    assert results.gaps_groups["p"].isna().all()
+    assert any("The gaps of auto mean nothing" in text for text in results.verdict.cautions)
 
 
 def test_under_confounds_the_gap_is_still_in_the_targets_unit():

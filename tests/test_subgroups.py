@@ -57,6 +57,7 @@ def test_equal_subgroups_are_seldom_told_apart(classes):
         ("group", "one class into each subgroup"),
         ("centre:3", "holds text"),
         ("age:young", "write the cuts as"),
+        ("age:25,inf", "write the cuts as"),
         ("age:99", "but gives 1"),
     ],
 )

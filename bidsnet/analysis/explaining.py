@@ -46,7 +46,7 @@ def choose_explainers(design: StudyDesign, by_default: bool) -> list[ChosenExpla
     chosen, refusals = [], []
     for step, parameters in resolve_explainers(settings, by_default):
         if settings.permutations and not design.predicts and "permutations" in step.defaults:
-            parameters = {"permutations": settings.permutations} | parameters
+            parameters = _with_permutations(step, settings.permutations) | parameters
         explainer = step.make(parameters, derive_seed(settings.seed, step.name))
         if not (need := _unmet_need(explainer, design)):
             chosen.append(ChosenExplainer(step, explainer))
@@ -61,6 +61,15 @@ def choose_explainers(design: StudyDesign, by_default: bool) -> list[ChosenExpla
     if any(explainer.uses_covariates for _, explainer in chosen):
         _covariates(cohort.by_person(), design.roles)  # refuses a bad column before any work
     return chosen
+
+
+def _with_permutations(step: StepInfo, count: int) -> dict[str, Any]:
+    """Give an explainer the count of `--permutations`, unless that is too few for it."""
+    try:
+        return step.check_parameters({"permutations": count})
+    except UsageError as error:
+        logger.warning("%s It keeps its usual number.", error)
+        return {}
 
 
 def _unmet_need(explainer: Explainer, design: StudyDesign) -> str | None:
@@ -161,11 +170,12 @@ def _mark_conditions(finding: Finding, conditions: Conditions) -> Finding:
     words = "; ".join(f"{key}: {value}" for key, value in conditions.items())
     for figure in finding.figures.values():
         figure.suptitle(f"{figure.get_suptitle()} {words}".strip(), parse_math=False, fontsize=11)
+    where = f"For the {' and the '.join(f'{key} {value}' for key, value in conditions.items())}"
     suffix = "".join(f"-{re.sub(r'[^A-Za-z0-9+]', '', value)}" for value in conditions.values())
     return replace(
         finding,
         table=finding.table.assign(**conditions),
-        summary=[f"{text.removesuffix('.')} ({words})." for text in finding.summary],
+        summary=[f"{where}: {finding.summary[0]}", *finding.summary[1:]] if finding.summary else (),
         excerpt=None if finding.excerpt is None else finding.excerpt.assign(**conditions),
         figures={name + suffix: figure for name, figure in finding.figures.items()},
     )

@@ -67,7 +67,7 @@ def training_groups(cohort: Selection) -> pd.Series:
     if meets is None:
         return pd.Series(["everyone"] * len(cohort.labels), dtype="category")
     columns = {variables.name_of(n) for clause in _training_clauses(cohort) for n in clause.columns}
-    name, first = None, "trained on"
+    name, first = None, "those trained on"
     groups = pd.Series("the others", range(len(meets)), dtype=object)
     if len(columns) == 1 and not _needs_bands(variables, min(columns)):
         (name,) = columns
@@ -112,7 +112,9 @@ def _parse_subgroups(text: str, variables: Variables) -> tuple[str, list[float]]
         try:
             cuts = sorted({float(cut) for cut in listed.split(",")})
         except ValueError:
-            raise UsageError(f"--subgroups {text}: write the cuts as in age:12,18.") from None
+            cuts = [np.nan]
+        if not np.isfinite(cuts).all():
+            raise UsageError(f"--subgroups {text}: write the cuts as in age:12,18.")
     try:
         name = variables.name_of(name)
     except UsageError as error:
@@ -133,9 +135,11 @@ def _cut_into_bands(values: pd.Series, cuts: Sequence[float]) -> pd.Series:
     """Cut numbers at the `cuts` or, without any, into thirds. A cut starts the band above it."""
     if not cuts:
         thirds = values.quantile([1 / 3, 2 / 3], interpolation="higher").dropna()
-        cuts = sorted({float(f"{cut:.4g}") for cut in thirds}) or [0]
-    middle = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
-    names = [f"under {cuts[0]:g}", *middle, f"{cuts[-1]:g} and over"]
+        decimals = 2 - int(np.floor(np.log10(values.std()))) if values.std() > 0 else 0
+        cuts = sorted({round(cut, decimals) for cut in thirds}) or [0]
+    texts = [f"{cut:.12g}" for cut in cuts]
+    middle = [f"{low} to under {high}" for low, high in pairwise(texts)]
+    names = [f"under {texts[0]}", *middle, f"{texts[-1]} and over"]
     bands = pd.cut(values, [-np.inf, *cuts, np.inf], right=False, labels=names)
     return bands.cat.remove_unused_categories()
 

@@ -1,22 +1,24 @@
 """The covariates that a test holds fixed: in whom, in what shape, and how to say so."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincc, ndtri
 
 from bidsnet.statistics.conditional import Span, linear_terms, rows_to_test
-from bidsnet.statistics.linear import term_tests
-from bidsnet.statistics.scores import indicators, is_continuous
+from bidsnet.statistics.scores import indicators, is_continuous, mean_of_defined
 from bidsnet.statistics.splines import spline_basis, spline_knots
 from bidsnet.util.text import count_of, in_words
 
 Curves = Literal["auto", "always", "never"]
 _KNOTS = 5
 _ROWS_FOR_A_CURVE = 30
-_CLEAR_SHARE, _CLEAR_P = 0.05, 0.002
+_CLEAR_P, _MOST_MOVE = 0.002, 0.5
+_MOST_VALUES = 2**21
+"""Of the features that are searched for curves."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +38,26 @@ class Adjustment:
     """The covariates that too few rows have, and how many of the tested lack each."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, labels: np.ndarray, curves: Curves = "auto") -> Self:
-        """Encode a table of covariates, for a test of `labels`."""
+    def of(
+        cls,
+        table: pd.DataFrame,
+        labels: np.ndarray,
+        curves: Curves,
+        features: np.ndarray | None = None,
+    ) -> Self:
+        """Encode a table of covariates, for a test of `labels` against some rows × `features`."""
         rows = rows_to_test(table.isna().to_numpy(), labels)
         tested = table.iloc[rows]
         terms = {name: _line(tested[name]) for name in tested if tested[name].nunique() > 1}
         splines = {name: _spline(tested[name]) for name in terms if curves != "never"}
-        curved = [
-            name
-            for name, spline in splines.items()
-            if spline.size and (curves == "always" or _shapes_target(spline, terms, labels[rows]))
-        ]
+        curved = [name for name, spline in splines.items() if spline.size]
+        if curves == "auto" and curved:
+            sample = np.empty((len(rows), 0))
+            if features is not None:
+                sample = features[rows, :: 1 + len(rows) * features.shape[1] // _MOST_VALUES]
+            curved = _find_curved(
+                {n: splines[n] for n in curved}, terms.values(), labels[rows], sample
+            )
         terms |= {name: np.hstack([terms[name], splines[name]]) for name in curved}
         counts = tested.isna().sum()
         return cls(
@@ -74,10 +85,9 @@ class Adjustment:
         if not self.terms:
             yield "The linear model had no covariates."
         else:
-            shape = "a linear term for any number"
-            if self.curved:
-                shape = f"a quadratic spline for {in_words(self.curved)}"
-            yield f"The linear model held {in_words(list(self.terms))} fixed, with {shape}."
+            yield f"The linear model held {in_words(list(self.terms))} fixed."
+        if self.curved:
+            yield f"It had a quadratic spline for {in_words(self.curved)}."
         yield from self.shortfalls("It")
 
     def shortfalls(self, test: str) -> Iterator[str]:
@@ -107,12 +117,38 @@ def _spline(column: pd.Series) -> np.ndarray:
     return spline_basis(filled, spline_knots(column.to_numpy(), _KNOTS))
 
 
-def _shapes_target(spline: np.ndarray, lines: Mapping[str, np.ndarray], labels: np.ndarray) -> bool:
-    """Whether a curve clearly fits the target beyond all lines. Only then can it confound."""
+def _find_curved(
+    splines: Mapping[str, np.ndarray],
+    lines: Iterable[np.ndarray],
+    labels: np.ndarray,
+    features: Any,
+) -> list[str]:
+    """List the covariates whose curves could confound: those of the target, or of a feature.
+
+    Leaving a curve out moves a feature's t by about its own t on that curve, times the target's
+    correlation with the curve.
+    """
+    straight = Span.of(len(labels), lines)
     targets = labels[:, None] if is_continuous(labels) else indicators(labels, labels.max() + 1)
-    basis = Span.of(len(labels), lines.values()).basis
-    for target in targets.T.astype(float):
-        _, share, p = term_tests(target, {"lines": basis, "curve": spline})["curve"]
-        if share > _CLEAR_SHARE and p < _CLEAR_P:
-            return True
-    return False
+    targets, degrees = _unit_residuals(straight, targets), straight.degrees_left
+    features = _unit_residuals(straight, np.nan_to_num(features - mean_of_defined(features)))
+    least_t = -ndtri(_CLEAR_P / 2 / max(features.shape[1], 1))
+    curved = []
+    for name, spline in splines.items():
+        bent = Span.of(len(labels), [straight.basis, spline])
+        added = degrees - bent.degrees_left
+        if not 0 < added < degrees:
+            continue
+        fitted = targets - bent.residuals(targets)
+        r = np.linalg.norm(fitted, axis=0)
+        p = betaincc(added / 2, (degrees - added) / 2, np.minimum(r**2, 1))
+        moves = np.abs(fitted.T @ features).max(axis=1, initial=0) * np.sqrt(degrees)
+        if np.any((p < _CLEAR_P) | ((moves > _MOST_MOVE) & (moves > least_t * r))):
+            curved.append(name)
+    return curved
+
+
+def _unit_residuals(span: Span, values: np.ndarray) -> np.ndarray:
+    residuals = span.residuals(values.astype(float))
+    lengths = np.linalg.norm(residuals, axis=0)
+    return residuals / np.where(lengths > 1e-9 * np.linalg.norm(values, axis=0), lengths, np.inf)

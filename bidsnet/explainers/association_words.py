@@ -16,41 +16,45 @@ _FEWEST_UNITS = 8
 
 def summary(tester: Tester, views: Sequence[TestedView]) -> Iterator[str]:
     """Say what was found. The first sentence can stand alone, as a headline."""
-    target, held_fixed = tester.context.target, tester.adjustment.phrase
-    for number, view in enumerate(views):
+    yield from _of_connections(tester, views[0].features)
+    for view in views[1:]:
         table = view.features
+        tested, found, discovered = _counts(tester, table)
         noun = "connections" if view.has_connections else "features"
-        what = f"{noun} of {table['view'].iloc[0]}" if number else noun
-        tested = _count(tester, table, table["t"].notna())
-        found = _count(tester, table, table["p_fwe"] < LEVEL)
-        if not tested:
-            yield f"None of the {what} could be tested against {target}, {held_fixed}."
-            continue
-        verb = "goes" if found == 1 else "go"
-        claim = f"{found:,} of {tested:,} {what} {verb} with {target}"
-        if not found:
-            claim = f"No single one of the {tested:,} {what} is shown to go with {target}"
-        has_component = (table["p_nbs"] < LEVEL).any()
-        ending = ", but a component of them is" if has_component and not found else ""
-        yield f"{claim} at a family-wise error rate of 0.05{ending}."
-        yield from _directions(tester, table[table["p_fwe"] < LEVEL], noun)
-        if not number:
-            yield f"Every test is {held_fixed}."
-        discovered = _count(tester, table, table["p_fdr"] < LEVEL)
-        passing = {0: "none passes", 1: "one passes"}.get(discovered, f"{discovered:,} pass")
-        yield f"At a false-discovery rate of 0.05, {passing}."
-        if view.has_connections:
-            yield _components(tester, table)
+        components = table[table["p_nbs"] < LEVEL].filter(["contrast", "component"])
+        count = count_of(len(components.drop_duplicates()), "significant component")
+        yield (
+            f"Of the {tested:,} {noun} of {table['view'].iloc[0]}, {_passing(found)} the "
+            f"family-wise test and {_passing(discovered)} the false-discovery rate"
+            + (f"; they have {count}." if view.has_connections else ".")
+        )
+
+
+def _of_connections(tester: Tester, table: pd.DataFrame) -> Iterator[str]:
+    target, held_fixed = tester.context.target, tester.adjustment.phrase
+    tested, found, discovered = _counts(tester, table)
+    if not tested:
+        yield f"None of the connections could be tested against {target}, {held_fixed}."
+        return
+    claim = f"{found:,} of {tested:,} connections {'goes' if found == 1 else 'go'} with {target}"
+    if not found:
+        claim = f"No single one of the {tested:,} connections is shown to go with {target}"
+    has_component = (table["p_nbs"] < LEVEL).any()
+    ending = ", but a component of them is" if has_component and not found else ""
+    yield f"{claim} at a family-wise error rate of 0.05{ending}."
+    yield from _directions(tester, table[table["p_fwe"] < LEVEL])
+    yield f"Every test is {held_fixed}."
+    yield f"At a false-discovery rate of 0.05, {_passing(discovered)}."
+    yield _components(tester, table)
 
 
 def summary_of_networks(tester: Tester, tables: Sequence[pd.DataFrame]) -> Iterator[str]:
     """Say how many pairs of networks go with the target."""
     for number, table in enumerate(tables):
-        if tested := _count(tester, table, table["t"].notna()):
-            found = _count(tester, table, table["p_fwe"] < LEVEL)
+        tested, found, _ = _counts(tester, table)
+        if tested:
             view = f" in {table['view'].iloc[0]}" if number else ""
-            passing = {0: "none passes", 1: "one passes"}.get(found, f"{found:,} pass")
-            yield f"Of {tested:,} pairs of networks{view}, {passing} a family-wise 0.05."
+            yield f"Of {tested:,} pairs of networks{view}, {_passing(found)} the family-wise test."
 
 
 def caption(tester: Tester) -> str:
@@ -114,26 +118,31 @@ def methods(tester: Tester, views: Sequence[TestedView]) -> Iterator[str]:
         )
 
 
-def _count(tester: Tester, table: pd.DataFrame, passes: pd.Series) -> int:
-    """The features that pass in any contrast."""
-    return int(passes.to_numpy().reshape(len(tester.contrasts), -1).any(axis=0).sum())
+def _counts(tester: Tester, table: pd.DataFrame) -> list[int]:
+    """The features that are tested, that pass max-T, and that pass the FDR, in any contrast."""
+    passes = np.array([table["t"].notna(), table["p_fwe"] < LEVEL, table["p_fdr"] < LEVEL])
+    return passes.reshape(3, len(tester.contrasts), -1).any(axis=1).sum(axis=1).tolist()
 
 
-def _directions(tester: Tester, found: pd.DataFrame, noun: str) -> Iterator[str]:
+def _passing(count: int) -> str:
+    return {0: "none passes", 1: "one passes"}.get(count, f"{count:,} pass")
+
+
+def _directions(tester: Tester, found: pd.DataFrame) -> Iterator[str]:
     if found.empty:
         return
     if len(tester.contrasts) > 1:
         counts = [f"{n:,} for {name}" for name, n in found["contrast"].value_counts().items()]
-        yield f"The significant {noun} number {in_words(counts)}."
+        yield f"The significant connections number {in_words(counts)}."
         return
     higher, lower = int(np.sum(found["t"] > 0)), int(np.sum(found["t"] < 0))
     where = tester.contrasts[0].higher
     if higher and lower:
         verb = "is" if higher == 1 else "are"
-        those = f"those {len(found):,} {noun}"
+        those = f"those {len(found):,} connections"
         yield f"Of {those}, {higher:,} {verb} higher {where}, and {lower:,} lower."
     else:
-        subject = f"That {noun[:-1]} is" if len(found) == 1 else f"Those {len(found):,} {noun} are"
+        subject = "That connection is" if len(found) == 1 else "Those connections are"
         yield f"{subject} {'higher' if higher else 'lower'} {where}."
 
 

@@ -72,8 +72,8 @@ class Associations(Explainer):
     threshold : float
         The size of t past which a connection can join a component of the network-based statistic.
     curves : {"auto", "always", "never"}
-        Whether a numeric covariate gets a spline. With "auto" it does where a curve clearly fits
-        the target, and otherwise it gets a line.
+        Whether a numeric covariate gets a spline. With "auto" it does where a line could leave
+        it a confound.
     random_state : int
         The seed.
     """
@@ -84,12 +84,13 @@ class Associations(Explainer):
         "by the largest statistic (max-T) in {permutations} random sign flips of the residuals "
         "[@desantis2025]. Connections with |t| over {threshold} formed the components of the "
         "network-based statistic [@zalesky2010], whose numbers of edges were tested with the same "
-        "flips, over both directions at once."
+        "flips, over both directions at once. Both tests were adjusted for unequal variances, and "
+        "gave less weight to any feature that rested on a few extreme values."
     )
     targets: ClassVar = "any"
     is_default = True
 
-    permutations: Annotated[int, Field(ge=19, le=100_000)] = 5000
+    permutations: Annotated[int, Field(ge=100, le=100_000)] = 5000
     threshold: Annotated[float, Field(gt=0, le=100)] = 3.1
     curves: Curves = "auto"
     random_state: int = 0
@@ -110,9 +111,11 @@ class Associations(Explainer):
         return [view for view in views if view.view_key(view.views[0]) != same_but_for_z]
 
     def explain(self, context: Context) -> list[Finding]:
-        adjustment = Adjustment.of(context.confounders(), context.labels, self.curves)
+        used = self.features_used(context.pipelines)
+        table = context.confounders()
+        adjustment = Adjustment.of(table, context.labels, self.curves, context.features(used[0]))
         tester = Tester(context, adjustment, self.permutations, self.threshold, self.random_state)
-        views = [tester.test(view) for view in self.features_used(context.pipelines)]
+        views = [tester.test(view) for view in used]
         features = pd.concat([view.features for view in views], ignore_index=True)
         panels = [panel for view in views for panel in _panels(tester, view, _BY_FEATURE)]
         figures = feature_figures("associations", panels, context.atlas)

@@ -74,10 +74,7 @@ class SummedNetworks(ModelExplainer):
 
     needs = "a pipeline whose model is cpm, after no transform that mixes features"
     is_default = True
-    methods_text = (
-        "An edge counted towards the consensus of the positive or the negative network if the "
-        "share of folds that chose it was at least {share}."
-    )
+    methods_text = "The positive and the negative network were also fitted and scored alone."
 
     share: Annotated[float, Field(gt=0, le=1)] = 1.0
 
@@ -112,6 +109,7 @@ class SummedNetworks(ModelExplainer):
                 feature_figures("cpm-networks", panels, context.atlas),
                 scores[scores["metric"] == context.evaluator.main_metric],
                 summary=[_summary(panel) for panel in panels],
+                methods=[f"Their consensus edges were those chosen {panels[0].criterion}."],
             ),
             Finding("cpm-networks-scores", "", "Each network's metrics.", scores, _COLUMNS),
         ]
@@ -151,7 +149,7 @@ class SummedNetworks(ModelExplainer):
                     is_found=np.abs(values) >= self.share - 1e-9,
                     criterion="in every fold"
                     if self.share == 1
-                    else f"in {self.share:.0%} of folds",
+                    else f"in {self.share:.0%} of the folds or more",
                     higher=higher,
                     has_matrix=columns.regions.shape[1] == 2,
                     label="Share of folds",

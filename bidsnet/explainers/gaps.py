@@ -19,10 +19,13 @@ from bidsnet.figures.performance import gaps_figure
 from bidsnet.statistics.feature_models import FeatureModel
 from bidsnet.statistics.linear import correlation
 from bidsnet.statistics.multiple import holm
+from bidsnet.util.text import in_words
 
 _FEWEST_FOR_A_LINE = 6
 _FEWEST_TO_COMPARE = 3
 _LEAST_SLOPE = 0.1
+_WORRYING_R = 0.2
+_OF_THE_TEST = ["difference", "ci_low", "ci_high", "p", "rescaled_difference"]
 _COLUMNS = {
     "truth": "The observed value.",
     "predicted": "The held-out prediction, as a mean over the repeats. Under --harmonize or "
@@ -99,12 +102,19 @@ class Gaps(ModelExplainer):
         compared = pd.DataFrame(
             [row for gaps in by_pipeline for row in _compare(context, gaps, adjustments)]
         )
+        # Without a prediction of the target, a gap would be only some other mixture of features.
+        idle = [
+            p.name
+            for p in context.pipelines
+            if not context.runs_of(p).estimates["r"].interval()[0] > 0
+        ]
+        compared.loc[compared["pipeline"].isin(idle), _OF_THE_TEST] = np.nan
         compared["p"] = holm(compared["p"].to_numpy(float))
         table = pd.concat(by_pipeline, ignore_index=True)
         caption = (
             f"The gap is the held-out prediction of {context.target} less its observed value. "
             "Predictions are drawn towards the mean, so the raw gap falls as the target rises. The "
-            "corrected gap is without that trend, as each fold's training people show it. It uses "
+            "corrected gap is without the line that each fold's training people show. It uses "
             "the person's own value, so it is no prediction, and no measure of accuracy. A true "
             "gap shrinks as the predictions do, which the rescaled gap undoes."
         )
@@ -118,9 +128,9 @@ class Gaps(ModelExplainer):
                 _COLUMNS,
                 {"gaps": gaps_figure(table, context.target)},
                 compared[shown].rename(columns={"mean": "corrected gap"}),
-                cautions=list(_cautions(context, compared, adjustments)),
-                summary=list(_summary(context, compared, adjustments)),
-                methods=list(_methods(adjustments)),
+                cautions=list(_cautions(context, compared, adjustments, idle)),
+                summary=list(_summary(context, compared, adjustments, groups.name)),
+                methods=list(_methods(adjustments, groups.name)),
             ),
             Finding("gaps-groups", "", "The gaps of each group.", compared, _COLUMNS),
         ]
@@ -163,7 +173,9 @@ def _adjustments(
     for name in others:
         is_member = groups[groups.isin([first, name])] == name
         if min(is_member.sum(), (~is_member).sum()) >= _FEWEST_TO_COMPARE:
-            adjustment = Adjustment.of(covariates.loc[is_member.index], is_member.to_numpy(int))
+            # The gap is often curved in the target, which groups seldom match in every respect.
+            table = covariates.loc[is_member.index]
+            adjustment = Adjustment.of(table, is_member.to_numpy(int), "always")
             yield name, (is_member.iloc[adjustment.rows], adjustment)
 
 
@@ -200,40 +212,66 @@ def _compare(
         }
 
 
-def _summary(context: Context, table: pd.DataFrame, adjustments: _Adjustments) -> Iterator[str]:
+def _name(group: str, column: Any) -> str:
+    """A group's name in a sentence. A bare code gets its column's name."""
+    return f"{column} {group}" if column and not group[:1].isalpha() else group
+
+
+def _summary(
+    context: Context, table: pd.DataFrame, adjustments: _Adjustments, column: Any
+) -> Iterator[str]:
     for pipeline, rows in table.groupby("pipeline", sort=False):
         first, *others = rows.itertuples()
+        trained = _name(first.group, column)
         for row in (row for row in others if not np.isnan(row.p)):
-            verb = "differs" if row.p < 0.05 else "is not shown to differ"
+            group, gap = _name(row.group, column), f"The corrected gap of {pipeline}"
+            claim = f"{gap} is not shown to differ between {group} and {trained}"
+            if row.p < 0.05:
+                direction = "higher" if row.difference > 0 else "lower"
+                claim = f"{gap} is {direction} in {group} than in {trained}"
             yield (
-                f"The corrected gap of {pipeline} {verb} between {row.group} and {first.group}, "
-                f"{adjustments[row.group][1].phrase}: {row.group} less {first.group} is "
-                f"{row.difference:z.3g} (95% interval {row.ci_low:z.3g} to {row.ci_high:z.3g}, "
-                f"p {p_text(row.p)})."
+                f"{claim}, {adjustments[row.group][1].phrase} (difference {row.difference:z.3g}, "
+                f"95% interval {row.ci_low:z.3g} to {row.ci_high:z.3g}, p {p_text(row.p)})."
             )
         if not np.isnan(first.corrected_r):
             yield (
-                f"Among {first.group}, the raw gap of {pipeline} correlates {first.gap_r:z.2f} "
-                f"with {context.target}, and the corrected gap {first.corrected_r:z.2f}."
+                f"In {trained}, the raw gap of {pipeline} correlates {first.gap_r:z.2f} with "
+                f"{context.target}, and the corrected gap {first.corrected_r:z.2f}."
             )
 
 
-def _cautions(context: Context, table: pd.DataFrame, adjustments: _Adjustments) -> Iterator[str]:
+def _cautions(
+    context: Context, table: pd.DataFrame, adjustments: _Adjustments, idle: list[str]
+) -> Iterator[str]:
     if table["mean"].isna().all():
         yield "The training sets are too small for the gaps to be corrected."
         return
+    if idle:
+        yield (
+            f"The gaps of {in_words(idle)} mean nothing, and no groups were compared in them: "
+            f"{context.target} is not shown to be predicted."
+        )
+    table = table[~table["pipeline"].isin(idle)]
+    least = np.maximum(_WORRYING_R, 2 / np.sqrt(table["n"]))
+    for row in table[table["corrected_r"].abs() > least].itertuples():
+        yield (
+            f"The corrected gap of {row.pipeline} still correlates {row.corrected_r:.2f} with "
+            f"{context.target} in the group {row.group}. Hold {context.target} fixed in any test "
+            "of your own."
+        )
     for name, (_, adjustment) in adjustments.items():
-        yield from adjustment.shortfalls(f"The test of the gap of {name}")
-        if table["p"][table["group"] == name].isna().all():
+        yield from adjustment.shortfalls(f"The test of the gap in the group {name}")
+        if len(table) and table["p"][table["group"] == name].isna().all():
             yield (
-                f"The gap of {name} could not be tested: {adjustment.phrase}, nobody is left to "
-                "compare them with."
+                f"The gap in the group {name} could not be tested: {adjustment.phrase}, nobody is "
+                "left to compare them with."
             )
 
 
-def _methods(adjustments: _Adjustments) -> Iterator[str]:
+def _methods(adjustments: _Adjustments, column: Any) -> Iterator[str]:
     for name, (_, adjustment) in adjustments.items():
-        yield f"A linear model compared the corrected gaps of {name} and of those trained on."
+        group = _name(name, column)
+        yield f"A linear model compared the corrected gap in {group} with that in those trained on."
         yield from adjustment.describe()
     if adjustments:
         yield "We used Holm's correction over groups and pipelines."

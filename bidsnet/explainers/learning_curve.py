@@ -12,7 +12,7 @@ from bidsnet import Context, Explainer, Finding, Fold, Pipeline, Request
 from bidsnet.figures.names import METRIC_NAMES
 from bidsnet.figures.performance import learning_curve_figure
 
-_FEWEST_ROWS, _FEWEST_GROUPS_IN_A_CLASS = 10, 3
+_FEWEST_PEOPLE, _FEWEST_GROUPS_IN_A_CLASS = 10, 3
 _COLUMNS = {
     "n_train": "The number of people who were trained on, as a mean over the folds.",
     "share": "That number, over the size of a whole training set.",
@@ -121,7 +121,8 @@ class LearningCurve(Explainer):
         def can_train(rows: np.ndarray) -> bool:
             by_class = (samples.groups[rows[classes[rows] == c]] for c in range(classes.max() + 1))
             fewest = min(len(np.unique(groups)) for groups in by_class)
-            return len(rows) >= _FEWEST_ROWS and fewest >= _FEWEST_GROUPS_IN_A_CLASS
+            n_people = context.identities["participant_id"].iloc[rows].nunique()
+            return n_people >= _FEWEST_PEOPLE and fewest >= _FEWEST_GROUPS_IN_A_CLASS
 
         count = _mean_people(context, whole)
         for share in sorted({size if size < 2 else size / count for size in self.sizes}):

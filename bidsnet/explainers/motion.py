@@ -77,9 +77,12 @@ class MotionAndEdges(Explainer):
         )
         cautions = []
         if share > _WORRYING_SHARE:
+            risk = "a model can read motion from them"
+            if not context.evaluator.folds:
+                risk = "what is left of it can pass for an effect"
             cautions.append(
                 f"Head motion is tied to {share:.0%} of the connections, where chance gives 5%, "
-                "so a model can read motion from them."
+                f"so {risk}."
             )
         figures, overall = {"qc-fc": motion_figure(tested)}, pd.DataFrame([summary])
         title = "Does motion shape the connections?"

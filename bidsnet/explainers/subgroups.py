@@ -104,12 +104,12 @@ def _summary(table: pd.DataFrame) -> Iterator[str]:
     """Name each difference that is shown, and then the columns without one."""
     differences = table[table["p"] < _LEVEL].groupby(["pipeline", "column", "metric"], sort=False)
     for (pipeline, column, metric), rows in differences:
-        scored = rows.dropna(subset="mean")
-        low, high = (scored.loc[row] for row in scored["mean"].agg(["idxmin", "idxmax"]))
+        # The extremes by their means would be the smallest subgroups, whose means are noise.
+        ends = (rows.loc[row] for row in (rows["ci_high"].idxmin(), rows["ci_low"].idxmax()))
+        low, high = (f"{_number(e['mean'])} for {e['value']} ({e['n']:,} people)" for e in ends)
         yield (
             f"The {METRIC_NAMES[metric]} of {pipeline} differs by {column} "
-            f"(p {p_text(rows['p'].iloc[0])}): from {_number(low['mean'])} for {low['value']} to "
-            f"{_number(high['mean'])} for {high['value']}."
+            f"(p {p_text(rows['p'].iloc[0])}): it is {low}, and {high}."
         )
     lowest = table.groupby("column", sort=False)["p"].min()
     metrics = " or ".join(METRIC_NAMES[metric] for metric in table["metric"].unique())

@@ -26,6 +26,8 @@ _MOST_DRAWN, _DRAWN_IF_NONE = 250, 20
 _MOST_BARS, _MOST_NAMED = 15, 24
 _MOST_NETWORKS_NAMED = 30
 _CLOSEST_NAMES = np.radians(4.0)
+# Without the blues and oranges, which stand for the directions.
+_NETWORK_SHADES = [*mpl.colormaps["tab20"].colors[4:18], *mpl.colormaps["tab20b"].colors[::4]]
 _WITH_GAPS = DIVERGING.with_extremes(bad="0.85")
 
 
@@ -149,7 +151,7 @@ def circle_figure(panels: Sequence[Panel], atlas: Atlas) -> Figure:
     order, sizes = by_network(atlas.networks, count)
     angles = np.pi / 2 - 2 * np.pi * (np.argsort(order) + 0.5) / count
     places = np.column_stack([np.cos(angles), np.sin(angles)])
-    shades = [mpl.colormaps["tab20"](number % 20) for number in range(len(sizes))]
+    shades = [_NETWORK_SHADES[number % len(_NETWORK_SHADES)] for number in range(len(sizes))]
     shade_of = np.repeat(shades, list(sizes.values()), axis=0) if sizes else "0.5"
     figure, strips = _stack(len(panels), 8.2, 7.0)
     for panel, strip in zip(panels, strips, strict=False):

@@ -64,7 +64,8 @@ def _describe_pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
     distinct = [view for view in pipeline.views if view.part == pipeline.views[0].part]
     views = [", then ".join(phrases(v.builder, v.features, *v.transforms)) for v in distinct]
     if not pipeline.predicts:
-        return f"We described each scan by {'; and beside that '.join(views)}."
+        names = in_words([f"{view.builder.name}+{view.features.name}" for view in distinct])
+        return f"The features {escape(names)} used {'; and beside that '.join(views)}."
     joined = "".join(f", and then {text}" for text in phrases(*pipeline.transforms))
     (model,) = phrases(pipeline.model)
     if columns := pipeline.candidates()[0].phenotypes:

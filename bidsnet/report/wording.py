@@ -22,6 +22,8 @@ def add_wording(overview: Overview, results: Results) -> Results:
         headline, evidence = _headline(overview, results), list(_evidence(overview, results))
     else:
         found = [text for finding in results.findings.values() for text in finding.summary]
+        if found and (count := len(overview.acquisitions)) > 1:
+            found.insert(0, f"{count} tasks or atlases were each tested, and corrected, alone.")
         headline, *evidence = found or ["The cohort was described, and nothing was predicted."]
     cautions = list_cautions(overview, results)
     verdict = replace(results.verdict, headline=headline, evidence=evidence, cautions=cautions)

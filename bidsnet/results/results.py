@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -52,7 +52,8 @@ class Results:
     cohort : DataFrame
         Who was included, and why anyone was not.
     findings : mapping
-        The `Finding` of each explainer and of the sweeps, by name.
+        The `Finding` of each explainer and of the sweeps, by name. Its table is an attribute too,
+        such as ``results.associations`` or ``results.learning_curve``.
     main_metric : {"auc", "accuracy", "r"}
         The metric that the verdict goes by.
     chance : float
@@ -137,6 +138,14 @@ class Results:
             )
         results_folder(Path(folder), "or give another folder").replace(self.render(self), None)
         return Path(folder)
+
+    if not TYPE_CHECKING:  # a type checker would take any misspelt name for a table
+
+        def __getattr__(self, name: str) -> pd.DataFrame:
+            finding = vars(self).get("findings", {}).get(name.replace("_", "-"))
+            if finding is None:
+                raise AttributeError(f"These results have no table or attribute {name!r}.")
+            return finding.table
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the analysis out of a pickle: it holds the scans, or a cache that will be gone."""
