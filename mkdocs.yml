@@ -26,6 +26,7 @@ nav:
       - cohort.md
   - Analysis:
       - pipelines.md
+      - predictors.md
       - steps.md
       - evaluation.md
       - associations.md

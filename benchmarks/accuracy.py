@@ -2,10 +2,13 @@
 
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from jobs import unpacked
 from neural import components
+from timing import shared
 
 import bidsnet
 from bidsnet.config.loading import load_settings
@@ -68,6 +71,47 @@ def seeds():
         yield f"| `{name}`, {target} | {cells} | {np.std(scores, ddof=1):.4f} |"
 
 
+def several_views():
+    """On the people who have both atlases, in three repeats."""
+    tables = sorted((shared() / "data/samples/abide-freesurfer").glob("*.tsv"))
+    with tempfile.TemporaryDirectory() as folder:
+        data, noise = unpacked(folder, 0), Path(folder, "noise.tsv")
+        people = pd.read_csv(data / "participants.tsv", sep="\t", index_col=0).index
+        unpacked(folder, 0, "abide-cc200")
+        values = np.random.default_rng(0).normal(size=(len(people), 300))
+        pd.DataFrame(values, people).add_prefix("noise").to_csv(noise, sep="\t")
+        by_target = [
+            _scores_of_views(data, target, options, [*tables, noise])
+            for target, options in (
+                ("diagnosis", {}),
+                ("age", {}),
+                ("sex", {"classes": ["F", "M"]}),
+            )
+        ]
+    for name in by_target[0]:
+        yield f"| {name} | {' | '.join(f'{scores[name]:.3f}' for scores in by_target)} |"
+
+
+def _scores_of_views(data, target, options, tables):
+    quick = {"repeats": 3, "covariates": "none"}
+    both = bidsnet.load_cohort(data, target, atlas=["AAL116", "CC200"], fuse=True, **options)
+    fused = bidsnet.evaluate(both, explain="view-weights", explained_repeats=3, **quick)
+    people = both.participants["participant_id"].tolist()
+    options = options | {"atlas": "AAL116", "participant_label": people, "phenotype": tables}
+    cohort = bidsnet.load_cohort(data, target, **options)
+    anatomy = bidsnet.evaluate(cohort, predictors=["aseg_table.*", "*aparc*"], **quick)
+    noisy = bidsnet.evaluate(cohort, predictors="noise*", **quick)
+    means = anatomy.metrics[anatomy.metrics["metric"] == anatomy.main_metric].set_index("pipeline")
+    return {
+        "AAL-116 alone": means["mean"]["auto (connectome alone)"],
+        "Craddock-200 alone": fused.view_weights["alone"].iloc[1],
+        "Both atlases, fused": fused.verdict.score,
+        "FreeSurfer's tables alone": means["mean"]["predictors"],
+        "AAL-116 and FreeSurfer's tables": anatomy.verdict.score,
+        "AAL-116 and 300 columns of noise": noisy.verdict.score,
+    }
+
+
 def precision():
     """356 ABIDE subjects, half of them held out: one split, five seeds."""
     X, y = components()
@@ -97,5 +141,6 @@ STAGES = {
     "accuracy-src": lambda: areas(["pearson+edges+pca+src"], cv="by:fold"),
     "repeated": repeated,
     "seeds": seeds,
+    "several-views": several_views,
     "precision": precision,
 }

@@ -60,6 +60,7 @@ def per_fit():
 def explainers(names=()):
     """Each, added to a finished 10-fold analysis. Those of models fit the folds again."""
     of_models = ["auto", "pearson+edges+pca+gcn", "pearson+fisher-z+cpm"]
+    of_models.append("(covariance+tangent,pearson+edges)+stacked-ridge")
     hyper_networks = ["lasso+hcc+ks+svm-rbf", "enet+hcc+ks+svm-rbf"]
     names = names or [step.name for step in built_in("explainer") if step.name != "optimism"]
     seconds = {name: [] for name in names}

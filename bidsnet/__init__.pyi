@@ -17,6 +17,7 @@ from .contracts.capabilities import OnGraph as OnGraph
 from .contracts.capabilities import OnKernel as OnKernel
 from .contracts.capabilities import Relabelling as Relabelling
 from .contracts.capabilities import Slow as Slow
+from .contracts.capabilities import Stacking as Stacking
 from .contracts.capabilities import Summing as Summing
 from .contracts.hooks import hookimpl as hookimpl
 from .contracts.steps import Builder as Builder

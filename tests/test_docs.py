@@ -46,6 +46,7 @@ PLAIN_PAGES = [
     "docs/inputs.md",
     "docs/pipelines.md",
     "docs/population-gcn-study.md",
+    "docs/predictors.md",
     "docs/saved-models.md",
     "plugins/bidsnet-example/README.md",
     "plugins/bidsnet-glmnet/README.md",

@@ -6,6 +6,7 @@ scans have been read, it allows for who had to be excluded, and for copies.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class ColumnRoles:
     """By role, the columns that were found by their names, such as age and motion."""
     site: str | None
     confounds: tuple[str, ...]
+    predictors: tuple[str, ...]
     named_covariates: list[str]
     """Those of `--covariates`."""
     covariates: list[str]
@@ -102,7 +104,9 @@ class StudyDesign:
         return _draw_folds(scheme, samples, self.explained_repeats, self.cohort.settings)
 
 
-def assign_roles(cohort: Selection, pipelines: Sequence[Pipeline]) -> ColumnRoles:
+def assign_roles(
+    cohort: Selection, pipelines: Sequence[Pipeline], predictors: tuple[str, ...]
+) -> ColumnRoles:
     """Find the site, confounds and covariates. Refuse any that is the target again."""
     settings, variables = cohort.settings, Variables(cohort)
     confounds = tuple(variables.predictor(name, "--confounds") for name in settings.confounds)
@@ -125,6 +129,7 @@ def assign_roles(cohort: Selection, pipelines: Sequence[Pipeline]) -> ColumnRole
         usual=usual,
         site=site,
         confounds=confounds,
+        predictors=predictors,
         named_covariates=named,
         covariates=list(dict.fromkeys([*chosen, *read])),
     )
@@ -138,9 +143,9 @@ def design_study(
     copies: Copies = (),
 ) -> StudyDesign:
     """Adjust the pipelines, and draw folds that keep relatives and `copies` together."""
+    columns: dict[str, Any] = {"confounds": roles.confounds, "predictors": roles.predictors}
     specified = [
-        replace(p, confounds=roles.confounds, harmonize=roles.site if p.harmonizer else None)
-        for p in pipelines
+        replace(p, **columns, harmonize=roles.site if p.harmonizer else None) for p in pipelines
     ]
     relatives, settings = Relatives(cohort, copies), cohort.settings
     column = cv.column if isinstance(cv, Scheme) else None

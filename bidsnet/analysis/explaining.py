@@ -21,7 +21,7 @@ from bidsnet.errors import UsageError
 from bidsnet.evaluation.evaluator import Evaluator, Request, Ticket
 from bidsnet.evaluation.runs import Runs
 from bidsnet.explainers.contract import Context, Explainer
-from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.results.finding import Finding
 from bidsnet.scans.store import ScanStore
@@ -225,6 +225,7 @@ class _People:
             features=self._features,
             map_networks=self._map_networks,
             columns=partial(self._columns, atlases),
+            name_view=partial(self._name_view, len(parts) > 1),
             evaluator=self.evaluator,
             relabelled=self._relabel,
             identities=self.design.cohort.identities,
@@ -238,6 +239,11 @@ class _People:
         people = (person for person, _ in self.design.cohort.units)
         group_of = dict(zip(people, self.design.relatives.groups, strict=True))
         return np.array([group_of[person] for person, _ in self.cohort.units])
+
+    def _name_view(self, is_fused: bool, view: View) -> str:
+        name = f"{view.builder.name}+{view.features.name}"
+        conditions = self.cohort.conditions(self.cohort.parts[view.part]).values()
+        return f"{name} ({', '.join(conditions)})" if is_fused else name
 
     def _columns(self, atlases: Sequence[Atlas], pipeline: Pipeline) -> list[Columns]:
         firsts = np.cumsum([0, *(len(atlas.names) for atlas in atlases)])

@@ -10,7 +10,12 @@ from bidsnet.analysis.explaining import merge_findings, plan_explanations
 from bidsnet.analysis.preparation import Analysis
 from bidsnet.analysis.saving import model_requests
 from bidsnet.analysis.sweeps import run_sweeps
-from bidsnet.evaluation.baselines import covariates_pipeline, run_guessing
+from bidsnet.evaluation.baselines import (
+    connectome_alone,
+    covariates_pipeline,
+    predictors_alone,
+    run_guessing,
+)
 from bidsnet.evaluation.evaluator import Batch, Evaluator, Request, Ticket
 from bidsnet.evaluation.permutations import PermutationTest
 from bidsnet.evaluation.runs import Runs, prediction_requests
@@ -26,8 +31,10 @@ class Outcomes:
     runs: Sequence[Runs] = ()
     baselines: Sequence[Runs] = ()
     """They end with guessing."""
+    alone: Sequence[Runs] = ()
+    """Under `--predictors`, each of `runs` without them."""
     nulls: Sequence[np.ndarray | None] = ()
-    """For each of `runs`: permutations × metrics."""
+    """For each of `runs`, and then of `alone`: permutations × metrics."""
     unlabelled: Ticket | None = None
     """The final models' answers for the people without a label."""
     models: Ticket | None = None
@@ -40,17 +47,21 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
     if not design.predicts:
         return _describe(analysis)
     pipelines, baselines = design.pipelines, design.linear_baselines
+    alone = [connectome_alone(pipeline) for pipeline in pipelines if pipeline.predictors]
+    if alone:
+        baselines.insert(0, predictors_alone(pipelines[0]))
     if columns := list(analysis.covariates):
         baselines.append(covariates_pipeline(columns, design.cohort.is_continuous))
     explaining = evaluator.first_repeats(design.explained_repeats)
-    scored, test = [*pipelines, *baselines], _permutation_test(design, explaining)
+    tested, test = [*pipelines, *alone], _permutation_test(design, explaining)
+    scored = [*tested, *baselines]
     explanations = plan_explanations(analysis.explainers, design, analysis.features, explaining)
     final_requests = [Request(p, evaluator.everyone) for p in pipelines]
 
     batch = Batch(evaluator)
     models = batch.submit(model_requests(analysis)) if saves_models else None
     predictions = [batch.submit(prediction_requests(evaluator, pipeline)) for pipeline in scored]
-    permutations = [batch.submit(test.requests(pipeline)) for pipeline in pipelines]
+    permutations = [batch.submit(test.requests(pipeline)) for pipeline in tested]
     unlabelled = batch.submit(final_requests if evaluator.everyone.unlabelled else [])
     probes = [batch.submit(explanation.requests()) for explanation in explanations]
     batch.run("Folds")
@@ -69,7 +80,8 @@ def evaluate(analysis: Analysis, saves_models: bool) -> Outcomes:
             explained.append((conditions, marked))
     return Outcomes(
         runs=runs[: len(pipelines)],
-        baselines=[*runs[len(pipelines) :], run_guessing(evaluator)],
+        alone=runs[len(pipelines) : len(tested)],
+        baselines=[*runs[len(tested) :], run_guessing(evaluator)],
         nulls=[test.null(ticket) for ticket in permutations],
         unlabelled=unlabelled,
         models=models,

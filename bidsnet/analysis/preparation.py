@@ -46,7 +46,7 @@ def prepare(plan: Plan) -> Analysis:
     """Read the scans, compute every row's label-free features, and settle the design."""
     draft, features = plan.draft, _read_scans(plan)
     cohort = features.cohort
-    roles = assign_roles(cohort, draft.specified)
+    roles = assign_roles(cohort, draft.specified, draft.roles.predictors)
     explainers = drop_without_input(plan.explainers, cohort, roles)
     sketches = features.sketches()
     copies = find_copied_scans(cohort, sketches)

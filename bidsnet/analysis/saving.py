@@ -71,6 +71,7 @@ def _about(analysis: Analysis, pipeline: Pipeline, signatures: list[set[str]]) -
         packages={name: (s.package, s.package_version) for name, s in pipeline.steps.items()},
         acquisitions=list(map(acquisition_of, parts)),
         confounds=list(pipeline.confounds),
+        predictors=list(pipeline.predictors),
         harmonize=pipeline.harmonize,
         numeric_columns=[name for name in pipeline.columns if table[name].dtype.kind == "f"],
         target=cohort.target,

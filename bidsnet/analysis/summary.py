@@ -16,6 +16,7 @@ from bidsnet.cohort.variables import Variables
 from bidsnet.evaluation.evaluator import Ticket
 from bidsnet.report.overview import Overview
 from bidsnet.report.wording import add_wording
+from bidsnet.report.wording_of_predictors import add_predictors
 from bidsnet.results.added_value import ConditionalTest
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
@@ -26,6 +27,7 @@ from bidsnet.results.verdict import abstain
 def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
     """Make the results. Their `save` is the last stage, which draws and writes."""
     design, cohort = analysis.design, analysis.design.cohort
+    predictors = analysis.evaluator.table[list(design.roles.predictors)][: len(cohort.labels)]
     record = Record(design.scheme)
     results = Results(verdict=abstain(), metrics=pd.DataFrame())
     if design.predicts:
@@ -37,6 +39,7 @@ def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
         settings=analysis.recipe,
         is_repeatable=is_repeatable(design),
         site=design.roles.site,
+        n_without_predictors=int((predictors.isna().mean(axis=1) > 0.5).sum()),
         covariates=design.roles.covariates,
         explainers=[(step, explainer.get_params()) for step, explainer in analysis.explainers],
         cautions=[] if cohort.settings.covariates else list(Variables(cohort).doubts_of_usual()),
@@ -48,7 +51,8 @@ def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
         findings={finding.name: finding for finding in outcomes.findings},
         render=partial(_render, analysis, overview, outcomes.models),
     )
-    return add_wording(overview, results)
+    results = add_wording(overview, results)
+    return add_predictors(overview, results) if outcomes.alone else results
 
 
 def _score(analysis: Analysis, outcomes: Outcomes) -> tuple[Record, Results]:
@@ -61,6 +65,7 @@ def _score(analysis: Analysis, outcomes: Outcomes) -> tuple[Record, Results]:
         outcomes.runs,
         outcomes.baselines,
         outcomes.nulls,
+        alone=outcomes.alone,
         record=record,
         identities=cohort.identities,
         sites=design.sites,

@@ -12,6 +12,7 @@ from bidsnet.analysis.forecast import announce_duration, memory_need
 from bidsnet.analysis.recipe import write_recipe
 from bidsnet.analysis.sweeps import Sweep, resolve_sweeps
 from bidsnet.cohort.eligibility import exclude_without_value
+from bidsnet.cohort.predictors import find_predictors
 from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.subsets import subgroup_table
 from bidsnet.config.settings import Settings
@@ -65,7 +66,8 @@ def validate(
         _check_steps(pipeline, cohort)
         check_estimators(pipeline, cohort.classes.names)
     check_builders(cohort, pipelines)
-    draft = design_study(cohort, assign_roles(cohort, pipelines), pipelines, cv)
+    roles = assign_roles(cohort, pipelines, find_predictors(cohort))
+    draft = design_study(cohort, roles, pipelines, cv)
     repeats = f" in {draft.repeats} repeats" if draft.repeats > 1 else ""
     work = f"{len(draft.folds)} folds{repeats}" if draft.predicts else "no prediction"
     logger.info("%s: %s; %s.", cohort.target, cohort, work)
@@ -109,7 +111,7 @@ def builders_of(pipelines: Iterable[Pipeline]) -> Builders:
 def _check_without_model(pipelines: Sequence[Pipeline], settings: Settings) -> None:
     if any(pipeline.predicts for pipeline in pipelines):
         raise UsageError("--pipeline none does not go with one that predicts. Leave one out.")
-    for name in ("train_where", "subgroups", "unlabelled", "fuse", "sweep"):
+    for name in ("train_where", "subgroups", "predictors", "unlabelled", "fuse", "sweep"):
         if getattr(settings, name) not in (False, (), ("none",)):
             raise UsageError(
                 f"--{name.replace('_', '-')} needs a model, and --pipeline none has none. "

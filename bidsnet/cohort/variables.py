@@ -78,7 +78,15 @@ class Variables:
         """A column's floats, or its text for categories. Only a table knows other `subjects`."""
         if self.is_quality(name):
             return self.numbers(name)
-        column, subjects = self._column(name), subjects or self.cohort.subjects
+        if subjects:
+            return self._read_values(name, subjects)
+        key = "values", name, self.is_lenient
+        if key not in self.cohort.looked_up:
+            self.cohort.looked_up[key] = self._read_values(name, self.cohort.subjects)
+        return self.cohort.looked_up[key].copy()
+
+    def _read_values(self, name: str, subjects: Sequence[Subject]) -> pd.Series:
+        column = self._column(name)
         plain = fold_name(column.header.rpartition(".")[2])
         site = self.cohort.settings.site
         is_site = site and column.name == self.name_of(site)
@@ -201,10 +209,9 @@ class Variables:
         if values.dtype.kind == "f":  # runs of one class along the scale count as its levels
             order = values.dropna().sort_values().index
             runs = pd.Series(np.cumsum(np.diff(labels[order], prepend=-1) != 0), order)
-            is_parted = (
-                runs.max() <= len(self.cohort.classes.names)
-                and (runs.groupby(values).nunique() == 1).all()
-            )
+            if runs.max() > len(self.cohort.classes.names):
+                return
+            is_parted = (runs.groupby(values).nunique() == 1).all()
             values = (runs if is_parted else 0 * runs).reindex(values.index)
         counts = pd.crosstab(values.astype(object).fillna("n/a").astype(str), labels)
         if len(counts) <= len(labels) / 3 and counts.max(axis=1).sum() == len(labels):

@@ -8,7 +8,7 @@ from typing import Any, Self
 from bidsnet.config.settings import PipelineSettings, Settings
 from bidsnet.errors import UsageError
 from bidsnet.pipelines.builtin import DEFAULT_HARMONIZER
-from bidsnet.pipelines.grammar import parse_pipeline
+from bidsnet.pipelines.grammar import AUTO_FOR_SEVERAL_VIEWS, parse_pipeline
 from bidsnet.pipelines.pipeline import Parameters, Pipeline
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
@@ -113,6 +113,9 @@ def _resolve_pipeline(
     entry: PipelineSettings, settings: Settings, unregistered: Mapping[str, StepInfo] | None
 ) -> Pipeline:
     pipeline = parse_pipeline(entry.spec, entry.name, unregistered)
+    if entry.spec.strip() == "auto" and (settings.fuse or settings.predictors):
+        stacked = parse_pipeline(AUTO_FOR_SEVERAL_VIEWS, pipeline.name)
+        pipeline = stacked.with_parameters(pipeline.parameters)
     if settings.harmonize or settings.harmonizer:
         harmonizer = registry().find(settings.harmonizer or DEFAULT_HARMONIZER, ["harmonizer"])
         pipeline = replace(pipeline, harmonizer=harmonizer)

@@ -150,6 +150,9 @@ class Settings:
     covariates: Texts = option(
         (), "evaluation", "COLUMN ...", "The baseline's columns (default: by name), or none."
     )
+    predictors: Texts = option(
+        (), "evaluation", "COLUMN ...", "Table columns to predict from too; * and ? are wildcards."
+    )
     confounds: Texts = option((), "evaluation", "COLUMN ...", "Regress these out of the features.")
     harmonize: bool = option(False, "evaluation", "", "Remove site differences, by ComBat.")
     harmonizer: str | None = option(

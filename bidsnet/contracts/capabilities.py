@@ -91,7 +91,10 @@ class OnKernel(Protocol):
     """
 
     def on_kernel(self) -> Any:
-        """Return an unfitted model like this, whose ``X`` is rows × training rows of products."""
+        """Return an unfitted model like this, whose ``X`` is rows × training rows of products.
+
+        If it `takes_views`, it gets those of each view side by side.
+        """
 
 
 @runtime_checkable
@@ -191,6 +194,26 @@ class OnGraph(Protocol):
 
     def edge_weights(self) -> Mapping[str, np.ndarray]:
         """Return, for each named way to weigh edges, all pairs' weights between 0 and 1."""
+
+
+@runtime_checkable
+class Stacking(Protocol):
+    """A model that weighs its views. The `view-weights` explainer says what each of them adds.
+
+    Examples
+    --------
+    >>> import bidsnet, numpy as np
+    >>> y = np.sin(np.arange(40.0))
+    >>> X = np.column_stack([y, np.arange(40) % 2])
+    >>> bidsnet.make_step("stacked-ridge").fit(X, y, blocks=[0, 1]).view_shares().round(1)
+    array([1., 0.])
+    """
+
+    def view_shares(self) -> np.ndarray:
+        """Return how much each of its ``blocks`` counts, in their order. The shares sum to 1."""
+
+    def decisions_of_views(self, X: np.ndarray, views: Sequence[int]) -> np.ndarray:
+        """Return its decisions, had it been fitted on the blocks at these positions alone."""
 
 
 @runtime_checkable

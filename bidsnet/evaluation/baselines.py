@@ -14,7 +14,8 @@ from bidsnet.models.logistic import Logistic
 from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.pipelines.registry import built_in_step
 
-CHANCE, COVARIATES, LINEAR = BASELINES = "chance", "covariates", "linear-baseline"
+BASELINES = "chance", "covariates", "linear-baseline", "predictors"
+CHANCE, COVARIATES, LINEAR, PREDICTORS = BASELINES
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +43,23 @@ def covariates_pipeline(columns: Sequence[str], is_continuous: bool) -> Pipeline
     if not is_continuous:
         model = replace(built_in_step("model", "logistic"), source=_LogisticOrGuess)
     return Pipeline(COVARIATES, COVARIATES, (), (), model, covariates=tuple(columns))
+
+
+def predictors_alone(joined: Pipeline) -> Pipeline:
+    """Ridge on a pipeline's predictors, with its adjustments."""
+    ridge = built_in_step("model", "ridge")
+    alone = replace(joined, name=PREDICTORS, spec=PREDICTORS, views=(), transforms=(), model=ridge)
+    return replace(alone, conditions={}).with_parameters({})
+
+
+def connectome_alone(joined: Pipeline) -> Pipeline:
+    """The same pipeline without its predictors."""
+    return replace(joined, name=alone_name(joined), predictors=())
+
+
+def alone_name(joined: Pipeline) -> str:
+    """The name of a pipeline's `connectome_alone`."""
+    return f"{joined.name} (connectome alone)"
 
 
 def linear_pipeline() -> Pipeline:

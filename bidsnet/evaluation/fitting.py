@@ -18,7 +18,7 @@ from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.shared import Kernel, SharedView, can_use_kernel, learns_from_half
 from bidsnet.evaluation.splits import Fold, inner_folds
 from bidsnet.evaluation.splitters import give_groups
-from bidsnet.evaluation.stages import Inputs, LabelFree, Stage, fit_stages
+from bidsnet.evaluation.stages import Inputs, LabelFree, Predictors, Stage, fit_stages
 from bidsnet.pipelines.archive import UnsavableError, pack, unpack
 from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.statistics.scores import Scoring, is_continuous, tuning_score
@@ -135,7 +135,7 @@ class FoldTask:
             rows.append(self.fold.test)
         visible = np.concatenate(rows)
         steps = [step for step in pipeline.steps.values() if step.kind != "model"]
-        key = pipeline.spec, pipeline.key(*steps), pipeline.views, len(visible)
+        key = pipeline.spec, pipeline.key(*steps), pipeline.views, pipeline.predictors, len(visible)
         if key not in self._preparations:
             self._preparations.clear()
             if self.uses_kernel:
@@ -211,7 +211,11 @@ class FoldTask:
         views = [self._shared_view(pipeline, view) for view in pipeline.views]
         # A copy, since a stage that held this task would keep both in memory after the fold.
         fit_features = partial(replace(self).fit_stages, pipeline, self.fold.train)
-        return Kernel(views, self.fold.train, fit_features)
+        predictors, keeps_apart = None, pipeline.model.tags.takes_views
+        if pipeline.predictors:
+            stage = Predictors(pipeline, self.inputs, self.fold.train, self.seed, [])
+            predictors = stage.apply(self.inputs, np.arange(len(self.inputs.table)))
+        return Kernel(views, predictors, self.fold.train, fit_features, keeps_apart)
 
     def _keep_latest(self, pipeline: Pipeline, fit: Fit) -> None:
         if self.fold.is_pooled and is_continuous(self.labels):

@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.fitted import FittedPipeline
 from bidsnet.evaluation.fitting import FoldTask
+from bidsnet.evaluation.predictors import Standardisation
 from bidsnet.evaluation.probes import Probe
-from bidsnet.evaluation.stages import Joined, Source, Transformed
+from bidsnet.evaluation.stages import Joined, Predictors, Source, Transformed
 from bidsnet.pipelines.archive import (
     UnsavableError,
     open_archive,
@@ -34,14 +35,17 @@ from bidsnet.transforms.adjustment import ConfoundRegression, Encoding, Harmoniz
 from bidsnet.transforms.combat import ComBat
 from bidsnet.util.text import in_words
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Every earlier version is still read.
 
 Version 2 added `guess`, the outlines, and splines for confounds. Version 3 added `harmonizer`,
-`estimators` and `scikit_learn`.
+`estimators` and `scikit_learn`. Version 4 added `predictors`.
 """
 _ABOUT, _OUTLINES = "about.json", "outlines.zip"
-_STAGE_TYPES = (Source, Transformed, Joined, Harmonization, ConfoundRegression, Encoding)
+_STAGE_TYPES = (
+    *(Source, Predictors, Transformed, Joined),
+    *(Harmonization, ConfoundRegression, Encoding, Standardisation),
+)
 _SAVED, _UNSAVABLE = b"+", b"-"
 
 
@@ -92,6 +96,7 @@ class About(BaseModel):
     """The kind and the class of each step that was given as an estimator, and not by name."""
     scikit_learn: str | None = None
     """The version that the steps were fitted with."""
+    predictors: list[str] = []
 
 
 class PackedSteps(Probe):
@@ -138,7 +143,8 @@ class SavedModel:
             outlines = unpack(archive.read(_OUTLINES)) if _OUTLINES in archive.namelist() else []
         parts = unpack(content, list(pipeline.steps.values()), _STAGE_TYPES, _MIGRATIONS)
         pipeline = pipeline.with_parameters(parts["parameters"])
-        for source, view in zip(parts["stage"].sources, pipeline.views, strict=True):
+        of_views = parts["stage"].sources[: len(pipeline.views)]  # any predictors follow them
+        for source, view in zip(of_views, pipeline.views, strict=True):
             source.bind(pipeline.view_key(view))
         fitted = FittedPipeline(pipeline, parts["stage"], parts["model"], np.arange(0))
         return cls(about, fitted, outlines)
@@ -176,6 +182,7 @@ def _pipeline_of(about: About) -> Pipeline:
     pipeline = replace(
         parse_pipeline(about.spec, about.name, estimators),
         confounds=tuple(about.confounds),
+        predictors=tuple(about.predictors),
         harmonize=about.harmonize,
         harmonizer=registry().find(str(about.harmonizer)) if about.harmonize else None,
     )

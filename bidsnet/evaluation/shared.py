@@ -33,6 +33,8 @@ def suits_kernel(pipeline: Pipeline) -> bool:
         return False
     if pipeline.tuned or pipeline.adjusted_for or pipeline.transforms or pipeline.sees_unlabelled:
         return False
+    if pipeline.predictors and not pipeline.model.tags.takes_views:
+        return False
     return all(
         not view.transforms and (view.features.cls.stateless or learns_from_half(pipeline, view))
         for view in pipeline.views
@@ -48,8 +50,10 @@ def can_use_kernel(pipeline: Pipeline, inputs: Inputs) -> bool:
     """Whether a pipeline's model is to be fitted on inner products, in folds that have a half."""
     if not suits_kernel(pipeline):
         return False
-    n_columns = sum(len(inputs.views[pipeline.view_key(view)].types) for view in pipeline.views)
-    return is_kernel_small(len(inputs.table), n_columns)
+    types = [inputs.views[pipeline.view_key(view)].types for view in pipeline.views]
+    if pipeline.model.tags.takes_views and any(map(np.ptp, types)):
+        return False  # it would tell a view's types of feature apart, which share one kernel
+    return is_kernel_small(len(inputs.table), sum(map(len, types)))
 
 
 class SharedView(Stage):
@@ -106,15 +110,25 @@ class SharedView(Stage):
 
 
 class Kernel(Stage):
-    """Each row's inner products with the training rows, summed over some shared views."""
+    """Each row's inner products with the training rows: summed over the views, or side by side."""
 
     def __init__(
-        self, views: Sequence[SharedView], train: np.ndarray, fit_features: Callable[[], Stage]
+        self,
+        views: Sequence[SharedView],
+        predictors: np.ndarray | None,
+        train: np.ndarray,
+        fit_features: Callable[[], Stage],
+        keeps_apart: bool,
     ) -> None:
         self.name, self.parents = "kernel", views
         self._train, self._fit_features = train, fit_features
-        self._kernels = [view.kernel(train) for view in views]
-        self._output = Design(self._with_training_rows(train), np.zeros(len(train), int))
+        kernels = [view.kernel(train) for view in views]
+        if predictors is not None:
+            values = predictors.astype(kernels[0].dtype)
+            kernels.append(values @ values.T)
+        self._sums = [[kernel] for kernel in kernels] if keeps_apart else [kernels]
+        blocks = np.repeat(np.arange(len(self._sums)), len(train))
+        self._output = Design(self._with_training_rows(train), blocks)
 
     def apply(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """Return the inner products of some rows with the training rows."""
@@ -126,12 +140,13 @@ class Kernel(Stage):
         return self._fit_features().sources
 
     def _with_training_rows(self, rows: np.ndarray) -> np.ndarray:
-        total = np.empty((len(rows), len(self._train)), np.result_type(*self._kernels))
-        first, *others = self._kernels
-        for block in _in_blocks(np.arange(len(rows))):  # which spares a second copy
-            of_block = sum((kernel[rows[block]] for kernel in others), first[rows[block]])
-            total[block] = of_block.take(self._train, axis=1)
-        return total
+        dtype = np.result_type(*(kernel for kernels in self._sums for kernel in kernels))
+        total = np.empty((len(rows), len(self._sums), len(self._train)), dtype)
+        for number, (first, *others) in enumerate(self._sums):
+            for block in _in_blocks(np.arange(len(rows))):  # which spares a second copy
+                of_block = sum((kernel[rows[block]] for kernel in others), first[rows[block]])
+                total[block, number] = of_block.take(self._train, axis=1)
+        return total.reshape(len(rows), -1)
 
 
 def _in_blocks(rows: np.ndarray) -> list[np.ndarray]:

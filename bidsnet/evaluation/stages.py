@@ -14,6 +14,7 @@ from sklearn.base import OneToOneFeatureMixin, clone
 from bidsnet.contracts import Design
 from bidsnet.contracts.capabilities import LinearTransform
 from bidsnet.errors import DataError
+from bidsnet.evaluation.predictors import Standardisation
 from bidsnet.networks import Network
 from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.pipelines.step_info import StepInfo
@@ -179,14 +180,7 @@ class Source(Stage):
         if len(gaps):
             self.means[gaps] = np.nan_to_num(mean_of_defined(values[:, gaps]))
             np.copyto(values, self.means, where=np.isnan(values))
-        table, self.adjustments = inputs.table.iloc[rows], []
-        if pipeline.harmonize and pipeline.harmonizer:
-            harmonizer = pipeline.make(pipeline.harmonizer, seed)
-            self.adjustments.append(Harmonization(pipeline.harmonize, harmonizer, values, table))
-            values[:] = self.adjustments[-1].adjust(values, table)
-        if pipeline.confounds:
-            self.adjustments.append(ConfoundRegression(pipeline.confounds, values, table))
-            values[:] = self.adjustments[-1].adjust(values, table)
+        self._fit_adjustments(pipeline, values, inputs.table.iloc[rows], seed)
         self._output = Design(values, source.types)
 
     def bind(self, key: str) -> None:
@@ -197,15 +191,32 @@ class Source(Stage):
         """Return the filled and adjusted features of some rows."""
         values = self._features(inputs.views[self._key], rows)
         np.copyto(values, self.means, where=np.isnan(values))
-        for adjustment in self.adjustments:
-            values[:] = adjustment.adjust(values, inputs.table.iloc[rows])
-        return values
+        return self._adjust(values, inputs, rows)
 
     def output_for(self, features: Mapping["Source", np.ndarray]) -> np.ndarray:
         return features[self]
 
     def pull_back(self, weights: Any) -> dict["Source", Any] | None:
         return {self: weights}
+
+    def _fit_adjustments(
+        self, pipeline: Pipeline, values: np.ndarray, table: pd.DataFrame, seed: int
+    ) -> None:
+        """Learn to take out the sites and confounds, and take them out of `values`."""
+        adjustments: list[Harmonization | ConfoundRegression] = []
+        if pipeline.harmonize and pipeline.harmonizer:
+            harmonizer = pipeline.make(pipeline.harmonizer, seed)
+            adjustments.append(Harmonization(pipeline.harmonize, harmonizer, values, table))
+            values[:] = adjustments[-1].adjust(values, table)
+        if pipeline.confounds:
+            adjustments.append(ConfoundRegression(pipeline.confounds, values, table))
+            values[:] = adjustments[-1].adjust(values, table)
+        self.adjustments = adjustments
+
+    def _adjust(self, values: np.ndarray, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        for adjustment in self.adjustments:
+            values[:] = adjustment.adjust(values, inputs.table.iloc[rows])
+        return values
 
     def _features(self, source: ViewInput, rows: np.ndarray) -> np.ndarray:
         if self._shared and source is self._shared.source:
@@ -227,6 +238,34 @@ class Covariates(Source):
     def read(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """Return the encoded columns of some rows of the table that it was made from."""
         return self._values[rows]
+
+
+class Predictors(Source):
+    """Table columns as a view: standardised, adjusted, and as spread out as the `others`."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        inputs: Inputs,
+        rows: np.ndarray,
+        seed: int,
+        others: Sequence[Stage],
+    ) -> None:
+        self.name, table = "predictors", inputs.table.iloc[rows]
+        self.standardisation = Standardisation(pipeline.predictors, table)
+        values = self.standardisation.apply(table)
+        self._fit_adjustments(pipeline, values, table, seed)
+        self.factor = 1.0
+        if others and not pipeline.model.tags.takes_views:
+            # A model that cannot tell views apart would else follow their units.
+            spread = np.mean([view.output.values.var(axis=0).sum() for view in others])
+            self.factor = float(np.sqrt(spread / (values.var(axis=0).sum() or np.inf)))
+        self._output = Design(values * self.factor, np.zeros(values.shape[1], int))
+
+    def read(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        """Return the standardised and adjusted columns of some rows."""
+        values = self.standardisation.apply(inputs.table.iloc[rows])
+        return self._adjust(values, inputs, rows) * self.factor
 
 
 class Transformed(Stage):
@@ -352,6 +391,8 @@ def fit_stages(
         fit = partial(Source, pipeline, view, inputs, visible, seed, shared_view)
         source = reuse_or_fit((number, 0), key, fit)
         views.append(fit_transforms(view.transforms, source, number))
+    if pipeline.predictors:
+        views.append(Predictors(pipeline, inputs, visible, seed, views))
     views = views or [Covariates(pipeline.covariates, inputs, visible)]
     joined = views[0] if len(views) == 1 else reuse_or_fit((-1, 0), views, partial(Joined, views))
     return fit_transforms(pipeline.transforms, joined, -1)

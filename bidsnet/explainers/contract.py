@@ -16,7 +16,7 @@ from bidsnet.evaluation.metrics import held_out_sets, mean_metrics, metric_names
 from bidsnet.evaluation.probes import Probe
 from bidsnet.evaluation.runs import Runs, run_pipelines
 from bidsnet.evaluation.splits import Fold
-from bidsnet.pipelines.pipeline import Pipeline
+from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.results.finding import Finding
 from bidsnet.signals.atlas import Atlas
 
@@ -59,6 +59,8 @@ class Context:
         over their sessions.
     columns : callable
         ``columns(pipeline)`` lists each view's `Columns`, with regions as positions in `atlas`.
+    name_view : callable
+        ``name_view(view)`` gives its builder and features, and its task and atlas under --fuse.
     evaluator : Evaluator
         Under ``--pipeline none`` it has no folds.
     relabelled : callable
@@ -96,6 +98,7 @@ class Context:
     features: Callable[[Pipeline], np.ndarray]
     map_networks: Callable[[Pipeline, Callable[[Any], np.ndarray]], np.ndarray]
     columns: Callable[[Pipeline], list[Columns]]
+    name_view: Callable[[View], str]
     evaluator: Evaluator
     relabelled: Callable[[np.ndarray], Evaluator]
     identities: pd.DataFrame

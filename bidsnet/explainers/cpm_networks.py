@@ -18,7 +18,7 @@ from bidsnet.statistics.scores import indicators, is_continuous
 _NETWORKS = {1: "positive", -1: "negative"}
 _COLUMNS = {
     "class": "Of more than two classes, the one that is told from the rest.",
-    "view": "The view's number in the pipeline, with its builder and features.",
+    "view": "The view's number in the pipeline, with its builder, features and any fused task.",
     "feature": "The feature's name.",
     "region_a": "The region that it involves, or the first of them.",
     "region_b": "The last region, where it involves several.",
@@ -72,7 +72,7 @@ class SummedNetworks(ModelExplainer):
         The share of the folds that have to choose an edge, for it to be a consensus edge.
     """
 
-    needs = "a pipeline whose model is cpm, after no transform that mixes features"
+    needs = "a pipeline whose model is cpm, without predictors or a transform that mixes features"
     is_default = True
     methods_text = "The positive and the negative network were also fitted and scored alone."
 
@@ -80,7 +80,8 @@ class SummedNetworks(ModelExplainer):
 
     def applies_to(self, pipeline: Pipeline) -> bool:
         transforms = [step.cls for step in pipeline.steps.values() if step.kind == "transform"]
-        return pipeline.model.implements(Summing) and all(
+        is_of_scans = pipeline.model.implements(Summing) and not pipeline.predictors
+        return is_of_scans and all(
             issubclass(cls, OneToOneFeatureMixin) or hasattr(cls, "get_support")
             for cls in transforms
         )
@@ -138,7 +139,7 @@ class SummedNetworks(ModelExplainer):
             elif context.classes:
                 heading["class"], higher = context.classes[output], f"in {context.classes[output]}"
             for number, (view, columns) in enumerate(zip(pipeline.views, views, strict=True)):
-                name = f"{number + 1}: {view.builder.name}+{view.features.name}"
+                name = f"{number + 1}: {context.name_view(view)}"
                 span = slice(ends[number], ends[number + 1])
                 values = shares[span]
                 panel = Panel(

@@ -30,6 +30,8 @@ class Occluded(Probe):
         # Subjects who share a graph lose the regions together, and the graph is drawn anew.
         is_joint = fitted.has_seen(test) and isinstance(model, OnGraph)
         rows = fitted.visible if is_joint else test
+        sources = fitted.stage.sources
+        of_scans, of_tables = sources[: len(pipeline.views)], sources[len(pipeline.views) :]
         views = [
             _View(
                 source,
@@ -37,11 +39,10 @@ class Occluded(Probe):
                 regions,
                 view.features.cls.occluded_value,
             )
-            for source, regions, view in zip(
-                fitted.stage.sources, self.regions, pipeline.views, strict=True
-            )
+            for source, regions, view in zip(of_scans, self.regions, pipeline.views, strict=True)
         ]
-        whole = fitted.stage.output_for({view.source: view.values for view in views})
+        kept = {source: source.read(task.inputs, rows) for source in of_tables}
+        whole = fitted.stage.output_for(kept | {view.source: view.values for view in views})
 
         def answer(stack: np.ndarray) -> np.ndarray:
             if is_joint:
@@ -66,7 +67,8 @@ class Occluded(Probe):
                 return np.concatenate([answer(whole + shift(s)) for s in self._chunks(whole.size)])
         answers = []
         for sets in self._chunks(len(rows) * width):
-            X = fitted.stage.output_for({view.source: view.without(sets) for view in views})
+            features = {source: np.tile(values, (len(sets), 1)) for source, values in kept.items()}
+            X = fitted.stage.output_for(features | {v.source: v.without(sets) for v in views})
             answers.append(answer(X.reshape(len(sets), *whole.shape)))
         return np.concatenate(answers)
 

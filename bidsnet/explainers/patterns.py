@@ -116,7 +116,7 @@ class Patterns(ModelExplainer):
                 heading = {"pipeline": pipeline.name}
                 if patterns.shape[1] > 1:
                     heading["class"] = context.classes[output]
-                heading["view"] = f"{number + 1}: {view.builder.name}+{view.features.name}"
+                heading["view"] = f"{number + 1}: {context.name_view(view)}"
                 span = slice(ends[number], ends[number + 1])
                 by_fold, p = patterns[:, output, span], p_values[output, span]
                 of_view = _tabulate_view(by_fold, p, views[number], context)

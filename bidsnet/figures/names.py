@@ -2,7 +2,11 @@
 
 import pandas as pd
 
-_BASELINE_LABELS = {"covariates": "covariates alone", "linear-baseline": "linear baseline"}
+_BASELINE_LABELS = {
+    "covariates": "covariates alone",
+    "linear-baseline": "linear baseline",
+    "predictors": "predictors alone",
+}
 METRIC_NAMES = {
     "auc": "AUC",
     "accuracy": "accuracy",

@@ -69,7 +69,9 @@ def scores_figure(metrics: pd.DataFrame, metric: str, chance: float) -> Figure:
     figure = Figure(figsize=(7.5, 0.9 + 0.12 * len(rows) + 0.17 * lines))
     axes = figure.subplots()
     for y, row in enumerate(rows.itertuples()):
-        shade = GREY if row.pipeline in ("covariates", "linear-baseline") else COLOURS[0]
+        shade = (
+            GREY if row.pipeline in ("covariates", "linear-baseline", "predictors") else COLOURS[0]
+        )
         axes.plot([row.ci_low, row.ci_high], [y, y], "-", color=shade, linewidth=2)
         axes.plot(row.mean, y, "o", color=shade, markersize=7, clip_on=False)
         value = "n/a" if np.isnan(row.mean) else f"{row.mean:.3f}"

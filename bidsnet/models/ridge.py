@@ -16,7 +16,13 @@ import numpy as np
 from bidsnet import InnerSplit
 from bidsnet.models.base import BaseModel, Grid, Splits, calibrated_slope, inner_splits
 from bidsnet.models.kernels import Kernel, block_distances, median_gammas
-from bidsnet.models.ridge_systems import FeatureSystem, IteratedSystem, KernelSystem, product
+from bidsnet.models.ridge_systems import (
+    FeatureSystem,
+    IteratedSystem,
+    KernelSystem,
+    NarrowSystem,
+    product,
+)
 from bidsnet.numerics.linalg import FLOATS, MANY_ROWS
 from bidsnet.statistics.scores import (
     Scoring,
@@ -33,7 +39,7 @@ _RELATIVE_FOR_SCALES = np.array([30.0, 10.0, *_RELATIVE_FOR_CLASSES, 0.01, 1e-3,
 System = KernelSystem | FeatureSystem
 
 
-class _Solution(NamedTuple):
+class Solution(NamedTuple):
     """The fitted weights and their tuning. Each field has a first axis of labellings."""
 
     duals: np.ndarray
@@ -75,7 +81,7 @@ class _Ridge(BaseModel):
         X, labels = self._check_data(X, y)
         system = self._system(X, blocks)
         solutions = self._solve(system, labels[None], inner_splits(splits, labels))
-        solution = _Solution(*(field[0] for field in solutions))
+        solution = Solution(*(field[0] for field in solutions))
         self.intercept_, self.inner_scores_ = solution.intercepts, solution.inner_scores
         self.best_score_ = self.inner_scores_.max()
         if len(self.inner_scores_) > 1:
@@ -84,10 +90,10 @@ class _Ridge(BaseModel):
             self._calibrate(solution)
         return X, solution.duals
 
-    def _calibrate(self, solution: _Solution) -> None:
+    def _calibrate(self, solution: Solution) -> None:
         self.log_odds_per_unit_ = calibrated_slope(solution.held_out, solution.truth)
 
-    def _solve(self, system: System, labels: np.ndarray, splits: list[InnerSplit]) -> _Solution:
+    def _solve(self, system: System, labels: np.ndarray, splits: list[InnerSplit]) -> Solution:
         paths = [self._held_out(system, labels, split) for split in splits]
         truths = [labels[:, split.test] for split in splits]
         search = Search.of(self.scoring, truths, paths)
@@ -98,17 +104,17 @@ class _Ridge(BaseModel):
         truth = np.hstack(truths)
 
         alphas = self._alphas(system)[best]
-        targets, means = _code_targets(labels, self.n_outputs_)
+        targets, means = code_targets(labels, self.n_outputs_)
         duals, offsets = system.weights(targets, alphas)
         intercepts = means[:, 0] - offsets
         if not self.regresses:
             thresholds = class_midpoints(held_out, indicators(truth, self.n_outputs_))
             intercepts, held_out = intercepts - thresholds, held_out - thresholds[:, None]
-        return _Solution(duals, intercepts, alphas, search.scores.T, held_out, truth)
+        return Solution(duals, intercepts, alphas, search.scores.T, held_out, truth)
 
     def _held_out(self, system: System, labels: np.ndarray, split: InnerSplit) -> np.ndarray:
         system = self._system(*split.design) if split.design else system
-        targets, means = _code_targets(labels[:, split.train], self.n_outputs_)
+        targets, means = code_targets(labels[:, split.train], self.n_outputs_)
         return means + system.paths(split.train, split.test, targets, self._alphas(system))
 
     def _alphas(self, system: System) -> np.ndarray:
@@ -140,17 +146,23 @@ class Ridge(_Ridge):
     def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
         """Fit on rows × features. `splits` are the (train, test) positions to tune on."""
         X, duals = self._fit(X, y, splits, None)
-        self.coef_ = duals.T.astype(X.dtype) @ X  # the duals sum to zero, which centres X
-        self.intercept_ = self.intercept_ - self.coef_ @ X.mean(axis=0)
+        self.coef_, self.intercept_ = self._linear(X, duals, self.intercept_)
         return self
 
-    def on_kernel(self) -> "_RidgeOnKernel":
+    def on_kernel(self) -> "RidgeOnKernel":
         """Return the same model, to be fitted on the rows' inner products."""
-        return _RidgeOnKernel(self.alpha, self.scoring, self.target_type)
+        return RidgeOnKernel(self.alpha, self.scoring, self.target_type)
+
+    def _linear(self, X: np.ndarray, duals: np.ndarray, intercept: Any) -> tuple[Any, Any]:
+        """The weights of the columns of X, and their intercept."""
+        coef = duals.T.astype(X.dtype) @ X  # the duals sum to zero, which centres X
+        return coef, intercept - coef @ X.mean(axis=0)
 
     def _system(self, X: np.ndarray, blocks: Any) -> System:
         if len(X) > MANY_ROWS:
             return FeatureSystem(X)
+        if 0 < 2 * X.shape[1] < len(X):
+            return NarrowSystem(self._kernels(X, blocks)[0], X)
         return super()._system(X, blocks)
 
     def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
@@ -164,17 +176,13 @@ class Ridge(_Ridge):
 
 
 @dataclass(eq=False, repr=False)
-class _RidgeOnKernel(_Ridge):
+class RidgeOnKernel(Ridge):
     """`Ridge`, where X holds each row's inner products with the training rows."""
 
-    _precisions: ClassVar = FLOATS
+    def _linear(self, X: np.ndarray, duals: np.ndarray, intercept: Any) -> tuple[Any, Any]:
+        return duals.T, intercept
 
-    def fit(self, X: Any, y: Any, splits: Splits = None) -> Self:
-        """Fit on training rows × training rows."""
-        self.coef_ = self._fit(X, y, splits, None)[1].T
-        return self
-
-    def _calibrate(self, solution: _Solution) -> None:
+    def _calibrate(self, solution: Solution) -> None:
         self.log_odds_per_unit_ = None  # it is never saved, so nobody asks it for probabilities
 
     def _system(self, X: np.ndarray, blocks: Any) -> System:
@@ -182,9 +190,6 @@ class _RidgeOnKernel(_Ridge):
 
     def _kernels(self, X: np.ndarray, blocks: Any, *others: np.ndarray) -> list[np.ndarray]:
         return [kernel.astype(np.float64, copy=False) for kernel in (X, *others)]
-
-    def _decide(self, X: np.ndarray) -> np.ndarray:
-        return X @ self.coef_.T + self.intercept_
 
 
 @dataclass(eq=False, repr=False)
@@ -229,7 +234,7 @@ def _mean_kernel(distances: list[np.ndarray]) -> Kernel:
     return Kernel((1 / len(distances),) * len(distances), median_gammas(distances))
 
 
-def _code_targets(labels: np.ndarray, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
+def code_targets(labels: np.ndarray, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Centred targets, labellings × rows × outputs, and the means that were taken off."""
     if is_continuous(labels):
         means = labels.mean(axis=1)[:, None, None]

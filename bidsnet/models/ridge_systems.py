@@ -107,6 +107,22 @@ class IteratedSystem(KernelSystem):
         return KernelSystem(self.kernel.astype(np.float64, copy=False))
 
 
+@dataclass(frozen=True, eq=False)
+class NarrowSystem(KernelSystem):
+    """The system of the linear kernel of a few features, which are then quicker to tune on."""
+
+    features: np.ndarray
+
+    def paths(
+        self, train: np.ndarray, test: np.ndarray, targets: np.ndarray, alphas: np.ndarray
+    ) -> np.ndarray:
+        """Return the decisions on the test rows at every alpha, as `KernelSystem.paths` does."""
+        mean = self.features[train].mean(axis=0, dtype=np.float64)
+        within, across = self.features[train] - mean, self.features[test] - mean
+        squares, pulls = within.T @ within, product(within.T, targets)
+        return np.array([product(across, _solve(squares, pulls, alpha)) for alpha in alphas])
+
+
 class FeatureSystem:
     """The system of the linear kernel of rows × features, for one labelling.
 

@@ -69,6 +69,7 @@ def bidsnet_models() -> Steps:
     return {
         "logistic": "bidsnet.models.logistic:Logistic",
         "ridge": "bidsnet.models.ridge:Ridge",
+        "stacked-ridge": "bidsnet.models.stacked:StackedRidge",
         "kernel-ridge": "bidsnet.models.ridge:KernelRidge",
         "cpm": "bidsnet.models.cpm:ConnectomeModel",
         "svm-linear": "bidsnet.models.svm:LinearSVM",
@@ -90,6 +91,7 @@ def bidsnet_explainers() -> Steps:
         "subgroups": "bidsnet.explainers.subgroups:Subgroups",
         "learning-curve": "bidsnet.explainers.learning_curve:LearningCurve",
         "cpm-networks": "bidsnet.explainers.cpm_networks:SummedNetworks",
+        "view-weights": "bidsnet.explainers.view_weights:ViewWeights",
         "patterns": "bidsnet.explainers.patterns:Patterns",
         "occlusion": "bidsnet.explainers.occlusion:Occlusion",
         "qc-fc": "bidsnet.explainers.motion:MotionAndEdges",

@@ -16,6 +16,7 @@ PRESETS: dict[str, tuple[str, Parameters]] = {
     ),
     "none": ("pearson+fisher-z+none", {}),
 }
+AUTO_FOR_SEVERAL_VIEWS = "covariance+tangent+stacked-ridge"
 _NO_MODEL = StepInfo("none", "model", NoModel, "bidsnet", __version__)
 _KINDS = ("builder", "features", "transform", "model")
 _SHAPE = (

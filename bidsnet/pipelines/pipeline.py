@@ -77,6 +77,8 @@ class Pipeline:
     harmonizer : StepInfo or None
     covariates : tuple of str
         The columns that a pipeline without views has for its features.
+    predictors : tuple of str
+        The columns that follow its views, as one more.
 
     Examples
     --------
@@ -99,6 +101,7 @@ class Pipeline:
     harmonize: str | None = None
     harmonizer: StepInfo | None = None
     covariates: tuple[str, ...] = ()
+    predictors: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -155,7 +158,8 @@ class Pipeline:
     def columns(self) -> list[str]:
         """Every table column that it reads."""
         phenotypes = [name for candidate in self.candidates() for name in candidate.phenotypes]
-        return list(dict.fromkeys([*self.adjusted_for, *self.covariates, *phenotypes]))
+        read = *self.adjusted_for, *self.covariates, *phenotypes, *self.predictors
+        return list(dict.fromkeys(read))
 
     def parameters_of(self, step: StepInfo) -> Mapping[str, Any]:
         """The parameters that were given for one of its steps."""
@@ -236,4 +240,5 @@ class Pipeline:
     def identity(self) -> str:
         """A digest of everything in it that decides its predictions."""
         parts, steps = [view.part for view in self.views], self.key(*self.steps.values())
-        return digest(self.spec, steps, parts, self.confounds, self.harmonize, self.covariates)
+        columns = self.confounds, self.harmonize, self.covariates, self.predictors
+        return digest(self.spec, steps, parts, *columns)

@@ -12,7 +12,7 @@ from bidsnet.cohort.selection import Selection
 from bidsnet.cohort.variables import Variables
 from bidsnet.errors import DataError, UsageError
 from bidsnet.evaluation.saved import SavedModel
-from bidsnet.evaluation.stages import Inputs
+from bidsnet.evaluation.stages import Inputs, Predictors
 from bidsnet.io.formats.files import naming_in_errors, require_file
 from bidsnet.pipelines.archive import MOST_BYTES
 from bidsnet.results.tables import answer_columns
@@ -82,6 +82,13 @@ class Application:
                 f"{count} of these {len(rows)} rows are not harmonised, since the model was not "
                 "trained on their site."
             )
+        if about.predictors:
+            is_lacking = self.inputs.table[about.predictors].isna().mean(axis=1) > 0.5
+            if count := is_lacking.sum():
+                yield (
+                    f"{count} of these {len(rows)} rows lack over half of the model's predictors, "
+                    "which were filled with its training mean."
+                )
         taken_out = [name for name in (about.harmonize, *about.confounds) if name]
         if taken_out and not about.classes:
             yield (
@@ -98,6 +105,13 @@ class Application:
                     f"confound {name}, and not {listing(values)}. People with those are not "
                     "adjusted for it; if they are other spellings, recode the column."
                 )
+        last = fitted.stage.sources[-1]
+        categories = last.standardisation.categories if isinstance(last, Predictors) else None
+        for name, values in categories.unseen(self.inputs.table).items() if categories else ():
+            yield (
+                f"The model does not know {listing(values)} as values of the predictor {name}, and "
+                "takes them as missing. If they are other spellings, recode the column."
+            )
         if cohort.target and cohort.target.casefold() != about.target.casefold():
             yield f"The model predicts {about.target}, and is scored here against {cohort.target}."
 

@@ -114,6 +114,12 @@ def _of_design(overview: Overview) -> Iterator[str]:
             f"The model of {names} also uses {in_words(list(columns))}, so its score is not that "
             "of connectivity alone."
         )
+    if overview.n_without_predictors:
+        yield (
+            f"{overview.n_without_predictors:,} of {overview.n_rows:,} lack over half of the "
+            "predictors, which were filled with the training mean. If that is not expected, check "
+            "the ids in their table."
+        )
     names = names_where(lambda p: not p.balance_loo)
     if kind == "loo" and overview.class_sizes and names:
         yield (

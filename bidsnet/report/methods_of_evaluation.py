@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bidsnet.evaluation.baselines import COVARIATES, LINEAR
+from bidsnet.evaluation.baselines import COVARIATES, LINEAR, PREDICTORS
 from bidsnet.evaluation.estimates import BOOTSTRAPS
 from bidsnet.report.markdown import escape
 from bidsnet.report.overview import Overview
@@ -11,7 +11,7 @@ from bidsnet.report.phrases import describe_step
 from bidsnet.report.wording import describe_filled_in, describe_splits, scope
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
-from bidsnet.util.text import count_of, first_repeats, in_words
+from bidsnet.util.text import count_of, first_repeats, in_words, listing
 
 
 def evaluation_paragraph(overview: Overview, results: Results) -> Iterator[str]:
@@ -154,6 +154,14 @@ def _adjustments(overview: Overview, record: Record) -> Iterator[str]:
 
 def _baselines(overview: Overview, results: Results) -> Iterator[str]:
     scored, record = set(results.metrics["pipeline"]), overview.record
+    if PREDICTORS in scored:
+        columns = overview.pipelines[0].predictors
+        yield (
+            f"Each model was also given {count_of(len(columns), 'table column')} as predictors "
+            f"({escape(listing(columns))}). In each training set they were standardised, clipped "
+            "at 4 standard deviations, and filled with their mean where they were missing. Each "
+            "pipeline without them, and ridge regression on them alone, had the same splits."
+        )
     if COVARIATES in scored:
         model = "logistic" if overview.class_sizes else "ridge"
         is_everyone = record.n_tested == record.n_held_out

@@ -56,6 +56,8 @@ class Overview:
     quality: pd.DataFrame
     """A row for each measure of the scans' quality."""
     site: str | None = None
+    n_without_predictors: int = 0
+    """The rows that lack over half of the predictors."""
     covariates: Sequence[str] = ()
     explainers: Sequence[tuple[StepInfo, Mapping[str, Any]]] = ()
     """The explainers that ran, with their parameters."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
+from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR, alone_name, connectome_alone
 from bidsnet.figures.names import METRIC_NAMES, p_text
 from bidsnet.report.cautions import list_cautions
 from bidsnet.report.overview import Overview
@@ -101,6 +101,9 @@ def _headline(overview: Overview, results: Results) -> str:
             f"its predicted {said}."
         )
     fixed = f" {_describe_adjustment(overview)}" if record.adjusted_for else ""
+    if record.scheme.kind == "external" and overview.pipelines[0].predictors:
+        verb = "predict" if verdict.beats_chance else "are not shown to predict"
+        return f"Connectivity and the predictors together {verb} {target} better than chance."
     if not verdict.beats_chance:
         return f"These data do not show that {target} can be predicted from connectivity{fixed}."
     claim = f"{target} better than chance{fixed}"
@@ -122,7 +125,9 @@ def _evidence(overview: Overview, results: Results) -> Iterator[str]:
     which = f"The pipeline {label}"
     if verdict.pipelines_tried > 1:
         which = f"The highest of the {verdict.pipelines_tried} pipelines, {label},"
-    score = _with_interval(_metric_row(results, verdict.pipeline, verdict.metric))
+        if overview.pipelines[0].predictors:  # it was chosen by its score with them
+            which = f"Of {verdict.pipelines_tried} pipelines, {label}"
+    score = with_interval(metric_row(results, verdict.pipeline, verdict.metric))
     yield (
         f"{which} has a held-out {METRIC_NAMES[verdict.metric]} of {score}; guessing gives "
         f"{verdict.chance:.2f}."
@@ -137,8 +142,8 @@ def _evidence(overview: Overview, results: Results) -> Iterator[str]:
     yield from _against_luck(overview, results)
     yield from _errors(overview, results)
     yield from _against_covariates(overview, results)
-    if (linear := _metric_row(results, LINEAR, verdict.metric)) is not None:
-        yield f"A plain linear model, ridge on Pearson edges, reaches {_with_interval(linear)}."
+    if (linear := metric_row(results, LINEAR, verdict.metric)) is not None:
+        yield f"A plain linear model, ridge on Pearson edges, reaches {with_interval(linear)}."
 
 
 def _against_luck(overview: Overview, results: Results) -> Iterator[str]:
@@ -159,7 +164,10 @@ def _against_luck(overview: Overview, results: Results) -> Iterator[str]:
             "easier to beat than guessing is, and the interval does not clear it."
         )
     if verdict.obstacle == "columns":
-        columns = next(p.columns for p in overview.pipelines if p.name == verdict.pipeline)
+        pipeline = next(
+            p for p in overview.pipelines if verdict.pipeline in (p.name, alone_name(p))
+        )
+        columns = connectome_alone(pipeline).columns
         yield (
             f"That score could come from {in_words(columns)}, which the pipeline reads: given "
             "those values, it is not shown to go with the target."
@@ -170,7 +178,7 @@ def _errors(overview: Overview, results: Results) -> Iterator[str]:
     verdict, is_external = results.verdict, overview.record.scheme.kind == "external"
 
     def mean(metric: str, pipeline: str = verdict.pipeline) -> float:
-        return _metric_row(results, pipeline, metric)["mean"]
+        return metric_row(results, pipeline, metric)["mean"]
 
     if overview.class_sizes:
         if is_external:
@@ -203,10 +211,10 @@ def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
             yield "No covariates were used, so there is no covariates-only model to beat."
         return
     names = in_words(overview.covariates)
-    if (baseline := _metric_row(results, COVARIATES, verdict.metric)) is None:
+    if (baseline := metric_row(results, COVARIATES, verdict.metric)) is None:
         yield f"The covariates are {names}."
     else:
-        yield f"The covariates alone ({names}) reach {_with_interval(baseline)}."
+        yield f"The covariates alone ({names}) reach {with_interval(baseline)}."
     if not verdict.beats_chance:
         return
     if np.isnan(verdict.added_r):
@@ -219,7 +227,8 @@ def _against_covariates(overview: Overview, results: Results) -> Iterator[str]:
     numbers = f"partial r = {verdict.added_r:z.2f}, {corrected}p {p_text(verdict.added_p)}"
     if record.n_tested < record.n_held_out:
         numbers += f", leaving out {record.n_held_out - record.n_tested} with a missing covariate"
-    yield f"Connectivity {finding} ({numbers})."
+    is_joined = record.scheme.kind == "external" and overview.pipelines[0].predictors
+    yield f"{'The model' if is_joined else 'Connectivity'} {finding} ({numbers})."
     yield from describe_filled_in(record)
 
 
@@ -232,7 +241,7 @@ def describe_filled_in(record: Record) -> Iterator[str]:
         )
 
 
-def _metric_row(results: Results, pipeline: str, metric: str) -> Any:
+def metric_row(results: Results, pipeline: str, metric: str) -> Any:
     """Find a pipeline's row of `metrics.tsv`, if any, for the verdict's task and atlas."""
     table = results.metrics
     rows = table[(table["pipeline"] == pipeline) & (table["metric"] == metric)]
@@ -241,6 +250,7 @@ def _metric_row(results: Results, pipeline: str, metric: str) -> Any:
     return rows.iloc[0] if len(rows) else None
 
 
-def _with_interval(row: Any) -> str:
+def with_interval(row: Any) -> str:
+    """Give the mean of a row of `metrics.tsv`, and its interval if it has one."""
     interval = f" (95% interval {row['ci_low']:z.3f} to {row['ci_high']:z.3f})"
     return f"{row['mean']:z.3f}" + ("" if np.isnan(row["ci_low"]) else interval)

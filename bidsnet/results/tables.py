@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.evaluation.answers import predicted_in, scores_in
-from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR
+from bidsnet.evaluation.baselines import CHANCE, COVARIATES, LINEAR, PREDICTORS
 from bidsnet.evaluation.metrics import metric_names, metric_values, pool, values_by_set
 from bidsnet.evaluation.runs import Runs
 from bidsnet.evaluation.splits import FEWEST_FOR_R, natural_order
 from bidsnet.results.added_value import AddedValue, ConditionalTest
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
-from bidsnet.results.verdict import judge
+from bidsnet.results.verdict import best_of, judge
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.permutation import permutation_p
 from bidsnet.statistics.scores import indicators, mean_of_defined, roc_points
@@ -41,33 +41,37 @@ def tabulate(
     identities: pd.DataFrame,
     sites: Sequence[str] | None,
     conditional_test: ConditionalTest | None,
+    alone: Sequence[Runs] = (),
 ) -> Results:
     """Make the tables, and a verdict that still lacks its words.
 
-    `baselines` end with guessing. `nulls` are those of `runs`, and `identities` holds the columns
-    that name each row.
+    `baselines` end with guessing. `identities` holds the columns that name each row. `alone` are
+    the `runs` without their predictors, if they have any, and the verdict is then of those. `nulls`
+    are those of `runs`, and then of `alone`.
     """
+    baselines = [*alone, *baselines]
     *informed, guessing = [*runs, *baselines]
-    null_of = dict(zip(runs, nulls, strict=True))
-    added = added_values(runs, conditional_test)
+    null_of = dict(zip([*runs, *alone], nulls, strict=True))
+    added = added_values(runs, conditional_test) | added_values(alone, conditional_test)
+    best = alone[runs.index(best_of(runs))] if alone else best_of(runs)
     has_classes = bool(guessing.evaluation.samples.classes)
     metrics = _table(lambda run: _metrics(run, null_of.get(run)), [*informed, guessing])
     if record.held_fixed:
         metrics["within"] = ", ".join(record.held_fixed)
     return Results(
-        verdict=judge(runs, guessing, null_of, added),
+        verdict=judge(alone or runs, guessing, null_of, added, best),
         metrics=metrics,
         predictions=pd.concat([_predictions(run, identities) for run in runs], ignore_index=True),
         baselines=pd.concat(
             [_predictions(run, identities) for run in baselines], ignore_index=True
         ),
-        comparisons=_comparisons(runs, baselines, added),
+        comparisons=_comparisons(runs, alone, baselines, added),
         folds=_table(_folds, runs),
         tuning=_table(_tuning, runs, ["repeat", "fold", "parameter", "value"]),
         roc=_table(_roc, informed if has_classes else ()),
         confusion=_table(_confusion, runs if has_classes else ()),
         sites=_table(lambda run: _sites(run, np.array(sites)), informed if sites else ()),
-        permutations=_table(lambda run: _null(run, null_of[run]), runs),
+        permutations=_table(lambda run: _null(run, null_of[run]), null_of),
         notes=_table(_notes, runs, ["note", "folds", "of"]),
     )
 
@@ -82,7 +86,7 @@ def _table(
 
 def added_values(runs: Sequence[Runs], test: ConditionalTest | None) -> dict[Runs, AddedValue]:
     """What each pipeline adds to the covariates, with Holm's correction over the pipelines."""
-    if test is None:
+    if test is None or not runs:
         return {}
     correlations, p_values = np.transpose([test.added_by(run) for run in runs])
     return dict(zip(runs, map(AddedValue, correlations, holm(p_values)), strict=True))
@@ -133,9 +137,12 @@ def _predictions(run: Runs, identities: pd.DataFrame) -> pd.DataFrame:
 
 
 def _comparisons(
-    runs: Sequence[Runs], baselines: Sequence[Runs], added: Mapping[Runs, AddedValue]
+    runs: Sequence[Runs],
+    alone: Sequence[Runs],
+    baselines: Sequence[Runs],
+    added: Mapping[Runs, AddedValue],
 ) -> pd.DataFrame:
-    """Compare the pipelines with each other and with two baselines, each family corrected apart."""
+    """Compare the pipelines with each other and with the baselines, each family corrected apart."""
 
     def against(name: str) -> list[tuple[Runs, Runs]]:
         pairs = itertools.product(runs, (b for b in baselines if b.pipeline.name == name))
@@ -147,7 +154,9 @@ def _comparisons(
         if sum(a.named[key] != b.named[key] for key in a.named) == 1
     ]
     tables = []
-    for family in filter(None, (differing_in_one_respect, against(LINEAR), against(COVARIATES))):
+    families = [differing_in_one_respect, list(zip(runs, alone, strict=False))]
+    families += map(against, (PREDICTORS, LINEAR, COVARIATES))
+    for family in filter(None, families):
         table = pd.DataFrame([_compare(first, second, added) for first, second in family])
         tables.append(table.assign(p=holm(table["p_uncorrected"].to_numpy(float))))
     return pd.concat(

@@ -1,7 +1,7 @@
 """What an evaluation shows, decided once and as data. `report.wording` puts it into words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -56,6 +56,10 @@ class Verdict:
         could be luck. ``selection``: it could be, as the highest of several. ``columns``: the
         table columns that the pipeline reads could account for it. ``error`` and ``threshold``:
         people are put in the right order, but the predicted values or classes are off.
+    connectivity_adds, predictors_add : bool or None
+        Under ``--predictors``: whether the joined model beats the predictors alone, and whether it
+        beats the connectome alone. `score` and its interval are then the joined model's, and every
+        other test here is of the connectome alone.
 
     Examples
     --------
@@ -84,6 +88,8 @@ class Verdict:
     added_p: float
     bias: float
     obstacle: Obstacle | None
+    connectivity_adds: bool | None = None
+    predictors_add: bool | None = None
 
 
 def judge(
@@ -91,16 +97,17 @@ def judge(
     guessing: Runs,
     nulls: Mapping[Runs, np.ndarray | None],
     added: Mapping[Runs, AddedValue],
+    best: Runs | None = None,
 ) -> Verdict:
     """Decide the verdict, still without its words.
 
     `nulls` are permutations × metrics. `added` is empty without covariates, and its p-values are
-    already corrected for the number of pipelines.
+    already corrected for the number of pipelines. `best` is the one to judge, if not the highest.
     """
     evaluation = guessing.evaluation
     metric = evaluation.main_metric
     scored = [run for run in runs if not np.isnan(run.estimates[metric].mean)]
-    best = max(scored, key=lambda run: run.estimates[metric].mean, default=runs[0])
+    best = best or best_of(runs)
     score, tried = best.estimates[metric], max(len(scored), 1)
 
     null = nulls.get(best)
@@ -147,6 +154,12 @@ def judge(
     )
 
 
+def best_of(runs: Sequence[Runs]) -> Runs:
+    """Return the pipeline with the highest score or, if none has a score, the first."""
+    scores = [run.estimates[run.evaluation.main_metric].mean for run in runs]
+    return runs[int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))]
+
+
 def abstain() -> Verdict:
     """Return the verdict of a run that predicts nothing, still without its words."""
     numbers: dict[str, Any] = {f.name: np.nan for f in fields(Verdict) if f.type is float}
@@ -183,7 +196,8 @@ def _luck(
 
 def _credit_of_columns(runs: Runs, tried: int) -> Obstacle | None:
     """Say if the score could come from columns that the pipeline reads, even to take them out."""
-    evaluation, columns = runs.evaluation, runs.pipeline.columns
+    evaluation, pipeline = runs.evaluation, runs.pipeline
+    columns = replace(pipeline, predictors=()).columns  # a verdict that names them may credit them
     if not columns:
         return None
     table = evaluation.table[columns][: len(evaluation.samples.labels)]

@@ -21,10 +21,10 @@ from bidsnet.results.finding import Finding
 from bidsnet.testing.on_arrays import BUILDERS, FEATURES, Parameters
 from bidsnet.testing.toys import toy_analysis, toy_cohort
 
-_CPM = "pearson+fisher-z+cpm"
+_FOR_ANY_TARGET = "enet+hcc+scale+gcn", "pearson+fisher-z+cpm", "enet+hcc+stacked-ridge"
 _PIPELINES_TO_EXPLAIN = {
-    "group": ["pearson+edges+logistic", "lasso+hcc+ks+svm-rbf", "enet+hcc+scale+gcn", _CPM],
-    "score": ["auto", "enet+hcc+scale+gcn", _CPM],
+    "group": ["pearson+edges+logistic", "lasso+hcc+ks+svm-rbf", *_FOR_ANY_TARGET],
+    "score": ["auto", *_FOR_ANY_TARGET],
 }
 _TARGETS = {"two classes": ["group"], "continuous": ["score"], "any": ["group", "score"]}
 

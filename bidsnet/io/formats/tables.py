@@ -5,9 +5,10 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property, partial
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -21,6 +22,7 @@ from bidsnet.util.text import listing, suggest
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _LINES_TO_JUDGE = 25
+_NOTHING = "(?!)"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -53,6 +55,14 @@ class Table:
         if len(matches) > 1:
             raise DataError(f"{self.path} has {len(matches)} columns named {column!r}. Keep one.")
         return matches[0] if matches else None
+
+    def has(self, column: str) -> bool:
+        """Say whether it has a column, whatever its case."""
+        return bool(column) and fold_name(column) in self._folded_header
+
+    @cached_property
+    def _folded_header(self) -> set[str]:
+        return set(map(fold_name, self.header))
 
     def require(self, column: str) -> int:
         """Find a column, or raise an error that suggests the nearest names."""
@@ -96,13 +106,14 @@ class Table:
         return values.reshape(len(rows), len(names))
 
 
-def read_table(path: Path, key: Sequence[str] = ()) -> Table:
+def read_table(path: Path, key: Sequence[str] = (), corner: str = _NOTHING) -> Table:
     """Read a table with a header, whatever its separator, titles and empty rows.
 
-    `key` gives names, of which the header has to hold one. Of a workbook, the first sheet is read.
+    `key` gives names, of which the header has to hold one, unless it has a cell that matches the
+    expression `corner`. Of a workbook, the first sheet is read.
     """
-    numbered = read_rows(path, key)
-    start = _header_position(path, [row for _, row in numbered[:_LINES_TO_JUDGE]], key)
+    numbered = read_rows(path, key, corner)
+    start = _header_position(path, [row for _, row in numbered[:_LINES_TO_JUDGE]], key, corner)
     header = [name.strip() for name in numbered[start][1]]
     body = [(line, row) for line, row in numbered[start + 1 :] if not _is_comment(row)]
     # Drop the columns at the right that have neither a name nor a value.
@@ -118,18 +129,22 @@ def read_table(path: Path, key: Sequence[str] = ()) -> Table:
     return Table(path, header, [row for _, row in body], [line for line, _ in body])
 
 
-def read_rows(path: Path, key: Sequence[str] = ()) -> Rows:
-    """Read the rows that are not empty, as text. `key` is as for `read_table`."""
+def read_rows(path: Path, key: Sequence[str] = (), corner: str = _NOTHING) -> Rows:
+    """Read the rows that are not empty, as text. `key` and `corner` are as for `read_table`."""
     is_workbook = path.suffix.casefold() in (".xlsx", ".xlsm")
-    numbered = _sheet_rows(path) if is_workbook else _text_rows(path, key)
+    numbered = _sheet_rows(path) if is_workbook else _text_rows(path, partial(_is_key, key, corner))
     return [(line, row) for line, row in numbered if any(map(str.strip, row))]
 
 
-def _text_rows(path: Path, key: Sequence[str]) -> Rows:
+def _is_key(key: Sequence[str], corner: str, cell: str) -> bool:
+    return fold_name(cell) in key or bool(re.fullmatch(corner, fold_name(cell)))
+
+
+def _text_rows(path: Path, is_key: Callable[[str], bool]) -> Rows:
     if path.suffix.casefold() in (".xls", ".ods"):
         raise DataError(f"{path} is in a format that cannot be read. Save it as .xlsx or TSV.")
     try:
-        return split_cells(normalise_unicode(read_text(path)), lambda cell: fold_name(cell) in key)
+        return split_cells(normalise_unicode(read_text(path)), is_key)
     except csv.Error as error:
         raise DataError(f"{path} is not a readable table ({error}). Save it as TSV.") from None
 
@@ -155,12 +170,12 @@ def _cell_text(value: object) -> str:
     return "" if value is None else normalise_unicode(str(value))
 
 
-def _header_position(path: Path, rows: list[list[str]], key: Sequence[str]) -> int:
+def _header_position(path: Path, rows: list[list[str]], key: Sequence[str], corner: str) -> int:
     if not rows:
         raise DataError(f"{path} is empty. Restore it, or remove it.")
     if key:
         for position, row in enumerate(rows):
-            if any(fold_name(cell) in key for cell in row):
+            if any(_is_key(key, corner, cell) for cell in row):
                 return position
         raise DataError(
             f"{path} has no column {key[0]!r}; its first row is {listing(rows[0])}. Name one so."

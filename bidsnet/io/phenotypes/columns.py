@@ -124,7 +124,7 @@ class Column:
         else:
             self._check_numbers(number_of, suspects)
         values = [[number_of[cell] for cell in cells] for cells in by_subject]
-        return np.array([np.mean(numbers) if numbers else np.nan for numbers in values])
+        return np.array([sum(numbers) / len(numbers) if numbers else np.nan for numbers in values])
 
     def _parse(self, cells: Iterable[Cell]) -> dict[Cell, float]:
         """Parse each file's cells together, since they settle what a comma means in that file."""

@@ -25,6 +25,14 @@ ID_COLUMNS = (
     "subjectkey",
     "record_id",
 )
+FREESURFER_CORNER = r"measure:\w+|[lr]h\.\S+\.\w+"
+"""What heads the ids in the tables of asegstats2table and of aparcstats2table."""
+_WITH_SESSION = re.compile(r"(.+?)_ses-([^_.]+).*")
+
+
+def is_id_column(name: str) -> bool:
+    """Say whether a column's name is one of those for ids."""
+    return fold_name(name) in ID_COLUMNS or bool(re.fullmatch(FREESURFER_CORNER, fold_name(name)))
 
 
 def participant_id(label: str) -> str:
@@ -43,12 +51,40 @@ def value_key(text: str) -> str:
 
 def row_owners(table: Table, on_disk: Sequence[str]) -> list[str]:
     """Return each row's participant, spelt as their folder among `on_disk` is."""
-    column = next(name for name in ID_COLUMNS if table.position(name) is not None)
+    column = _id_column(table)
     labels = table.texts(column)
     for line, label in zip(table.lines, labels, strict=True):
         if label.casefold() in MISSING:
             raise DataError(f"{table.path}, line {line} has no {column}. Fill it in, or remove it.")
+    if column not in ID_COLUMNS:
+        labels = _of_freesurfer_folders(labels, on_disk)
     return _match_to_folders(table, [participant_id(label) for label in labels], on_disk)
+
+
+def sessions_in_ids(table: Table) -> list[str]:
+    """Return each row's session, if FreeSurfer's folders are named as in sub-01_ses-02."""
+    column = _id_column(table)
+    if not column or column in ID_COLUMNS:
+        return []
+    matches = [_WITH_SESSION.fullmatch(label) for label in table.texts(column)]
+    return [match[2] if match else "" for match in matches]
+
+
+def _id_column(table: Table) -> str:
+    named = (name for name in ID_COLUMNS if table.position(name) is not None)
+    return next(named, None) or next(filter(is_id_column, table.header), "")
+
+
+def _of_freesurfer_folders(labels: list[str], on_disk: Sequence[str]) -> list[str]:
+    """Cut the names of FreeSurfer's folders down to ids.
+
+    Those of ABIDE start with the site, as Caltech_0051456 does. That is dropped if no whole name
+    fits anyone, and if the names still differ without it.
+    """
+    labels = [_WITH_SESSION.sub(r"\1", label.rpartition("/")[2]) for label in labels]
+    ends, known = [label.rpartition("_")[2] for label in labels], _group_by_loose_form(on_disk)
+    fits = any(loose_form(label) in known for label in labels)
+    return labels if fits or len(set(ends)) < len(set(labels)) else ends
 
 
 def _match_to_folders(table: Table, ids: list[str], on_disk: Sequence[str]) -> list[str]:

@@ -11,9 +11,15 @@ from bidsnet.errors import BidsnetError, DataError, MissingInputError, UsageErro
 from bidsnet.io.datasets.discovery import Dataset
 from bidsnet.io.formats.files import first_present
 from bidsnet.io.formats.placeholders import MISSING
-from bidsnet.io.formats.tables import Table, fold_name, read_table
+from bidsnet.io.formats.tables import Table, read_table
 from bidsnet.io.phenotypes.columns import Cell, Column, session_key
-from bidsnet.io.phenotypes.participants import ID_COLUMNS, row_owners, value_key
+from bidsnet.io.phenotypes.participants import (
+    FREESURFER_CORNER,
+    ID_COLUMNS,
+    row_owners,
+    sessions_in_ids,
+    value_key,
+)
 from bidsnet.util.text import listing, suggest
 
 logger = logging.getLogger(__name__)
@@ -137,13 +143,13 @@ class Phenotypes:
         if at:
             readings.append((before_at, after_at))
         for text, session in readings:
-            if files := [file for file in self.files if _has_column(file.table, text)]:
+            if files := [file for file in self.files if file.table.has(text)]:
                 return _Location(files, text, None, session)
             for table in sorted({file.name for file in self.files}):
                 if text.casefold().startswith(f"{table.casefold()}."):
                     column = text[len(table) + 1 :]
                     named = [file for file in self.files if file.name == table]
-                    if files := [file for file in named if _has_column(file.table, column)]:
+                    if files := [file for file in named if file.table.has(column)]:
                         return _Location(files, column, table, session)
         without_session = before_at if at else reference
         return _Location([], without_session.rpartition(".")[2], None, None)
@@ -202,24 +208,22 @@ def _read_file(path: Path, dataset: Dataset) -> PeopleTable:
         table = read_table(path, SESSION_COLUMNS)
         people = [folder] * len(table.rows)
     else:
-        table = read_table(path, ID_COLUMNS)
+        table = read_table(path, ID_COLUMNS, FREESURFER_CORNER)
         people = row_owners(table, dataset.subjects)
-    column = next((column for column in SESSION_COLUMNS if _has_column(table, column)), None)
+    column = next((column for column in SESSION_COLUMNS if table.has(column)), None)
     # Where each person has one row of participants.tsv, a session is just one more fact.
     if column and (name != "participants" or len(set(people)) < len(people)):
         texts = table.texts(column)
     else:
-        texts = [folder if folder.startswith("ses-") else ""] * len(people)
+        texts = sessions_in_ids(table) or [folder if folder.startswith("ses-") else ""] * len(
+            people
+        )
     sessions = [None if text.casefold() in MISSING else session_key(text) for text in texts]
     return PeopleTable(name, table, people, sessions)
 
 
 def _table_name(path: Path) -> str:
     return "sessions" if path.name == f"{path.parent.name}_sessions.tsv" else path.stem
-
-
-def _has_column(table: Table, column: str) -> bool:
-    return bool(column) and fold_name(column) in map(fold_name, table.header)
 
 
 def _check_agreement(name: str, cells: Sequence[Cell], files: Sequence[PeopleTable]) -> None:
