@@ -1,105 +1,29 @@
-"""Choosing the explainers of an analysis, and giving them its data."""
+"""Giving an analysis's data to its explainers, and gathering what they find."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bidsnet.analysis.design import ColumnRoles, Conditions, StudyDesign, by_condition
+from bidsnet.analysis.explainer_choice import ChosenExplainer, covariates_to_describe
 from bidsnet.cohort.feature_store import FeatureStore
 from bidsnet.cohort.selection import Row, Selection
 from bidsnet.cohort.subsets import subgroup_table, training_groups
 from bidsnet.cohort.variables import Variables
-from bidsnet.config.overrides import resolve_explainers
 from bidsnet.contracts.steps import Columns
-from bidsnet.errors import UsageError
 from bidsnet.evaluation.evaluator import Evaluator, Request, Ticket
 from bidsnet.evaluation.runs import Runs
 from bidsnet.explainers.contract import Context, Explainer
 from bidsnet.pipelines.pipeline import Pipeline, View
-from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.results.finding import Finding
 from bidsnet.scans.store import ScanStore
 from bidsnet.signals.atlas import Atlas
 from bidsnet.statistics.scores import mean_of_defined
-from bidsnet.util.keys import derive_seed
-
-logger = logging.getLogger(__name__)
-_FEWEST_WITH_MOTION = 5
-
-
-class ChosenExplainer(NamedTuple):
-    """An explainer that is to run, and the step that it was made from."""
-
-    step: StepInfo
-    explainer: Explainer
-
-
-def choose_explainers(design: StudyDesign, by_default: bool) -> list[ChosenExplainer]:
-    """Make those that can run. Named ones that cannot are reported, or refused if all cannot."""
-    cohort, settings = design.cohort, design.cohort.settings
-    chosen, refusals = [], []
-    for step, parameters in resolve_explainers(settings, by_default):
-        if settings.permutations and not design.predicts and "permutations" in step.defaults:
-            parameters = _with_permutations(step, settings.permutations) | parameters
-        explainer = step.make(parameters, derive_seed(settings.seed, step.name))
-        if not (need := _unmet_need(explainer, design)):
-            chosen.append(ChosenExplainer(step, explainer))
-        elif step.name in settings.explain:
-            refusals.append(f"{step.name} needs {need}.")
-    if refusals and not any(step.name in settings.explain for step, _ in chosen):
-        raise UsageError(f"{' '.join(refusals)} Change --pipeline, or --explain.")
-    if not (chosen or design.predicts):
-        raise UsageError("With --pipeline none and --explain none, there is nothing to do.")
-    for refusal in refusals:
-        logger.warning("Left out: %s", refusal)
-    if any(explainer.uses_covariates for _, explainer in chosen):
-        _covariates(cohort.by_person(), design.roles)  # refuses a bad column before any work
-    return chosen
-
-
-def _with_permutations(step: StepInfo, count: int) -> dict[str, Any]:
-    """Give an explainer the count of `--permutations`, unless that is too few for it."""
-    try:
-        return step.check_parameters({"permutations": count})
-    except UsageError as error:
-        logger.warning("%s It keeps its usual number.", error)
-        return {}
-
-
-def _unmet_need(explainer: Explainer, design: StudyDesign) -> str | None:
-    """Say what an explainer needs and this analysis lacks, if anything."""
-    n_classes = len(design.cohort.classes.names)
-    if explainer.targets == "two classes" and n_classes != 2:
-        return "a target with two classes"
-    if explainer.targets == "continuous" and n_classes:
-        return "a continuous target"
-    if explainer.explains_models and not design.predicts:
-        return "a pipeline with a model"
-    if not explainer.can_run(list(filter(explainer.applies_to, design.specified))):
-        return explainer.needs
-    return None
-
-
-def drop_without_input(
-    explainers: Sequence[ChosenExplainer], cohort: Selection, roles: ColumnRoles
-) -> list[ChosenExplainer]:
-    """Drop the explainers that need head motion, if a prepared cohort has too little on record."""
-    needy = [step.name for step, explainer in explainers if explainer.uses_motion]
-    motion = roles.usual.get("motion") if needy else None
-    if (
-        motion
-        and Variables(cohort.by_person()).lenient.numbers(motion).count() >= _FEWEST_WITH_MOTION
-    ):
-        return list(explainers)
-    if named := [name for name in needy if name in cohort.settings.explain]:
-        logger.warning("Left out: %s needs the head motion of five people.", " and ".join(named))
-    return [chosen for chosen in explainers if chosen.step.name not in needy]
 
 
 def features_to_explain(
@@ -207,7 +131,7 @@ class _People:
         covariates = pd.DataFrame(index=[person for person, _ in cohort.units])
         if explainer.uses_covariates or cohort.settings.covariates:
             covariates = _with_scan_length(
-                _covariates(cohort, roles), cohort, pipelines[0].parts[0]
+                covariates_to_describe(cohort, roles), cohort, pipelines[0].parts[0]
             )
         motion = None
         if explainer.uses_motion:
@@ -277,12 +201,6 @@ class _People:
         return replace(
             self.evaluator, samples=samples, folds=design.draw_folds(samples, design.scheme)
         )
-
-
-def _covariates(people: Selection, roles: ColumnRoles) -> pd.DataFrame:
-    variables = Variables(people)
-    names = roles.named_covariates if people.settings.covariates else variables.usual().values()
-    return variables.table(list(names)).set_axis([person for person, _ in people.units])
 
 
 def _confounders(cohort: Selection, parts: Sequence[int], roles: ColumnRoles) -> pd.DataFrame:

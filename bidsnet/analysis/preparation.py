@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
-from bidsnet.analysis.explaining import ChosenExplainer, drop_without_input, features_to_explain
+from bidsnet.analysis.explainer_choice import ChosenExplainer, drop_without_input
+from bidsnet.analysis.explaining import features_to_explain
 from bidsnet.analysis.recipe import with_repeats_of
 from bidsnet.analysis.validation import Plan, builders_of
 from bidsnet.cohort.feature_store import FeatureStore

@@ -7,7 +7,8 @@ from typing import Any
 
 from bidsnet.analysis.design import StudyDesign, assign_roles, design_study
 from bidsnet.analysis.estimator_checks import check_estimators
-from bidsnet.analysis.explaining import ChosenExplainer, choose_explainers, features_to_explain
+from bidsnet.analysis.explainer_choice import ChosenExplainer, choose_explainers
+from bidsnet.analysis.explaining import features_to_explain
 from bidsnet.analysis.forecast import announce_duration, memory_need
 from bidsnet.analysis.recipe import write_recipe
 from bidsnet.analysis.sweeps import Sweep, resolve_sweeps

@@ -13,18 +13,16 @@ import pandas as pd
 from pydantic import Field
 
 from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe
+from bidsnet.explainers import gap_words as words
 from bidsnet.explainers.adjustment import Adjustment
-from bidsnet.figures.names import p_text
 from bidsnet.figures.performance import gaps_figure
 from bidsnet.statistics.feature_models import FeatureModel
 from bidsnet.statistics.linear import correlation
 from bidsnet.statistics.multiple import holm
-from bidsnet.util.text import in_words
 
 _FEWEST_FOR_A_LINE = 6
 _FEWEST_TO_COMPARE = 3
 _LEAST_SLOPE = 0.1
-_WORRYING_R = 0.2
 _OF_THE_TEST = ["difference", "ci_low", "ci_high", "p", "rescaled_difference"]
 _COLUMNS = {
     "truth": "The observed value.",
@@ -128,9 +126,9 @@ class Gaps(ModelExplainer):
                 _COLUMNS,
                 {"gaps": gaps_figure(table, context.target)},
                 compared[shown].rename(columns={"mean": "corrected gap"}),
-                cautions=list(_cautions(context, compared, adjustments, idle)),
-                summary=list(_summary(context, compared, adjustments, groups.name)),
-                methods=list(_methods(adjustments, groups.name)),
+                cautions=list(words.cautions(context, compared, adjustments, idle)),
+                summary=list(words.summary(context, compared, adjustments, groups.name)),
+                methods=list(words.methods(adjustments, groups.name)),
             ),
             Finding("gaps-groups", "", "The gaps of each group.", compared, _COLUMNS),
         ]
@@ -162,10 +160,6 @@ class Gaps(ModelExplainer):
         )
 
 
-_Adjustments = dict[str, tuple[pd.Series, Adjustment]]
-"""For each group: which of the compared rows are its members, and those rows' covariates."""
-
-
 def _adjustments(
     groups: pd.Series, covariates: pd.DataFrame
 ) -> Iterator[tuple[str, tuple[pd.Series, Adjustment]]]:
@@ -180,7 +174,7 @@ def _adjustments(
 
 
 def _compare(
-    context: Context, gaps: pd.DataFrame, adjustments: _Adjustments
+    context: Context, gaps: pd.DataFrame, adjustments: words.Adjustments
 ) -> Iterator[dict[str, Any]]:
     """Describe each group, and test it against the first."""
     for name, rows in gaps.groupby("group", observed=True):
@@ -210,68 +204,3 @@ def _compare(
             "p": p,
             "rescaled_difference": rescaled,
         }
-
-
-def _name(group: str, column: Any) -> str:
-    """A group's name in a sentence. A bare code gets its column's name."""
-    return f"{column} {group}" if column and not group[:1].isalpha() else group
-
-
-def _summary(
-    context: Context, table: pd.DataFrame, adjustments: _Adjustments, column: Any
-) -> Iterator[str]:
-    for pipeline, rows in table.groupby("pipeline", sort=False):
-        first, *others = rows.itertuples()
-        trained = _name(first.group, column)
-        for row in (row for row in others if not np.isnan(row.p)):
-            group, gap = _name(row.group, column), f"The corrected gap of {pipeline}"
-            claim = f"{gap} is not shown to differ between {group} and {trained}"
-            if row.p < 0.05:
-                direction = "higher" if row.difference > 0 else "lower"
-                claim = f"{gap} is {direction} in {group} than in {trained}"
-            yield (
-                f"{claim}, {adjustments[row.group][1].phrase} (difference {row.difference:z.3g}, "
-                f"95% interval {row.ci_low:z.3g} to {row.ci_high:z.3g}, p {p_text(row.p)})."
-            )
-        if not np.isnan(first.corrected_r):
-            yield (
-                f"In {trained}, the raw gap of {pipeline} correlates {first.gap_r:z.2f} with "
-                f"{context.target}, and the corrected gap {first.corrected_r:z.2f}."
-            )
-
-
-def _cautions(
-    context: Context, table: pd.DataFrame, adjustments: _Adjustments, idle: list[str]
-) -> Iterator[str]:
-    if table["mean"].isna().all():
-        yield "The training sets are too small for the gaps to be corrected."
-        return
-    if idle:
-        yield (
-            f"The gaps of {in_words(idle)} mean nothing, and no groups were compared in them: "
-            f"{context.target} is not shown to be predicted."
-        )
-    table = table[~table["pipeline"].isin(idle)]
-    least = np.maximum(_WORRYING_R, 2 / np.sqrt(table["n"]))
-    for row in table[table["corrected_r"].abs() > least].itertuples():
-        yield (
-            f"The corrected gap of {row.pipeline} still correlates {row.corrected_r:.2f} with "
-            f"{context.target} in the group {row.group}. Hold {context.target} fixed in any test "
-            "of your own."
-        )
-    for name, (_, adjustment) in adjustments.items():
-        yield from adjustment.shortfalls(f"The test of the gap in the group {name}")
-        if len(table) and table["p"][table["group"] == name].isna().all():
-            yield (
-                f"The gap in the group {name} could not be tested: {adjustment.phrase}, nobody is "
-                "left to compare them with."
-            )
-
-
-def _methods(adjustments: _Adjustments, column: Any) -> Iterator[str]:
-    for name, (_, adjustment) in adjustments.items():
-        group = _name(name, column)
-        yield f"A linear model compared the corrected gap in {group} with that in those trained on."
-        yield from adjustment.describe()
-    if adjustments:
-        yield "We used Holm's correction over groups and pipelines."

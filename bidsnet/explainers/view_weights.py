@@ -83,13 +83,10 @@ class ViewWeights(ModelExplainer):
             f"what the {metric} loses without it. Two views that know the same can each add "
             "nothing, though both predict well alone."
         )
-        summary = [
-            f"{name} weighs "
-            + in_words([f"{row.view} at {row.weight:.0%}" for row in of_pipeline.itertuples()])
-            + "."
-            for name, of_pipeline in table.groupby("pipeline", sort=False)
-        ]
-        summary = [f"The pipeline {text}" for text in summary]
+        summary = []
+        for name, views in table.groupby("pipeline", sort=False):
+            weights = [f"{row.view} at {row.weight:.0%}" for row in views.itertuples()]
+            summary.append(f"The pipeline {name} weighs {in_words(weights)}.")
         excerpt, title = table.drop(columns=["sd", "metric"]), "What does each view add?"
         return [Finding("view-weights", title, caption, table, _COLUMNS, {}, excerpt, (), summary)]
 

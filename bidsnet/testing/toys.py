@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bidsnet.analysis.explaining import ChosenExplainer, plan_explanations
+from bidsnet.analysis.explainer_choice import ChosenExplainer
+from bidsnet.analysis.explaining import plan_explanations
 from bidsnet.analysis.preparation import Analysis, prepare
 from bidsnet.analysis.validation import validate
 from bidsnet.api.cohorts import Cohort
