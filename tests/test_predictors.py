@@ -90,6 +90,37 @@ def test_a_column_that_restates_the_target_is_refused_by_name_and_skipped_by_a_w
         bidsnet.evaluate(cohort, predictors="tset_*")
 
 
+@pytest.mark.parametrize(
+    ("column", "options", "message"),
+    [
+        (lambda table: np.exp(3 * table["y"]), {}, "restates the target"),
+        (lambda table: np.where(table["y"] > 1, "high", "low"), {}, "restates the target"),
+        (lambda table: "2020-01-" + table.index.astype(str), {}, "people, families or dates"),
+        (lambda table: table["test_c"], {"confounds": "unfit"}, "taken out of the features"),
+    ],
+)
+def test_an_unfit_column_is_refused(column, options, message):
+    cohort = cohort_with(0, 0, lambda table: table.assign(unfit=column(table)))
+    with pytest.raises(bidsnet.BidsnetError, match=message):
+        bidsnet.evaluate(cohort, predictors="unfit", **options)
+
+
+def test_a_subtype_is_refused_though_it_has_gaps_and_dotted_names_are_no_ids(cli, data, out):
+    columns = {"subtype": [None, None, *["none", "I", "none", "II"] * 8, "none", "I"]}
+    columns |= {"lh.insula.thickness": np.arange(36) % 5}
+    edit_table(data / "participants.tsv", lambda table: table.assign(**columns))
+    command = data, out, "group", "--target=diagnosis", "--dry-run", "--predictors"
+    assert "subtype restates the target" in cli(*command, "subtype", code=64)
+    assert "Predictors: 1 (lh.insula.thickness)" in cli(*command, "*.thickness")
+
+
+def test_a_table_of_another_studys_folders_is_refused(cli, data, out, tmp_path):
+    table = pd.DataFrame({"Measure:volume": [f"Other_{n:02d}" for n in range(1, 37)], "eTIV": 1})
+    table.to_csv(path := tmp_path / "aseg.csv", index=False)
+    text = cli(data, out, "group", "--target=age", "--phenotype", path, code=65)
+    assert "None of the ids in" in text and "such as Other_01" in text
+
+
 def test_the_saved_model_reads_its_predictors_and_explainers_run(tmp_path):
     cohort = cohort_with(1, 1)
     explain = ["patterns", "occlusion"]
@@ -101,6 +132,11 @@ def test_the_saved_model_reads_its_predictors_and_explainers_run(tmp_path):
     assert len(results.patterns) == 55
     model = bidsnet.load_model(folder / "models/auto.bidsnet")
     assert np.corrcoef(model.predict(cohort), cohort.labels)[0, 1] > results.verdict.score
+    table = pd.DataFrame({"test_a": [1e9], "test_b": None, "test_c": 0, "test_d": 0})
+    with pytest.warns(UserWarning) as remarks:
+        model.predict(cohort.series()[:1], table.assign(test_hand="L"))
+    lacking, far, unknown = (str(remark.message) for remark in remarks)
+    assert "lack test_b" in lacking and "of test_a are over 4" in far and "not know l as" in unknown
     with pytest.raises(bidsnet.BidsnetError, match="The model reads the column test_a"):
         model.predict(cohort.series())
 
@@ -108,8 +144,8 @@ def test_the_saved_model_reads_its_predictors_and_explainers_run(tmp_path):
 @pytest.mark.parametrize(
     ("corner", "folder", "separator"),
     [
-        ("Measure:volume", "UM_1_00{}", "\t"),
-        ("lh.aparc.a2009s.thickness", "sub-{}", ","),
+        ("Measure:volume", "UM_1_000{}", "\t"),
+        ("lh.aparc.a2009s.thickness", "sub-{}_36/", ","),
         ("rh.aparc.area", "freesurfer/sub-{}_ses-1", " "),
     ],
 )

@@ -217,7 +217,7 @@ def test_a_model_names_nobody_and_holds_no_pickle(model):
 @pytest.mark.parametrize(
     ("member", "old", "other", "message"),
     [
-        ("about.json", b'"format_version": 3', b'"format_version": 4', "Upgrade bidsnet"),
+        ("about.json", b'"format_version": 4', b'"format_version": 5', "Upgrade bidsnet"),
         ("about.json", b'"ridge": [', b'"gone": [', "needs the step 'gone'"),
         ("model.json", b'"type": "Source"', b'"type": "os.system"', "no whole bidsnet model"),
         ("model.json", b'"step": "ridge"', b'"step": "subprocess.Popen"', "needs the step"),

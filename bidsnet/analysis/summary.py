@@ -21,7 +21,7 @@ from bidsnet.results.added_value import ConditionalTest
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
 from bidsnet.results.tables import answer_columns, tabulate
-from bidsnet.results.verdict import abstain
+from bidsnet.results.verdict import abstain, best_of
 
 
 def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
@@ -52,7 +52,7 @@ def summarise(analysis: Analysis, outcomes: Outcomes) -> Results:
         render=partial(_render, analysis, overview, outcomes.models),
     )
     results = add_wording(overview, results)
-    return add_predictors(overview, results) if outcomes.alone else results
+    return add_predictors(results, best_of(outcomes.runs).pipeline) if outcomes.alone else results
 
 
 def _score(analysis: Analysis, outcomes: Outcomes) -> tuple[Record, Results]:

@@ -53,9 +53,10 @@ class Assignment:
         addressed = [pipeline for pipeline in self.named(pipelines) if self.step in pipeline.steps]
         if not addressed:
             names = self.pipeline or listing(pipeline.name for pipeline in pipelines)
+            steps = listing(dict.fromkeys(name for p in self.named(pipelines) for name in p.steps))
             raise UsageError(
                 f"{self.text}: {self.step} is not a step of {names}. Add it with --pipeline, or "
-                "leave this out (a config file's sweep: --sweep none)."
+                f"leave this out (a config file's sweep: --sweep none). The steps are {steps}."
             )
         return addressed
 

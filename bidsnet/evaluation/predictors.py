@@ -1,12 +1,13 @@
 """Table columns as one more view, which is scaled and filled in each fold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.transforms.adjustment import Encoding
+from bidsnet.util.text import listing
 
 _FURTHEST = 4.0
 
@@ -33,6 +34,31 @@ class Standardisation:
         """Return rows × standardised columns."""
         scores = np.nan_to_num((self._encode(table) - self.means) * self.factors)
         return scores.clip(-_FURTHEST, _FURTHEST)
+
+    def remarks(self, table: pd.DataFrame) -> Iterator[str]:
+        """Yield a sentence for each way in which new rows' columns differ from the training's."""
+        is_missing = table[
+            [*self.numbers, *(self.categories.levels if self.categories else ())]
+        ].isna()
+        if absent := is_missing.columns[is_missing.mean() > 0.5].tolist():
+            yield f"Most of these rows lack {listing(absent)}. The training mean stands in."
+        elif count := np.sum(is_missing.mean(axis=1) > 0.5):
+            yield (
+                f"{count} of these {len(table)} rows lack over half of the model's predictors, for "
+                "which the training mean stands in."
+            )
+        scores = self.apply(table)[:, : len(self.numbers)]
+        is_far = np.mean(np.abs(scores) >= _FURTHEST, axis=0) > 0.5
+        if far := np.array(self.numbers, object)[is_far].tolist():
+            yield (
+                f"Most values of {listing(far)} are over {_FURTHEST:g} standard deviations from "
+                "the training mean, and were clipped there. Check their unit."
+            )
+        for name, values in self.categories.unseen(table).items() if self.categories else ():
+            yield (
+                f"The model does not know {listing(values)} as values of the predictor {name}, and "
+                "takes them as missing. If they are other spellings, recode the column."
+            )
 
     def _encode(self, table: pd.DataFrame) -> np.ndarray:
         numbers = table[self.numbers].to_numpy(float)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe, Stacking
 from bidsnet.figures.names import METRIC_NAMES
-from bidsnet.statistics.multiple import holm
 from bidsnet.util.text import in_words
 
 _COLUMNS = {
@@ -19,7 +18,7 @@ _COLUMNS = {
     "sd": "That share's standard deviation over the folds.",
     "alone": "The held-out metric of this view alone.",
     "adds": "The held-out metric of all views, less that of all but this one.",
-    "p": "The two-sided p-value of that difference, with Holm's correction over the table.",
+    "p": "The two-sided p-value of that difference, without correction.",
 }
 
 
@@ -76,15 +75,18 @@ class ViewWeights(ModelExplainer):
         if not rows:
             return []
         table = pd.DataFrame(rows)
-        table["p"] = holm(table["p"].to_numpy(float))
         metric = METRIC_NAMES[context.evaluator.main_metric]
         caption = (
             "Each fold learns a weight for each view, from its own training people. A view adds "
             f"what the {metric} loses without it. Two views that know the same can each add "
-            "nothing, though both predict well alone."
+            "nothing, though both predict well alone. The p-values are not corrected."
         )
         summary = []
         for name, views in table.groupby("pipeline", sort=False):
+            runs = context.runs_of(next(p for p in context.pipelines if p.name == name))
+            if not runs.estimates[views["metric"].iloc[0]].interval()[0] > context.evaluator.chance:
+                summary.append(f"The weights of {name} mean little: it is not clear of chance.")
+                continue
             weights = [f"{row.view} at {row.weight:.0%}" for row in views.itertuples()]
             summary.append(f"The pipeline {name} weighs {in_words(weights)}.")
         excerpt, title = table.drop(columns=["sd", "metric"]), "What does each view add?"

@@ -82,13 +82,8 @@ class Application:
                 f"{count} of these {len(rows)} rows are not harmonised, since the model was not "
                 "trained on their site."
             )
-        if about.predictors:
-            is_lacking = self.inputs.table[about.predictors].isna().mean(axis=1) > 0.5
-            if count := is_lacking.sum():
-                yield (
-                    f"{count} of these {len(rows)} rows lack over half of the model's predictors, "
-                    "which were filled with its training mean."
-                )
+        if isinstance(last := fitted.stage.sources[-1], Predictors):
+            yield from last.standardisation.remarks(self.inputs.table)
         taken_out = [name for name in (about.harmonize, *about.confounds) if name]
         if taken_out and not about.classes:
             yield (
@@ -105,13 +100,6 @@ class Application:
                     f"confound {name}, and not {listing(values)}. People with those are not "
                     "adjusted for it; if they are other spellings, recode the column."
                 )
-        last = fitted.stage.sources[-1]
-        categories = last.standardisation.categories if isinstance(last, Predictors) else None
-        for name, values in categories.unseen(self.inputs.table).items() if categories else ():
-            yield (
-                f"The model does not know {listing(values)} as values of the predictor {name}, and "
-                "takes them as missing. If they are other spellings, recode the column."
-            )
         if cohort.target and cohort.target.casefold() != about.target.casefold():
             yield f"The model predicts {about.target}, and is scored here against {cohort.target}."
 

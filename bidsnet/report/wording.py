@@ -122,11 +122,10 @@ def _evidence(overview: Overview, results: Results) -> Iterator[str]:
         return
     conditions = ", ".join(verdict.conditions.values())
     label = f"{verdict.pipeline} ({conditions})" if conditions else verdict.pipeline
+    label = label.replace(") (", "; ")
     which = f"The pipeline {label}"
     if verdict.pipelines_tried > 1:
         which = f"The highest of the {verdict.pipelines_tried} pipelines, {label},"
-        if overview.pipelines[0].predictors:  # it was chosen by its score with them
-            which = f"Of {verdict.pipelines_tried} pipelines, {label}"
     score = with_interval(metric_row(results, verdict.pipeline, verdict.metric))
     yield (
         f"{which} has a held-out {METRIC_NAMES[verdict.metric]} of {score}; guessing gives "

@@ -17,7 +17,7 @@ from bidsnet.evaluation.splits import FEWEST_FOR_R, natural_order
 from bidsnet.results.added_value import AddedValue, ConditionalTest
 from bidsnet.results.record import Record
 from bidsnet.results.results import Results
-from bidsnet.results.verdict import best_of, judge
+from bidsnet.results.verdict import judge
 from bidsnet.statistics.multiple import holm
 from bidsnet.statistics.permutation import permutation_p
 from bidsnet.statistics.scores import indicators, mean_of_defined, roc_points
@@ -52,14 +52,13 @@ def tabulate(
     baselines = [*alone, *baselines]
     *informed, guessing = [*runs, *baselines]
     null_of = dict(zip([*runs, *alone], nulls, strict=True))
-    added = added_values(runs, conditional_test) | added_values(alone, conditional_test)
-    best = alone[runs.index(best_of(runs))] if alone else best_of(runs)
+    added = added_values(alone or runs, conditional_test)
     has_classes = bool(guessing.evaluation.samples.classes)
     metrics = _table(lambda run: _metrics(run, null_of.get(run)), [*informed, guessing])
     if record.held_fixed:
         metrics["within"] = ", ".join(record.held_fixed)
     return Results(
-        verdict=judge(alone or runs, guessing, null_of, added, best),
+        verdict=judge(alone or runs, guessing, null_of, added),
         metrics=metrics,
         predictions=pd.concat([_predictions(run, identities) for run in runs], ignore_index=True),
         baselines=pd.concat(
@@ -86,7 +85,7 @@ def _table(
 
 def added_values(runs: Sequence[Runs], test: ConditionalTest | None) -> dict[Runs, AddedValue]:
     """What each pipeline adds to the covariates, with Holm's correction over the pipelines."""
-    if test is None or not runs:
+    if test is None:
         return {}
     correlations, p_values = np.transpose([test.added_by(run) for run in runs])
     return dict(zip(runs, map(AddedValue, correlations, holm(p_values)), strict=True))
@@ -144,8 +143,8 @@ def _comparisons(
 ) -> pd.DataFrame:
     """Compare the pipelines with each other and with the baselines, each family corrected apart."""
 
-    def against(name: str) -> list[tuple[Runs, Runs]]:
-        pairs = itertools.product(runs, (b for b in baselines if b.pipeline.name == name))
+    def against(name: str, compared: Sequence[Runs]) -> list[tuple[Runs, Runs]]:
+        pairs = itertools.product(compared, (b for b in baselines if b.pipeline.name == name))
         return [(a, b) for a, b in pairs if b.pipeline.conditions in ({}, a.pipeline.conditions)]
 
     differing_in_one_respect = [
@@ -155,7 +154,10 @@ def _comparisons(
     ]
     tables = []
     families = [differing_in_one_respect, list(zip(runs, alone, strict=False))]
-    families += map(against, (PREDICTORS, LINEAR, COVARIATES))
+    families += [
+        against(PREDICTORS, runs),
+        *(against(n, alone or runs) for n in (LINEAR, COVARIATES)),
+    ]
     for family in filter(None, families):
         table = pd.DataFrame([_compare(first, second, added) for first, second in family])
         tables.append(table.assign(p=holm(table["p_uncorrected"].to_numpy(float))))

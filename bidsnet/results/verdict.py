@@ -59,7 +59,7 @@ class Verdict:
     connectivity_adds, predictors_add : bool or None
         Under ``--predictors``: whether the joined model beats the predictors alone, and whether it
         beats the connectome alone. `score` and its interval are then the joined model's, and every
-        other test here is of the connectome alone.
+        other test here is of the best connectome alone.
 
     Examples
     --------
@@ -97,17 +97,16 @@ def judge(
     guessing: Runs,
     nulls: Mapping[Runs, np.ndarray | None],
     added: Mapping[Runs, AddedValue],
-    best: Runs | None = None,
 ) -> Verdict:
     """Decide the verdict, still without its words.
 
     `nulls` are permutations × metrics. `added` is empty without covariates, and its p-values are
-    already corrected for the number of pipelines. `best` is the one to judge, if not the highest.
+    already corrected for the number of pipelines.
     """
     evaluation = guessing.evaluation
     metric = evaluation.main_metric
     scored = [run for run in runs if not np.isnan(run.estimates[metric].mean)]
-    best = best or best_of(runs)
+    best = best_of(runs)
     score, tried = best.estimates[metric], max(len(scored), 1)
 
     null = nulls.get(best)

@@ -27,12 +27,9 @@ ID_COLUMNS = (
 )
 FREESURFER_CORNER = r"measure:\w+|[lr]h\.\S+\.\w+"
 """What heads the ids in the tables of asegstats2table and of aparcstats2table."""
-_WITH_SESSION = re.compile(r"(.+?)_ses-([^_.]+).*")
-
-
-def is_id_column(name: str) -> bool:
-    """Say whether a column's name is one of those for ids."""
-    return fold_name(name) in ID_COLUMNS or bool(re.fullmatch(FREESURFER_CORNER, fold_name(name)))
+# As BIDS names it; before a session; or after a site, as ABIDE's Caltech_0051456 is.
+_ID_IN_A_FOLDER = re.compile(r"(sub-[^_.]+)[_.].*|(.+?)_ses-.*|[A-Za-z]\w*_(\d{5,})")
+_SESSION_IN_A_FOLDER = re.compile(r"_ses-([^_./]+)")
 
 
 def participant_id(label: str) -> str:
@@ -51,40 +48,48 @@ def value_key(text: str) -> str:
 
 def row_owners(table: Table, on_disk: Sequence[str]) -> list[str]:
     """Return each row's participant, spelt as their folder among `on_disk` is."""
-    column = _id_column(table)
+    column = id_column(table)
     labels = table.texts(column)
     for line, label in zip(table.lines, labels, strict=True):
         if label.casefold() in MISSING:
             raise DataError(f"{table.path}, line {line} has no {column}. Fill it in, or remove it.")
     if column not in ID_COLUMNS:
-        labels = _of_freesurfer_folders(labels, on_disk)
+        labels = _of_freesurfer_folders(table, labels, on_disk)
     return _match_to_folders(table, [participant_id(label) for label in labels], on_disk)
 
 
 def sessions_in_ids(table: Table) -> list[str]:
     """Return each row's session, if FreeSurfer's folders are named as in sub-01_ses-02."""
-    column = _id_column(table)
+    column = id_column(table)
     if not column or column in ID_COLUMNS:
         return []
-    matches = [_WITH_SESSION.fullmatch(label) for label in table.texts(column)]
-    return [match[2] if match else "" for match in matches]
+    matches = [_SESSION_IN_A_FOLDER.search(label) for label in table.texts(column)]
+    return [match[1] if match else "" for match in matches]
 
 
-def _id_column(table: Table) -> str:
+def id_column(table: Table) -> str:
+    """Name a table's column of ids. That is empty if it has none."""
     named = (name for name in ID_COLUMNS if table.position(name) is not None)
-    return next(named, None) or next(filter(is_id_column, table.header), "")
+    corners = (name for name in table.header if re.fullmatch(FREESURFER_CORNER, fold_name(name)))
+    return next(named, None) or next(corners, "")
 
 
-def _of_freesurfer_folders(labels: list[str], on_disk: Sequence[str]) -> list[str]:
-    """Cut the names of FreeSurfer's folders down to ids.
-
-    Those of ABIDE start with the site, as Caltech_0051456 does. That is dropped if no whole name
-    fits anyone, and if the names still differ without it.
-    """
-    labels = [_WITH_SESSION.sub(r"\1", label.rpartition("/")[2]) for label in labels]
-    ends, known = [label.rpartition("_")[2] for label in labels], _group_by_loose_form(on_disk)
-    fits = any(loose_form(label) in known for label in labels)
-    return labels if fits or len(set(ends)) < len(set(labels)) else ends
+def _of_freesurfer_folders(table: Table, folders: list[str], on_disk: Sequence[str]) -> list[str]:
+    """Cut the paths of FreeSurfer's folders down to ids. Refuse a table that fits nobody."""
+    known = _group_by_loose_form(on_disk)
+    names = [folder.rstrip("/").rpartition("/")[2] for folder in folders]
+    labels = []
+    for name in names:
+        match = None if loose_form(name) in known else _ID_IN_A_FOLDER.fullmatch(name)
+        labels.append(match[match.lastindex or 0] if match else name)
+    if on_disk and labels and not any(loose_form(label) in known for label in labels):
+        raise DataError(
+            f"None of the ids in {table.path}, such as {folders[0]}, is that of a participant, "
+            f"such as {on_disk[0]}. Write them so in its first column."
+        )
+    if cut := [pair for pair in zip(names, labels, strict=True) if pair[0] != pair[1]]:
+        logger.info("Ids in %s are read as in this: %s is %s.", table.path.name, *cut[0])
+    return labels
 
 
 def _match_to_folders(table: Table, ids: list[str], on_disk: Sequence[str]) -> list[str]:
