@@ -45,9 +45,8 @@ def choose_explainers(design: StudyDesign, by_default: bool) -> list[ChosenExpla
     for refusal in refusals:
         logger.warning("Left out: %s", refusal)
     if any(explainer.uses_covariates for _, explainer in chosen):
-        covariates_to_describe(
-            cohort.by_person(), design.roles
-        )  # refuses a bad column before any work
+        # This refuses a bad column before any work.
+        covariates_to_describe(cohort.by_person(), design.roles)
     return chosen
 
 
@@ -80,10 +79,8 @@ def drop_without_input(
     """Drop the explainers that need head motion, if a prepared cohort has too little on record."""
     needy = [step.name for step, explainer in explainers if explainer.uses_motion]
     motion = roles.usual.get("motion") if needy else None
-    if (
-        motion
-        and Variables(cohort.by_person()).lenient.numbers(motion).count() >= _FEWEST_WITH_MOTION
-    ):
+    n_with_motion = Variables(cohort.by_person()).lenient.numbers(motion).count() if motion else 0
+    if n_with_motion >= _FEWEST_WITH_MOTION:
         return list(explainers)
     if named := [name for name in needy if name in cohort.settings.explain]:
         logger.warning("Left out: %s needs the head motion of five people.", " and ".join(named))

@@ -37,9 +37,8 @@ class Standardisation:
 
     def remarks(self, table: pd.DataFrame) -> Iterator[str]:
         """Yield a sentence for each way in which new rows' columns differ from the training's."""
-        is_missing = table[
-            [*self.numbers, *(self.categories.levels if self.categories else ())]
-        ].isna()
+        texts = list(self.categories.levels) if self.categories else []
+        is_missing = table[self.numbers + texts].isna()
         if absent := is_missing.columns[is_missing.mean() > 0.5].tolist():
             yield f"Most of these rows lack {listing(absent)}. The training mean stands in."
         elif count := np.sum(is_missing.mean(axis=1) > 0.5):
@@ -54,7 +53,8 @@ class Standardisation:
                 f"Most values of {listing(far)} are over {_FURTHEST:g} standard deviations from "
                 "the training mean, and were clipped there. Check their unit."
             )
-        for name, values in self.categories.unseen(table).items() if self.categories else ():
+        unseen = self.categories.unseen(table) if self.categories else {}
+        for name, values in unseen.items():
             yield (
                 f"The model does not know {listing(values)} as values of the predictor {name}, and "
                 "takes them as missing. If they are other spellings, recode the column."

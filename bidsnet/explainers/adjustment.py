@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -121,7 +121,7 @@ def _find_curved(
     splines: Mapping[str, np.ndarray],
     lines: Iterable[np.ndarray],
     labels: np.ndarray,
-    features: Any,
+    features: np.ndarray,
 ) -> list[str]:
     """List the covariates whose curves could confound: those of the target, or of a feature.
 

@@ -127,6 +127,9 @@ class SummedNetworks(ModelExplainer):
         views = context.columns(pipeline)
         ends = np.cumsum([0, *(len(columns.names) for columns in views)])
         by_fold = [answer["chosen"] for _, answer in self.probed(context, pipeline)]
+        criterion = f"in {self.share:.0%} of the folds or more"
+        if self.share == 1:
+            criterion = "in every fold"
         for output, of_output in enumerate(zip(*by_fold, strict=True)):
             counts, strengths = np.zeros((2, ends[-1])), np.zeros(ends[-1])
             for features, signs, correlations in of_output:
@@ -148,9 +151,7 @@ class SummedNetworks(ModelExplainer):
                     names=columns.names,
                     values=values,
                     is_found=np.abs(values) >= self.share - 1e-9,
-                    criterion="in every fold"
-                    if self.share == 1
-                    else f"in {self.share:.0%} of the folds or more",
+                    criterion=criterion,
                     higher=higher,
                     has_matrix=columns.regions.shape[1] == 2,
                     label="Share of folds",

@@ -1,7 +1,6 @@
 """What `gaps` says of its tables: the summary, cautions and methods."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ Adjustments = dict[str, tuple[pd.Series, Adjustment]]
 
 
 def summary(
-    context: Context, table: pd.DataFrame, adjustments: Adjustments, column: Any
+    context: Context, table: pd.DataFrame, adjustments: Adjustments, column: Hashable
 ) -> Iterator[str]:
     """Say how each group's gap differs. `table` has a row for each pipeline and group."""
     for pipeline, rows in table.groupby("pipeline", sort=False):
@@ -69,7 +68,7 @@ def cautions(
             )
 
 
-def methods(adjustments: Adjustments, column: Any) -> Iterator[str]:
+def methods(adjustments: Adjustments, column: Hashable) -> Iterator[str]:
     """Say how the groups were compared. `column` is the one that they come from, if any."""
     for name, (_, adjustment) in adjustments.items():
         group = _name(name, column)
@@ -79,6 +78,6 @@ def methods(adjustments: Adjustments, column: Any) -> Iterator[str]:
         yield "We used Holm's correction over groups and pipelines."
 
 
-def _name(group: str, column: Any) -> str:
+def _name(group: str, column: Hashable) -> str:
     """A group's name in a sentence. A bare code gets its column's name."""
     return f"{column} {group}" if column and not group[:1].isalpha() else group

@@ -1,6 +1,6 @@
 """The held-out score against the number of people who are trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
@@ -75,18 +75,17 @@ class LearningCurve(Explainer):
         ]
         figures = {"learning-curve": learning_curve_figure(main, metric, chance)}
         excerpt = main.drop(columns=["share", "sd"]).rename(columns={"n_train": "trained on"})
-        title = "Would more people help?"
         return [
             Finding(
                 "learning-curve",
-                title,
+                "Would more people help?",
                 caption,
                 table,
                 _COLUMNS,
                 figures,
                 excerpt,
-                cautions,
-                summary,
+                cautions=cautions,
+                summary=summary,
             )
         ]
 
@@ -101,13 +100,15 @@ class LearningCurve(Explainer):
             size = {"n_train": round(count), "share": count / _mean_people(context, whole)}
             for metric, estimate in context.estimate(answers).items():
                 low, high = estimate.interval()
-                spread = {"sd": estimate.sd, "ci_low": low, "ci_high": high}
                 yield {
                     "pipeline": pipeline.name,
                     **size,
                     "metric": metric,
                     "mean": estimate.mean,
-                } | spread
+                    "sd": estimate.sd,
+                    "ci_low": low,
+                    "ci_high": high,
+                }
 
     def _folds_by_size(self, context: Context, pipeline: Pipeline) -> Iterator[list[Fold]]:
         """The folds of each size that can be trained on, and last the whole ones."""
@@ -147,6 +148,6 @@ def _places(classes: np.ndarray, groups: np.ndarray, seed: list[int]) -> np.ndar
     return places[group_of]
 
 
-def _mean_people(context: Context, folds: Any) -> float:
+def _mean_people(context: Context, folds: Sequence[Fold]) -> float:
     people = context.identities["participant_id"].factorize()[0]
     return float(np.mean([len(np.unique(people[fold.train])) for fold in folds]))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe, Stacking
+from bidsnet import Context, Finding, FoldTask, ModelExplainer, Pipeline, Probe, Request, Stacking
 from bidsnet.figures.names import METRIC_NAMES
 from bidsnet.util.text import in_words
 
@@ -66,7 +66,7 @@ class ViewWeights(ModelExplainer):
     def probe(self, context: Context, pipeline: Pipeline) -> Probe:
         return _Views()
 
-    def requests(self, context: Context) -> list[Any]:
+    def requests(self, context: Context) -> list[Request]:
         """Ask nothing of a pipeline that has one view."""
         return super().requests(replace(context, pipelines=_with_several_views(context)))
 
@@ -89,8 +89,17 @@ class ViewWeights(ModelExplainer):
                 continue
             weights = [f"{row.view} at {row.weight:.0%}" for row in views.itertuples()]
             summary.append(f"The pipeline {name} weighs {in_words(weights)}.")
-        excerpt, title = table.drop(columns=["sd", "metric"]), "What does each view add?"
-        return [Finding("view-weights", title, caption, table, _COLUMNS, {}, excerpt, (), summary)]
+        return [
+            Finding(
+                "view-weights",
+                "What does each view add?",
+                caption,
+                table,
+                _COLUMNS,
+                excerpt=table.drop(columns=["sd", "metric"]),
+                summary=summary,
+            )
+        ]
 
     def _rows(self, context: Context, pipeline: Pipeline) -> Iterator[dict[str, Any]]:
         by_fold, metric = self.probed(context, pipeline), context.evaluator.main_metric
@@ -102,6 +111,7 @@ class ViewWeights(ModelExplainer):
                 for key in ("alone", "without")
             )
             gain = whole - without
+            low, high = gain.interval()
             yield {
                 "pipeline": pipeline.name,
                 "view": name,
@@ -110,7 +120,8 @@ class ViewWeights(ModelExplainer):
                 "metric": metric,
                 "alone": alone.mean,
                 "adds": gain.mean,
-                **dict(zip(("ci_low", "ci_high"), gain.interval(), strict=True)),
+                "ci_low": low,
+                "ci_high": high,
                 "p": gain.p_of_zero(),
             }
 
