@@ -22,6 +22,7 @@ nav:
   - Data:
       - inputs.md
       - import.md
+      - weights.md
       - denoising.md
       - cohort.md
   - Analysis:

@@ -28,6 +28,8 @@ def per_scan():
         seconds = []
         for regions in REGIONS:
             inputs = subjects(regions)[:3]
+            if step.declares("needs") == "weights":
+                inputs = [np.abs(np.corrcoef(series.T)) for series in inputs]
             if step.kind == "builder":
                 seconds.append(
                     timed(lambda s, name=step.name: bidsnet.build_network(s, name), inputs, 2)[0]

@@ -27,8 +27,8 @@ def missing_regions(series: np.ndarray) -> np.ndarray:
 class Signals:
     """One scan's region signals, or those of several runs joined: what a builder receives.
 
-    Make one with `from_series` or `from_matrices`. A missing region keeps its place, and is NaN in
-    `runs`, `series` and `correlation`.
+    Make one with `from_series`, `from_matrices` or `from_weights`. A missing region keeps its
+    place, and is NaN in `runs`, `series`, `correlation` and `weights`.
 
     Attributes
     ----------
@@ -40,6 +40,8 @@ class Signals:
         Each run, z-scored. It is empty where only a matrix was stored.
     stored_correlation : ndarray of shape (n_regions, n_regions), or None
         That stored matrix. Read `correlation`, which works in both cases.
+    stored_weights : ndarray of shape (n_regions, n_regions), or None
+        The `weights`, if that is what the scan holds. It then has no series, and no `correlation`.
     series : ndarray of shape (n_volumes_of_all_runs, n_regions)
         The runs, end to end. It needs at least one run.
     correlation : ndarray of shape (n_regions, n_regions)
@@ -62,6 +64,7 @@ class Signals:
     missing: np.ndarray
     runs: tuple[np.ndarray, ...] = ()
     stored_correlation: np.ndarray | None = None
+    stored_weights: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if len(self.regions) > MAX_REGIONS:
@@ -142,6 +145,48 @@ class Signals:
         correlation[present] = block
         return cls(tuple(regions), missing, stored_correlation=correlation)
 
+    @classmethod
+    def from_weights(cls, matrices: Sequence[np.ndarray], regions: Sequence[str]) -> Self:
+        """Make the signals from matrices of weights, such as streamline counts, by averaging them.
+
+        Parameters
+        ----------
+        matrices : sequence of ndarray of shape (n_regions, n_regions)
+            One for each run. Zero is a weight like any other. A region is missing if, in any of
+            them, all its weights with the others are NaN.
+        regions : sequence of str
+            The name of each row and column.
+
+        Returns
+        -------
+        Signals
+            It has `weights`, and neither `runs` nor a `correlation`.
+
+        Raises
+        ------
+        BidsnetError
+            If a matrix is not symmetric, has a negative weight or has none, or if there are over
+            2,000 regions.
+        """
+        is_diagonal = np.eye(len(regions), dtype=bool)
+        missing = np.any([(np.isnan(x) | is_diagonal).all(axis=0) for x in matrices], axis=0)
+        present = np.ix_(~missing, ~missing)
+        weights = np.full(is_diagonal.shape, np.nan)
+        weights[present] = np.mean([_check_weights(x[present]) for x in matrices], axis=0)
+        return cls(tuple(regions), missing, stored_weights=weights)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The stored weights, regions × regions."""
+        if self.stored_weights is None:
+            raise DataError("These scans hold no weights. Use a builder such as pearson.")
+        return self.stored_weights
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The weights or, of any other scan, the Pearson matrix."""
+        return self.correlation if self.stored_weights is None else self.stored_weights
+
     @cached_property
     def series(self) -> np.ndarray:
         """Volumes × regions, with the runs end to end."""
@@ -150,6 +195,8 @@ class Signals:
     @cached_property
     def correlation(self) -> np.ndarray:
         """The Pearson matrix, regions × regions."""
+        if self.stored_weights is not None:
+            raise DataError("These scans hold weights, not correlations. Use the builder stored.")
         if self.stored_correlation is not None:
             return self.stored_correlation
         matrix = self.series.T @ self.series / len(self.series)
@@ -171,6 +218,27 @@ def check_series(series: np.ndarray, regions: Sequence[str]) -> None:
             f"Region {regions[region]!r} has no finite value in volume {volume + 1}. "
             "Remove that volume, or make the whole region n/a."
         )
+
+
+def _check_weights(matrix: np.ndarray) -> np.ndarray:
+    """Return a symmetric matrix of weights, with zeros for an empty diagonal. Refuse any other."""
+    matrix = matrix.copy()
+    np.fill_diagonal(matrix, np.where(np.isfinite(matrix.diagonal()), matrix.diagonal(), 0))
+    if not np.isfinite(matrix).all():
+        raise DataError(
+            "The matrix has n/a or infinite weights. Write 0 where regions are not connected, and "
+            "n/a only for the whole row and column of a missing region."
+        )
+    if np.any(matrix < 0):
+        raise DataError(
+            "The matrix has negative values, so it holds no weights. Correlations need "
+            "--values r or --values fisher-z."
+        )
+    if not np.allclose(matrix, matrix.T, rtol=1e-3, atol=1e-9 * matrix.max(initial=0)):
+        raise DataError("The matrix is not symmetric. Average it with its transpose first.")
+    if not np.triu(matrix, 1).any():
+        raise UnusableScanError("No two regions are connected.")
+    return (matrix + matrix.T) / 2
 
 
 def _missing_in_matrix(matrix: np.ndarray) -> np.ndarray:

@@ -80,7 +80,7 @@ class StudyDesign:
             return []
         like = self.specified[0]
         linear = replace(
-            linear_pipeline(),
+            linear_pipeline(self.cohort.holds_weights),
             confounds=like.confounds,
             harmonize=like.harmonize,
             harmonizer=like.harmonizer,
@@ -174,13 +174,13 @@ def by_condition(
     cohort: Selection, pipelines: Sequence[Pipeline], may_fuse: bool = True
 ) -> Iterator[tuple[Conditions, list[Pipeline]]]:
     """Put the pipelines on each task and atlas in turn or, under --fuse, on all at once."""
-    numbers = range(len(cohort.parts))
+    numbers, holds_weights = range(len(cohort.parts)), cohort.holds_weights
     if cohort.settings.fuse and may_fuse:
-        yield {}, [pipeline.on_parts(numbers, {}) for pipeline in pipelines]
+        yield {}, [pipeline.on_parts(numbers, {}, holds_weights) for pipeline in pipelines]
         return
     for number in numbers:
         conditions = cohort.conditions(cohort.parts[number])
-        yield conditions, [pipeline.on_parts([number], conditions) for pipeline in pipelines]
+        yield conditions, [p.on_parts([number], conditions, holds_weights) for p in pipelines]
 
 
 def _samples(relatives: Relatives, fold_column: str | None, adjusted_for: list[str]) -> Samples:

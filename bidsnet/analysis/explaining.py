@@ -110,7 +110,8 @@ def _tasks(
 ) -> Iterator[tuple[Explainer, Conditions, list[Pipeline]]]:
     for _, explainer in explainers:
         for conditions, pipelines in by_condition(cohort, specified, explainer.explains_models):
-            yield explainer, conditions, list(filter(explainer.applies_to, pipelines))
+            if explained := list(filter(explainer.applies_to, pipelines)):
+                yield explainer, conditions, explained
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,5 +103,6 @@ def acquisition_of(part: Part) -> Acquisition:
         denoise=extraction.denoise,
         from_images=extraction.from_images,
         from_matrices=any(scan.kind == "matrix" for scan in part.scans),
+        from_weights=part.holds_weights,
         min_coverage=extraction.min_coverage,
     )

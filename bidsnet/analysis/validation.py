@@ -24,9 +24,10 @@ from bidsnet.evaluation.splits import Scheme
 from bidsnet.evaluation.splitters import Splitter
 from bidsnet.parallel import Workers
 from bidsnet.parallel.memory import within_memory
+from bidsnet.pipelines.grammar import views_for
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import registry
-from bidsnet.scans.store import Builders
+from bidsnet.scans.store import Builders, builders_for
 
 logger = logging.getLogger(__name__)
 MAX_ROWS = 50_000
@@ -92,11 +93,32 @@ def validate(
     )
 
 
-def check_builders(cohort: Selection, pipelines: Iterable[Pipeline]) -> None:
+def check_builders(cohort: Selection, pipelines: Sequence[Pipeline]) -> None:
     """Refuse a builder that does not fit the cohort's scans or atlases."""
+    for pipeline in pipelines:
+        _check_views_fit(pipeline, cohort)
     builders = builders_of(c for pipeline in pipelines for c in pipeline.candidates())
     for part in cohort.parts:
-        part.store.check(builders, part.scans)
+        part.store.check(builders_for(part.scans, builders), part.scans)
+
+
+def _check_views_fit(pipeline: Pipeline, cohort: Selection) -> None:
+    """Each part needs a view that can read it, and each view a part."""
+    for part in cohort.parts:
+        if all(view.reads_weights != part.holds_weights for view in pipeline.views):
+            holds = "holds weights" if part.holds_weights else "is a functional scan"
+            fitting = views_for(cohort.holds_weights, "pearson+edges")
+            raise UsageError(
+                f"{pipeline.name} cannot read {part.scans[0].path}, which {holds}. Use auto, or "
+                f"start the pipeline as in {fitting}+ridge."
+            )
+    for view in pipeline.views:
+        if view.reads_weights not in cohort.holds_weights:
+            needs = "weights" if view.reads_weights else "functional scans"
+            raise UsageError(
+                f"{view.builder.name} needs {needs}, and this analysis has none. Add their task "
+                f"with --task and --fuse, or leave that view out of {pipeline.name}."
+            )
 
 
 def builders_of(pipelines: Iterable[Pipeline]) -> Builders:

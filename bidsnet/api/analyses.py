@@ -79,10 +79,8 @@ def evaluate(
     if splitter and (settings.repeats or 1) > 1:
         raise UsageError("repeats does not go with a splitter. Use one such as RepeatedKFold.")
 
-    selection, pipelines = (
-        cohort.selection.with_settings(settings),
-        resolve_pipelines(settings, unregistered),
-    )
+    selection = cohort.selection.with_settings(settings)
+    pipelines = resolve_pipelines(settings, unregistered, selection.holds_weights)
     workers = Workers(settings.n_cpus, None, settings.scheduler)
     plan = validate(selection, pipelines, workers, splitter, explains_by_default=False)
     analysis = prepare(plan)

@@ -70,6 +70,7 @@ class Cohort:
         regions: Any = None,
         *,
         matrices: Any = None,
+        weights: Any = None,
         **options: Any,
     ) -> "Cohort":
         """Make a cohort of scans that are in memory.
@@ -96,6 +97,8 @@ class Cohort:
             scan's columns, or numbers.
         matrices : array of shape (scans, regions, regions), optional
             Pearson correlations, in place of `series`.
+        weights : array of shape (scans, regions, regions), optional
+            A non-negative measure such as streamline counts, in place of `series`.
         **options
 
         Returns
@@ -117,7 +120,9 @@ class Cohort:
         settings = _settle_target(
             table[target], load_settings(defaults | given | {"target": target})
         )
-        part = array_part(series, matrices, regions, table, settings)
+        part = array_part(
+            {"series": series, "matrix": matrices, "weights": weights}, regions, table, settings
+        )
         cohort = select_arrays([part], table, settings, temporary_folder())
         cohort = assign_labels(apply_where(cohort, on_quality=False))
         cohort = compute_missing_scans(cohort, Workers(1))
@@ -165,8 +170,8 @@ class Cohort:
         return [pd.DataFrame(of_row.series, columns=of_row.regions) for of_row in signals]
 
     def matrices(self, task: str | None = None, atlas: str | None = None) -> np.ndarray:
-        """Return the Pearson matrices, rows × regions × regions, with NaN for missing regions."""
-        return np.array([of_row.correlation for of_row in self._signals(task, atlas)])
+        """Return the Pearson matrices or weights, rows × regions × regions; NaN where missing."""
+        return np.array([of_row.matrix for of_row in self._signals(task, atlas)])
 
     def features(
         self,
@@ -194,7 +199,7 @@ class Cohort:
         """
         cohort, number = self.selection, self._part_number(task, atlas)
         settings = load_settings({"pipeline": f"{spec}+ridge", "parameters": parameters})
-        pipeline = resolve_pipelines(settings)[0].on_parts([number], {})
+        (pipeline,) = resolve_pipelines(settings)
         view = pipeline.views[0]
         if len(pipeline.steps) > 3 or not view.features.cls.stateless:
             raise UsageError(
@@ -203,7 +208,8 @@ class Cohort:
             )
         for step in (view.builder, view.features):
             refuse_lists(step, pipeline.parameters_of(step))
-        check_builders(cohort, [pipeline])
+        check_builders(replace(cohort, parts=[cohort.parts[number]]), [pipeline])
+        pipeline = pipeline.on_parts([number], {}, cohort.holds_weights)
         workers = Workers(cohort.settings.n_cpus, None, cohort.settings.scheduler)
         (start,) = FeatureStore(cohort, workers).load([pipeline]).values()
         columns = pipeline.make(view.features, 0).columns(cohort.parts[number].store.atlas.names)

@@ -94,7 +94,7 @@ class TrainedModel:
         table : DataFrame, optional
             A row for each scan, if the model reads columns such as its confounds or the site.
         matrices : array of shape (scans, regions, regions), optional
-            Pearson correlations, in place of `series`.
+            Pearson correlations, in place of `series`; or weights, for a model trained on those.
 
         Returns
         -------
@@ -155,12 +155,25 @@ class TrainedModel:
                 "The cohort's regions are not the model's, in the same order. Make it with the "
                 "model's atlas and tasks, or with regions=model.regions."
             )
+        if cohort.holds_weights != about.holds_weights:
+            raise DataError(
+                "The cohort does not have weights where the model was trained on them. Make it "
+                "with the model's tasks."
+            )
         return cohort.with_settings(replace(cohort.settings, seed=about.seed))
 
     def _select_arrays(self, series: Any, table: Any, matrices: Any, folder: Path) -> Selection:
         about, settings = self.saved.about, Settings(seed=self.saved.about.seed)
         parts = [
-            array_part(its_series, its_matrices, source.regions, None, settings)
+            array_part(
+                {
+                    "series": its_series,
+                    "weights" if source.from_weights else "matrix": its_matrices,
+                },
+                source.regions,
+                None,
+                settings,
+            )
             for source, its_series, its_matrices in zip(
                 about.acquisitions, self._by_part(series), self._by_part(matrices), strict=True
             )

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bidsnet.contracts.series import check_series_list
+from bidsnet.contracts.series import as_signals
 from bidsnet.errors import UsageError
-from bidsnet.networks import Hypergraph, Network, Signals
+from bidsnet.networks import Hypergraph, Network
 from bidsnet.pipelines.grammar import check_fit
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import SET_BY_THE_RUN, StepInfo
@@ -20,7 +20,7 @@ def build_network(series: Any, method: str = "pearson", *, seed: int = 0, **para
     ----------
     series : array or DataFrame of shape (volumes, regions)
         It is z-scored first. Regions that are constant or NaN throughout count as missing. A
-        DataFrame's columns name the regions.
+        DataFrame's columns name the regions. The builder "stored" takes a matrix of weights.
     method : str
         A builder, such as "pearson", "partial" or "enet".
     seed : int
@@ -43,9 +43,9 @@ def build_network(series: Any, method: str = "pearson", *, seed: int = 0, **para
     """
     step = registry().find(method, ["builder"])
     builder = make_estimator(step, step.check_parameters(params), seed)
-    scans = check_series_list([series])
-    builder.check(len(scans.regions))
-    return builder.build(Signals.from_series(scans.values, scans.regions))
+    (signals,) = as_signals([series], None, builder.needs == "weights")
+    builder.check(len(signals.regions))
+    return builder.build(signals)
 
 
 def extract_features(network: Network, features: str, **params: Any) -> Any:

@@ -25,7 +25,9 @@ def import_(
     atlas: Annotated[
         str | None, flag("NAME_OR_FILE", "The regions: an atlas, a table, or just a label.")
     ] = None,
-    task: Annotated[str, flag("LABEL", "Without a {task} field (default: rest).")] = "rest",
+    task: Annotated[
+        str | None, flag("LABEL", "Without a {task} field (default: rest; structural for weights).")
+    ] = None,
     tr: Annotated[float | None, flag("SECONDS", "The repetition time.")] = None,
     kind: Annotated[
         Literal["series", "matrix"] | None,
@@ -41,7 +43,8 @@ def import_(
     ] = None,
     variable: Annotated[str | None, flag("NAME", "In .mat files with several.")] = None,
     values: Annotated[
-        Literal["r", "fisher-z"] | None, flag("r|fisher-z", "What matrices hold (default: r).")
+        Literal["r", "fisher-z", "weights"] | None,
+        flag("r|fisher-z|weights", "What matrices hold (default: r). Weights: as of tractography."),
     ] = None,
     **settings: Any,
 ) -> ExitCode:

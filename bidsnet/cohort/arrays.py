@@ -1,7 +1,7 @@
 """A cohort from arrays and a DataFrame. It goes through the same rules as one from files."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,26 +21,30 @@ from bidsnet.io.formats.tables import Table, fold_name
 from bidsnet.io.phenotypes.columns import session_key
 from bidsnet.io.phenotypes.participants import ID_COLUMNS, participant_id, value_key
 from bidsnet.io.phenotypes.people_tables import SESSION_COLUMNS, PeopleTable, Phenotypes
+from bidsnet.io.readers.contract import ScanKind
 from bidsnet.scans.array_store import ArrayScan, ArrayStore
 from bidsnet.signals.atlas import Atlas, yeo_networks
 from bidsnet.signals.quality import Limits
 
 
 def array_part(
-    series: Any, matrices: Any, regions: Any, table: pd.DataFrame | None, settings: Settings
+    by_kind: Mapping[ScanKind, Any], regions: Any, table: pd.DataFrame | None, settings: Settings
 ) -> Part:
-    """Check some scans, and give them their regions, and the people and sessions of `table`."""
-    if (series is None) == (matrices is None):
-        raise UsageError("Give either series or matrices: one array for each scan.")
+    """Check some scans, and give them their regions, and the people and sessions of `table`.
+
+    `by_kind` has the scans under their kind, and None under any other.
+    """
+    given = [(kind, scans) for kind, scans in by_kind.items() if scans is not None]
+    if len(given) != 1:
+        raise UsageError("Give either series or matrices or weights: one array for each scan.")
+    ((kind, scans),) = given
     atlas = _as_atlas(regions)
     names = atlas.names if atlas else None
-    checked = (
-        check_series_list(series, names) if matrices is None else check_matrix_list(matrices, names)
-    )
+    checked = (check_series_list if kind == "series" else check_matrix_list)(scans, names)
     atlas = atlas or _plain_atlas(checked.regions)
     extraction = Extraction(atlas, atlas.label, None, None, from_images=False)
     store = ArrayStore(extraction=extraction, seed=settings.seed, limits=Limits(**settings.limits))
-    return Part(store, "", _as_scans(checked, matrices is not None, table))
+    return Part(store, "", _as_scans(checked, kind, table))
 
 
 def select_arrays(
@@ -158,7 +162,7 @@ def _sessions_in(table: pd.DataFrame, people: Sequence[str]) -> list[str]:
     return sessions
 
 
-def _as_scans(checked: ScanArrays, are_matrices: bool, table: pd.DataFrame | None) -> list[Any]:
+def _as_scans(checked: ScanArrays, kind: ScanKind, table: pd.DataFrame | None) -> list[Any]:
     count = len(checked.values)
     people = None if table is None else people_in(table)
     if people is None:
@@ -172,8 +176,7 @@ def _as_scans(checked: ScanArrays, are_matrices: bool, table: pd.DataFrame | Non
         entities = {"subject": person.removeprefix("sub-")}
         if sessions:
             entities["session"] = sessions[number]
-        name = f"{'matrices' if are_matrices else 'series'}[{number}]"
-        kind: Any = "matrix" if are_matrices else "series"
+        name = f"{'matrices' if kind == 'matrix' else kind}[{number}]"
         # A copy, since the cache would not notice if the caller changed the array.
         scans.append(
             ArrayScan(Path(name), kind, name, entities, values=np.array(values, order="C"))

@@ -15,7 +15,7 @@ from bidsnet.cohort.stored_rows import Matrices, StoredRows, stays_on_disk
 from bidsnet.evaluation.stages import ViewInput
 from bidsnet.parallel import Workers
 from bidsnet.pipelines.pipeline import Pipeline
-from bidsnet.scans.store import Builders, ScanStatus
+from bidsnet.scans.store import Builders, ScanStatus, builders_for
 from bidsnet.statistics.copies import Sketch
 from bidsnet.util.storage import Cache
 
@@ -79,6 +79,7 @@ class FeatureStore:
     def _read_part(self, number: int, builders: Builders) -> list[ScanStatus]:
         """Read a part's scans for the first time, and return the status of each."""
         part, rows = self.cohort.parts[number], self.cohort.rows_by_part[number]
+        builders = builders_for(part.scans, builders)
         read = partial(RowJob(part.store, self.cache).read_first, self._foreseen(number), builders)
         is_first = part.store.begin_reading(part.scans)
         by_path = {}

@@ -10,7 +10,7 @@ from bidsnet.features.edges import upper_triangle
 from bidsnet.networks import Signals
 from bidsnet.pipelines.pipeline import Pipeline, View
 from bidsnet.scans.store import ScanStore
-from bidsnet.statistics.copies import Sketch, sketch
+from bidsnet.statistics.copies import Sketch, sketch, sketch_weights
 from bidsnet.statistics.scores import mean_of_defined
 from bidsnet.util.keys import digest
 
@@ -86,10 +86,12 @@ class Signatures(Product):
         """Digest each session."""
         signatures = []
         for session in signals.sessions:
-            edges = upper_triangle(session.correlation)
+            edges = upper_triangle(session.matrix)
             edges = edges[~np.isnan(edges)]
+            if session.stored_weights is not None:
+                edges = edges[edges > 0]  # the zeros are much the same in everyone
             rises = np.diff(edges[:: max(len(edges) // _SIGNATURE_EDGES, 1)]) > 0
-            is_telling = len(rises) >= _FEWEST_FOR_A_SIGNATURE
+            is_telling = len(rises) >= _FEWEST_FOR_A_SIGNATURE and rises.any()
             signatures.append(digest(rises.astype(int)) if is_telling else "")
         return signatures
 
@@ -102,4 +104,6 @@ class Sketches(Product):
 
     def compute(self, store: ScanStore, row: Row, signals: RowSignals) -> list[Sketch]:
         """Sketch each run."""
+        if row.scans[0].kind == "weights":
+            return [sketch_weights(upper_triangle(run.weights)) for run in signals.runs]
         return [sketch(run.correlation, run.series if run.runs else None) for run in signals.runs]

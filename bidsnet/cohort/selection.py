@@ -66,6 +66,11 @@ class Part:
     statuses: Mapping[Path, ScanStatus] = field(default_factory=dict)
 
     @property
+    def holds_weights(self) -> bool:
+        """Whether its scans are matrices of weights, and not functional ones."""
+        return bool(self.scans) and self.scans[0].kind == "weights"
+
+    @property
     def absent_regions(self) -> frozenset[str]:
         """The regions that no usable scan has."""
         missing = [status.missing for status in self.statuses.values() if status.is_usable]
@@ -120,6 +125,11 @@ class Selection:
     def is_continuous(self) -> bool:
         """Whether the target is a score, and not classes."""
         return not self.classes.names
+
+    @property
+    def holds_weights(self) -> list[bool]:
+        """For each part, whether its scans are matrices of weights."""
+        return [part.holds_weights for part in self.parts]
 
     @property
     def statuses(self) -> list[ScanStatus]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from bidsnet.config.settings import PipelineSettings, Settings
 from bidsnet.errors import UsageError
 from bidsnet.pipelines.builtin import DEFAULT_HARMONIZER
-from bidsnet.pipelines.grammar import AUTO_FOR_SEVERAL_VIEWS, parse_pipeline
+from bidsnet.pipelines.grammar import is_preset, parse_pipeline, preset_pipeline
 from bidsnet.pipelines.pipeline import Parameters, Pipeline
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
@@ -62,15 +62,18 @@ class Assignment:
 
 
 def resolve_pipelines(
-    settings: Settings, unregistered: Mapping[str, StepInfo] | None = None
+    settings: Settings,
+    unregistered: Mapping[str, StepInfo] | None = None,
+    holds_weights: Sequence[bool] = (False,),
 ) -> list[Pipeline]:
     """List the pipelines to evaluate. Flags beat a config file, and the specific beats the general.
 
-    `unregistered` are the estimators that a caller in Python gave as they are.
+    `unregistered` are the estimators that a caller in Python gave as they are. `holds_weights` is
+    the cohort's, which decides the views of `auto` and `none`.
     """
     pipelines: dict[str, Pipeline] = {}
     for entry in settings.pipeline:
-        pipeline = _resolve_pipeline(entry, settings, unregistered)
+        pipeline = _resolve_pipeline(entry, settings, unregistered, holds_weights)
         if pipeline.name in pipelines:
             raise UsageError(f"The pipeline {pipeline.name} is given several times. Give it once.")
         pipelines[pipeline.name] = pipeline
@@ -111,12 +114,16 @@ def resolve_explainers(
 
 
 def _resolve_pipeline(
-    entry: PipelineSettings, settings: Settings, unregistered: Mapping[str, StepInfo] | None
+    entry: PipelineSettings,
+    settings: Settings,
+    unregistered: Mapping[str, StepInfo] | None,
+    holds_weights: Sequence[bool],
 ) -> Pipeline:
-    pipeline = parse_pipeline(entry.spec, entry.name, unregistered)
-    if entry.spec.strip() == "auto" and (settings.fuse or settings.predictors):
-        stacked = parse_pipeline(AUTO_FOR_SEVERAL_VIEWS, pipeline.name)
-        pipeline = stacked.with_parameters(pipeline.parameters)
+    if is_preset(entry.spec):
+        stacks = bool(settings.fuse or settings.predictors)
+        pipeline = preset_pipeline(entry.spec, entry.name, holds_weights, stacks)
+    else:
+        pipeline = parse_pipeline(entry.spec, entry.name, unregistered)
     if settings.harmonize or settings.harmonizer:
         harmonizer = registry().find(settings.harmonizer or DEFAULT_HARMONIZER, ["harmonizer"])
         pipeline = replace(pipeline, harmonizer=harmonizer)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bidsnet.errors import DataError
-from bidsnet.networks import missing_regions
+from bidsnet.networks import Signals, missing_regions
 from bidsnet.numerics.counters import counters, is_named_like_a_counter
 from bidsnet.util.text import listing
 
@@ -49,7 +49,7 @@ def check_series_list(scans: Any, regions: Sequence[str] | None = None) -> ScanA
         if _is_matrix(arrays[number]):
             raise DataError(
                 f"{label} is square and symmetric, so it is a matrix and no series. Give "
-                "correlation matrices as Cohort.from_arrays(matrices=...)."
+                "correlation matrices as Cohort.from_arrays(matrices=...), and others as weights=."
             )
         if _names(getattr(scan, "index", None), True) and not _names(scan.columns, True):
             raise DataError(f"{label} names its rows, so it seems transposed. {_TURN_IT}")
@@ -71,6 +71,13 @@ def check_matrix_list(scans: Any, regions: Sequence[str] | None = None) -> ScanA
             )
     orders, names = _match_regions(scans, arrays, regions, "matrices")
     return ScanArrays([x[order][:, order] for x, order in zip(arrays, orders, strict=True)], names)
+
+
+def as_signals(scans: Any, regions: Sequence[str] | None, are_weights: bool) -> list[Signals]:
+    """Check a list of series, or of matrices of weights, and make each one's signals."""
+    checked = (check_matrix_list if are_weights else check_series_list)(scans, regions)
+    make = Signals.from_weights if are_weights else Signals.from_series
+    return [make([values], checked.regions) for values in checked.values]
 
 
 def _numbers_of_each(scans: Any, name: str, shape: str) -> list[np.ndarray]:

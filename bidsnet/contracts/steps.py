@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from bidsnet.contracts.series import check_series_list
+from bidsnet.contracts.series import as_signals, check_matrix_list, check_series_list
 from bidsnet.errors import UsageError
 from bidsnet.networks import Network, Signals
 from bidsnet.numerics.threads import one_thread
@@ -88,8 +88,9 @@ class Builder(_Transformer, ABC):
     ----------
     gives : {"matrix", "hypergraph"}
         The kind of network that `build` returns.
-    needs : {"series", "correlation"}
-        With "correlation", it also works where only Pearson matrices were stored.
+    needs : {"series", "correlation", "weights"}
+        With "correlation", it also works where only Pearson matrices were stored. With "weights",
+        it reads ``signals.weights``, and works on imported weights alone.
     label : str or None
         The ``stat-`` label of its files, where that is not the step's name.
     is_reference : bool
@@ -108,7 +109,7 @@ class Builder(_Transformer, ABC):
     """
 
     gives: ClassVar[NetworkKind] = "matrix"
-    needs: ClassVar[Literal["series", "correlation"]] = "series"
+    needs: ClassVar[Literal["series", "correlation", "weights"]] = "series"
     label: ClassVar[str | None] = None
     is_reference: ClassVar[bool] = False
 
@@ -128,14 +129,14 @@ class Builder(_Transformer, ABC):
         """Note the regions of `X`, which later scans have to share. Nothing else is learnt."""
         check_parameters(self)
         is_ready = len(X) and isinstance(next(iter(X)), Signals)
-        self.regions_ = X[0].regions if is_ready else check_series_list(X).regions
+        check = check_matrix_list if self.needs == "weights" else check_series_list
+        self.regions_ = X[0].regions if is_ready else check(X).regions
         return self
 
     def transform(self, X: Any) -> list[Network]:
-        """Build a network of each scan in `X`: volumes × regions arrays, or `Signals`."""
+        """Build a network of each scan in `X`: its series or weights, or its `Signals`."""
         if not (len(X) and isinstance(next(iter(X)), Signals)):
-            scans = check_series_list(X, getattr(self, "regions_", None))
-            X = [Signals.from_series([series], scans.regions) for series in scans.values]
+            X = as_signals(X, getattr(self, "regions_", None), self.needs == "weights")
         self.check(len(X[0].regions))
         with one_thread():
             return [self.build(signals) for signals in X]

@@ -11,7 +11,8 @@ from bidsnet.evaluation.probes import Outcome
 from bidsnet.evaluation.runs import Runs
 from bidsnet.models.base import Splits
 from bidsnet.models.logistic import Logistic
-from bidsnet.pipelines.pipeline import Pipeline, View
+from bidsnet.pipelines.grammar import parse_pipeline, views_for
+from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import built_in_step
 
 BASELINES = "chance", "covariates", "linear-baseline", "predictors"
@@ -62,10 +63,9 @@ def alone_name(joined: Pipeline) -> str:
     return f"{joined.name} (connectome alone)"
 
 
-def linear_pipeline() -> Pipeline:
-    """Ridge on Pearson edges, which every kind of input allows."""
-    view = View(built_in_step("builder", "pearson"), built_in_step("features", "edges"), ())
-    return Pipeline(LINEAR, "pearson+edges+ridge", (view,), (), built_in_step("model", "ridge"))
+def linear_pipeline(holds_weights: Sequence[bool]) -> Pipeline:
+    """Ridge on Pearson edges, or on stored weights in those parts that hold them."""
+    return parse_pipeline(f"{views_for(holds_weights, 'pearson+edges')}+ridge", LINEAR)
 
 
 def run_guessing(evaluation: Evaluation, guess: float | None = None) -> Runs:

@@ -39,7 +39,7 @@ FORMAT_VERSION = 4
 """Every earlier version is still read.
 
 Version 2 added `guess`, the outlines, and splines for confounds. Version 3 added `harmonizer`,
-`estimators` and `scikit_learn`. Version 4 added `predictors`.
+`estimators` and `scikit_learn`. Version 4 added `predictors` and `from_weights`.
 """
 _ABOUT, _OUTLINES = "about.json", "outlines.zip"
 _STAGE_TYPES = (
@@ -65,6 +65,7 @@ class Acquisition(BaseModel):
     from_images: bool
     from_matrices: bool
     min_coverage: float
+    from_weights: bool = False
 
 
 class About(BaseModel):
@@ -97,6 +98,11 @@ class About(BaseModel):
     scikit_learn: str | None = None
     """The version that the steps were fitted with."""
     predictors: list[str] = []
+
+    @property
+    def holds_weights(self) -> list[bool]:
+        """For each acquisition, whether its scans were matrices of weights."""
+        return [source.from_weights for source in self.acquisitions]
 
 
 class PackedSteps(Probe):
@@ -186,7 +192,7 @@ def _pipeline_of(about: About) -> Pipeline:
         harmonize=about.harmonize,
         harmonizer=registry().find(str(about.harmonizer)) if about.harmonize else None,
     )
-    return pipeline.on_parts(range(len(about.acquisitions)), {})
+    return pipeline.on_parts(range(len(about.acquisitions)), {}, about.holds_weights)
 
 
 def _migrate_encoding(state: dict[str, Any]) -> Encoding:

@@ -42,6 +42,7 @@ class Contrast(NamedTuple):
 class TestedView(NamedTuple):
     """One view's tables. Each has the rows of one contrast after those of another."""
 
+    view: Pipeline
     columns: Columns
     has_connections: bool
     features: pd.DataFrame
@@ -111,7 +112,7 @@ class Tester:
             pairs.columns = ["region_a", "region_b"]
             pairs.insert(0, "feature", pairs["region_a"] + "--" + pairs["region_b"])
             networks = self._tabulate(view, pairs, lambda: iter([means]), None)
-        return TestedView(columns, has_connections, features, networks)
+        return TestedView(view, columns, has_connections, features, networks)
 
     def _tabulate(
         self, view: Pipeline, heading: pd.DataFrame, blocks: Blocks, connections: Connections | None

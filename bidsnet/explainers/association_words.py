@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from bidsnet import Pipeline
 from bidsnet.explainers.association_tables import LEVEL, TestedView, Tester
 from bidsnet.figures.names import p_text
 from bidsnet.util.text import count_of, in_words
@@ -98,7 +99,7 @@ def cautions(tester: Tester) -> Iterator[str]:
 def methods(tester: Tester, views: Sequence[TestedView]) -> Iterator[str]:
     """Say what happened, to follow the explainer's own sentences in the methods text."""
     context, rows = tester.context, tester.adjustment.rows
-    yield "The features were the Fisher z of the Pearson correlation of each pair of regions."
+    yield _describe_connections(views[0].view)
     if others := [view.features["view"].iloc[0] for view in views[1:]]:
         yield f"Those of {in_words(others)} were tested too, and each set was corrected by itself."
     yield from tester.adjustment.describe()
@@ -116,6 +117,14 @@ def methods(tester: Tester, views: Sequence[TestedView]) -> Iterator[str]:
             f"For {which}, the uncorrected p-values and the intervals used the larger of the "
             "least-squares variance and the sandwich variance."
         )
+
+
+def _describe_connections(pipeline: Pipeline) -> str:
+    (view,) = pipeline.views
+    if not view.reads_weights:
+        return "The features were the Fisher z of the Pearson correlation of each pair of regions."
+    scale = pipeline.all_parameters[view.builder.name]["scale"]
+    return f"The stored weights were tested {view.builder.tags.value_words['scale'][scale]}."
 
 
 def _counts(tester: Tester, table: pd.DataFrame) -> list[int]:

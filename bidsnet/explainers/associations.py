@@ -96,16 +96,19 @@ class Associations(Explainer):
     random_state: int = 0
 
     def features_used(self, pipelines: Sequence[Pipeline]) -> list[Pipeline]:
-        """Ask for the Fisher-z Pearson edges, and for each other view that a scan has by itself."""
+        """Ask for the plain connections, and for each other view that a scan has by itself."""
         part = [pipelines[0].views[0].part]
-        fisher, plain = (
-            parse_pipeline(f"pearson+{features}+none").on_parts(part, {})
-            for features in ("fisher-z", "edges")
-        )
         stateless = [
             replace(p, views=tuple(view for view in p.views if view.features.cls.stateless))
             for p in pipelines
         ]
+        if pipelines[0].views[0].reads_weights:
+            edges = parse_pipeline("stored+edges+none", pipelines[0].name).on_parts(part, {})
+            return distinct_views([edges.with_parameters(pipelines[0].parameters), *stateless])
+        fisher, plain = (
+            parse_pipeline(f"pearson+{features}+none").on_parts(part, {})
+            for features in ("fisher-z", "edges")
+        )
         same_but_for_z = plain.view_key(plain.views[0])
         views = distinct_views([fisher, *stateless])
         return [view for view in views if view.view_key(view.views[0]) != same_but_for_z]

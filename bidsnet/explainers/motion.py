@@ -39,6 +39,10 @@ class MotionAndEdges(Explainer):
     targets: ClassVar = "any"
     is_default = True
     uses_motion = True
+    needs = "functional scans"
+
+    def applies_to(self, pipeline: Pipeline) -> bool:
+        return not all(view.reads_weights for view in pipeline.views)
 
     def features_used(self, pipelines: Sequence[Pipeline]) -> list[Pipeline]:
         """Ask for the Pearson edges, whatever the pipelines are."""

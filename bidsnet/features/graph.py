@@ -40,8 +40,11 @@ class GraphMeasures(Features):
         for row, network in zip(rows, networks, strict=True):
             present = np.flatnonzero(~network.missing)
             first, second = np.triu_indices(len(present), 1)
-            strongest = np.argsort(-network.matrix[present[first], present[second]], kind="stable")
+            values = network.matrix[present[first], present[second]]
+            strongest = np.argsort(-values, kind="stable")
             counts = np.floor(densities * len(first) + 0.5).astype(np.int64)
+            if values.min() == 0:  # a weight of zero is no connection, at any density
+                counts = np.minimum(counts, np.count_nonzero(values))
             measures = _measures(first[strongest], second[strongest], counts, len(present))
             is_curve = len(densities) > 1
             row[:, present] = np.trapezoid(measures, densities, axis=0) if is_curve else measures[0]

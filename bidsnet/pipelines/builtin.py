@@ -12,6 +12,7 @@ def bidsnet_readers() -> Steps:
         "cpac": "bidsnet.io.readers.cpac:Cpac",
         "halfpipe": "bidsnet.io.readers.halfpipe:Halfpipe",
         "giga-connectome": "bidsnet.io.readers.giga_connectome:GigaConnectome",
+        "imported-weights": "bidsnet.io.readers.weights:ImportedWeights",
         "xcp-d": "bidsnet.io.readers.xcpd:Xcpd",
         "fmriprep": "bidsnet.io.readers.fmriprep:Fmriprep",
     }
@@ -25,6 +26,7 @@ def bidsnet_builders() -> Steps:
         "partial": "bidsnet.connectivity.covariance:Partial",
         "covariance": "bidsnet.connectivity.covariance:Covariance",
         "dynamic": "bidsnet.connectivity.dynamic:Dynamic",
+        "stored": "bidsnet.connectivity.stored:Stored",
         "lasso": "bidsnet.connectivity.lasso:Lasso",
         "enet": "bidsnet.connectivity.lasso:ElasticNet",
         "group-lasso": "bidsnet.connectivity.group_lasso:GroupLasso",

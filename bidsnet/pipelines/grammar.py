@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from bidsnet import __version__
 from bidsnet.errors import UsageError
@@ -9,14 +10,12 @@ from bidsnet.pipelines.pipeline import NoModel, Parameters, Pipeline, View
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
 
-PRESETS: dict[str, tuple[str, Parameters]] = {
-    "auto": (
-        "covariance+tangent+ridge",
-        {"covariance": {"shrinkage": 0.2}, "tangent": {"reference": "arithmetic"}},
-    ),
-    "none": ("pearson+fisher-z+none", {}),
+_PRESET_VIEWS = {"auto": "covariance+tangent", "none": "pearson+fisher-z"}
+_PRESET_PARAMETERS: Parameters = {
+    "covariance": {"shrinkage": 0.2},
+    "tangent": {"reference": "arithmetic"},
+    "stored": {"scale": "sqrt"},
 }
-AUTO_FOR_SEVERAL_VIEWS = "covariance+tangent+stacked-ridge"
 _NO_MODEL = StepInfo("none", "model", NoModel, "bidsnet", __version__)
 _KINDS = ("builder", "features", "transform", "model")
 _SHAPE = (
@@ -49,8 +48,9 @@ def parse_pipeline(
     >>> list(bidsnet.parse_pipeline("auto").steps)
     ['covariance', 'tangent', 'ridge']
     """
-    expanded, parameters = PRESETS.get(spec.strip(), (spec, {}))
-    text, unregistered = "".join(expanded.split()), {"none": _NO_MODEL, **(unregistered or {})}
+    if is_preset(spec):
+        return preset_pipeline(spec, name)
+    text, unregistered = "".join(spec.split()), {"none": _NO_MODEL, **(unregistered or {})}
     try:
         if bracketed := re.fullmatch(r"\(([^()]+)\)\+([^(),]+)", text):
             branches = [_find_steps(view, unregistered) for view in bracketed[1].split(",")]
@@ -68,7 +68,35 @@ def parse_pipeline(
             raise UsageError("Without a model there are no folds to fit a transform in. Drop it.")
     except UsageError as error:
         raise UsageError(f"Pipeline {spec!r}: {error}") from None
-    return Pipeline(name or spec, text, views, tuple(transforms), model, parameters)
+    return Pipeline(name or spec, text, views, tuple(transforms), model)
+
+
+def is_preset(spec: str) -> bool:
+    """Whether a specification is `auto` or `none`, whose steps follow from the cohort."""
+    return spec.strip() in _PRESET_VIEWS
+
+
+def preset_pipeline(
+    spec: str, name: str | None, holds_weights: Sequence[bool] = (False,), stacks: bool = False
+) -> Pipeline:
+    """Return `auto` or `none`, for parts that each hold weights or not.
+
+    `stacks` says that one model is to get several views.
+    """
+    model = "stacked-ridge" if stacks else "ridge"
+    views = views_for(holds_weights, _PRESET_VIEWS[spec.strip()])
+    pipeline = parse_pipeline(
+        f"{views}+{model if spec.strip() == 'auto' else 'none'}", name or spec
+    )
+    steps = pipeline.steps.keys() & _PRESET_PARAMETERS.keys()
+    return replace(pipeline, parameters={step: _PRESET_PARAMETERS[step] for step in sorted(steps)})
+
+
+def views_for(holds_weights: Sequence[bool], functional: str) -> str:
+    """Write the views that a cohort's parts need: a `functional` one, stored edges, or both."""
+    if not any(holds_weights):
+        return functional
+    return "stored+edges" if all(holds_weights) else f"({functional},stored+edges)"
 
 
 def check_fit(gives: str, features: StepInfo, source: str) -> None:

@@ -46,6 +46,11 @@ class View:
     transforms: tuple[StepInfo, ...] = ()
     part: int = 0
 
+    @property
+    def reads_weights(self) -> bool:
+        """Whether it is for stored weights, and not for functional scans."""
+        return bool(self.builder.cls.needs == "weights")
+
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -182,9 +187,23 @@ class Pipeline:
         }
         return replace(self, parameters=parameters)
 
-    def on_parts(self, parts: Sequence[int], conditions: Mapping[str, str]) -> Self:
-        """Return a copy that has each view once for each of these parts of the cohort."""
-        views = tuple(replace(view, part=part) for part in parts for view in self.views)
+    def on_parts(
+        self,
+        parts: Sequence[int],
+        conditions: Mapping[str, str],
+        holds_weights: Sequence[bool] = (),
+    ) -> Self:
+        """Return a copy that has each view once for each of these parts of the cohort.
+
+        With `holds_weights`, which has a value for every part, a part gets only the views that
+        can read it.
+        """
+        views = tuple(
+            replace(view, part=part)
+            for part in parts
+            for view in self.views
+            if not holds_weights or view.reads_weights == holds_weights[part]
+        )
         return replace(self, views=views, conditions=conditions)
 
     @property

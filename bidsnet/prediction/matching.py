@@ -47,6 +47,12 @@ def matching_parts(trained: Sequence[Acquisition], sources: Sources) -> list[Par
                 f"The model needs the atlas {source.atlas}. {error} If it has another name or "
                 "place here, give that with --atlas."
             ) from None
+        if source.from_weights != (scans[0].kind == "weights"):
+            trained_on = "weights" if source.from_weights else "functional scans"
+            raise DataError(
+                f"The model was trained on {trained_on} as the task {source.task}, and "
+                f"{scans[0].path} is of another kind. Name the right task with --task."
+            )
         _check_denoising(source, store, bool(settings.denoise))
         if source.from_matrices != any(scan.kind == "matrix" for scan in scans):
             logger.warning(

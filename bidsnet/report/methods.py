@@ -1,7 +1,8 @@
 """A methods section for a paper, made from what ran, with the BibTeX entries that it cites."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import resources
 
 from bidsnet.pipelines.pipeline import Pipeline
@@ -20,7 +21,7 @@ _CITATION = re.compile(r"(?<!\\)@([\w:-]+)")
 
 def methods_section(overview: Overview, results: Results) -> tuple[str, str]:
     """Return Markdown with pandoc's `[@key]` citations, and the bibliography."""
-    pipelines = list({pipeline.name: pipeline for pipeline in overview.pipelines}.values())
+    pipelines = _one_of_each_name(overview.pipelines)
     paragraphs = [
         data_paragraph(overview),
         (_describe_pipeline(pipeline, not overview.class_sizes) for pipeline in pipelines),
@@ -35,6 +36,16 @@ def methods_section(overview: Overview, results: Results) -> tuple[str, str]:
     entries = {key: entry.strip() for entry, key in _BIBTEX_ENTRY.findall(bibtex)}
     cited = dict.fromkeys(_CITATION.findall(text))
     return text, "".join(f"{entries[key]}\n\n" for key in cited if key in entries)
+
+
+def _one_of_each_name(placed: Sequence[Pipeline]) -> list[Pipeline]:
+    """Each pipeline once, with the distinct views that it has on any task and atlas."""
+    by_name: dict[str, Pipeline] = {}
+    for pipeline in placed:
+        earlier = by_name.get(pipeline.name, pipeline)
+        views = (replace(view, part=0) for view in (*earlier.views, *pipeline.views))
+        by_name[pipeline.name] = replace(pipeline, views=tuple(dict.fromkeys(views)))
+    return list(by_name.values())
 
 
 def _explanations(overview: Overview, results: Results) -> Iterator[list[str]]:
@@ -61,10 +72,9 @@ def _describe_pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
     def phrases(*steps: StepInfo) -> list[str]:
         return [describe_step(step, pipeline.parameters_of(step), is_continuous) for step in steps]
 
-    distinct = [view for view in pipeline.views if view.part == pipeline.views[0].part]
-    views = [", then ".join(phrases(v.builder, v.features, *v.transforms)) for v in distinct]
+    views = [", then ".join(phrases(v.builder, v.features, *v.transforms)) for v in pipeline.views]
     if not pipeline.predicts:
-        names = in_words([f"{view.builder.name}+{view.features.name}" for view in distinct])
+        names = in_words([f"{view.builder.name}+{view.features.name}" for view in pipeline.views])
         return f"The features {escape(names)} used {'; and beside that '.join(views)}."
     joined = "".join(f", and then {text}" for text in phrases(*pipeline.transforms))
     (model,) = phrases(pipeline.model)

@@ -35,7 +35,8 @@ def data_paragraph(overview: Overview) -> Iterator[str]:
     tasks = f" (task: {escape(in_words(overview.tasks))})" if overview.tasks else ""
     target = escape(overview.target)
     aim = f"predict {target} from" if overview.record.predicts else f"relate {target} to"
-    yield f"We used {SOFTWARE} to {aim} functional MRI{tasks} in {escape(overview.who)}."
+    scans = overview.by_kind_of_scan("functional MRI", "weighted connectomes")
+    yield f"We used {SOFTWARE} to {aim} {scans}{tasks} in {escape(overview.who)}."
     if settings.get("where"):
         yield f"All of them met {escape(' and '.join(settings['where']))}."
     if classes.cuts:
@@ -80,6 +81,8 @@ def _describe_signals(source: Acquisition, volumes: Volumes) -> str:
     cited = " [@power2011]" if source.atlas.casefold() == "power264" else ""
     regions = f"{len(source.regions)} regions of the atlas {escape(source.atlas)}{cited}"
     removed = f"{volumes.discarded:,} of {volumes.kept + volumes.discarded:,} volumes"
+    if source.from_weights:
+        return f"The weighted connectomes were stored matrices of {regions}."
     if not source.from_images:
         kind = "Pearson matrices" if source.from_matrices else "time series"
         censored = f", less the {removed} that were marked as censored" if volumes.discarded else ""

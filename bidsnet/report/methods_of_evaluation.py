@@ -174,7 +174,8 @@ def _baselines(overview: Overview, results: Results) -> Iterator[str]:
         )
         yield from map(escape, describe_filled_in(record))
     if LINEAR in scored:
-        yield "As a linear baseline, ridge regression on Pearson edges had the same splits."
+        model = f"ridge regression on {overview.linear_features}"
+        yield f"As a linear baseline, {model} had the same splits."
 
 
 def _uncertainty(overview: Overview, results: Results) -> Iterator[str]:

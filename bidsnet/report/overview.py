@@ -87,6 +87,16 @@ class Overview:
         return in_words([f"{count} regions of {name}" for name, count in atlases.items()])
 
     @property
+    def linear_features(self) -> str:
+        """What the linear baseline was fitted on."""
+        return self.by_kind_of_scan("Pearson edges", "the stored weights")
+
+    def by_kind_of_scan(self, functional: str, weights: str) -> str:
+        """Join the words for functional scans and for weights, where the analysis has each."""
+        kinds = sorted({source.from_weights for source in self.acquisitions})
+        return in_words([weights if holds_weights else functional for holds_weights in kinds])
+
+    @property
     def tasks(self) -> list[str]:
         """The tasks' labels."""
         return list(dict.fromkeys(filter(None, (source.task for source in self.acquisitions))))

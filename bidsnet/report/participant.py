@@ -77,7 +77,11 @@ def _squares(signals: Signals, networks: Mapping[str, Network], order: Any) -> l
         image = rasters.raster(values[order], low, high, colours)
         return {"image": image, "low": low, "high": high, "colours": colours, **more}
 
-    squares = [square(signals.correlation, -1, 1, builder=None)]
+    if signals.stored_weights is None:
+        squares = [square(signals.correlation, -1, 1, builder=None, are_weights=False)]
+    else:
+        top = float(f"{np.quantile(signals.weights[signals.weights > 0], 0.9):.2g}")
+        squares = [square(signals.weights, 0, top, builder=None, are_weights=True)]
     for name, network in networks.items():
         if isinstance(network, Hypergraph):
             levels, strongest = network.levels, rasters.strongest_levels(network)

@@ -142,7 +142,8 @@ def _evidence(overview: Overview, results: Results) -> Iterator[str]:
     yield from _errors(overview, results)
     yield from _against_covariates(overview, results)
     if (linear := metric_row(results, LINEAR, verdict.metric)) is not None:
-        yield f"A plain linear model, ridge on Pearson edges, reaches {with_interval(linear)}."
+        model = f"ridge on {overview.linear_features}"
+        yield f"A plain linear model, {model}, reaches {with_interval(linear)}."
 
 
 def _against_luck(overview: Overview, results: Results) -> Iterator[str]:

@@ -47,13 +47,13 @@ class ArrayStore(ScanStore):
             volumes=facts.get("NumberOfVolumes"),
             quality=quality_of(facts),
         )
-        values = signals.correlation if scan.kind == "matrix" else signals.series
+        values = signals.matrix if scan.is_matrix else signals.series
         return Reading(scan, status, values, signals)
 
     def _read(self, scan: ArrayScan) -> tuple[Signals, Facts]:
+        if scan.is_matrix:
+            return self._signals_of(scan, [scan.values]), {}
         with naming_in_errors(scan.path):
-            if scan.kind == "matrix":
-                return Signals.from_matrices([scan.values], self.atlas.names), {}
             series, facts = drop_unobserved(scan.values, {})
             self.limits.check(quality_of(facts))
             return Signals.from_series([series], self.atlas.names), facts

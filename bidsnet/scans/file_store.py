@@ -23,7 +23,7 @@ from bidsnet.parallel import Workers
 from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.scans.pages import Panel
 from bidsnet.scans.series_job import SeriesJob
-from bidsnet.scans.store import Builders, Reading, ScanStatus, ScanStore
+from bidsnet.scans.store import Builders, Reading, ScanStatus, ScanStore, builders_for
 from bidsnet.util.keys import digest
 from bidsnet.util.text import listing
 
@@ -121,7 +121,7 @@ class FileStore(ScanStore):
 
     def _run(self, job: SeriesJob) -> Reading:
         scan, values = job.scan, job.run()
-        if self.subset and scan.kind == "matrix":
+        if self.subset and scan.is_matrix:
             values = values[np.ix_(self.subset, self.subset)]
         elif self.subset:
             values = np.ascontiguousarray(values[:, self.subset])
@@ -130,7 +130,7 @@ class FileStore(ScanStore):
             "computed" if job.has_written else "reused",
             key=job.key,
             missing=frozenset(signals.regions[i] for i in np.flatnonzero(signals.missing)),
-            volumes=None if scan.kind == "matrix" else job.facts["NumberOfVolumes"],
+            volumes=None if scan.is_matrix else job.facts["NumberOfVolumes"],
             quality=quality_of(job.facts, self.subset),
         )
         return Reading(scan, status, values, signals)
@@ -138,6 +138,7 @@ class FileStore(ScanStore):
     def _prepare(self, builders: Builders, with_panel: bool, scan: Scan) -> ScanStatus:
         job = self._job(scan, copies_stored=True)
         panel = self._panel(scan) if with_panel else None
+        builders = builders_for([scan], builders)
         try:
             return self._write_networks(self._run(job), job.facts, builders, panel)
         except BidsnetError as error:

@@ -72,7 +72,7 @@ class SeriesJob:
             return without_gaps(self._from_image(image))
         values, facts = read_stored(scan, extraction.atlas, extraction.min_coverage)
         self._admit(facts)
-        if scan.kind == "matrix":
+        if scan.is_matrix:
             return values
         if is_written:
             self.facts = self._write(extraction, values, facts)

@@ -21,6 +21,13 @@ from bidsnet.util.keys import derive_seed
 
 Builders = Sequence[tuple[StepInfo, Mapping[str, Any]]]
 """Builders, each with its parameters."""
+_MAKERS = {"matrix": Signals.from_matrices, "weights": Signals.from_weights}
+
+
+def builders_for(scans: Sequence[Scan], builders: Builders) -> Builders:
+    """Keep the builders that can read any of some scans. Weights have builders of their own."""
+    are_weights = {scan.kind == "weights" for scan in scans}
+    return [pair for pair in builders if (pair[0].cls.needs == "weights") in are_weights]
 
 
 @dataclass(frozen=True)
@@ -142,7 +149,7 @@ class ScanStore(ABC):
         return builder.make(parameters, seed).build(signals)
 
     def _signals_of(self, first: Scan, values: Sequence[np.ndarray]) -> Signals:
-        make = Signals.from_matrices if first.kind == "matrix" else Signals.from_series
+        make = _MAKERS.get(first.kind, Signals.from_series)
         with naming_in_errors(first.path):
             return make(values, self.atlas.names)
 

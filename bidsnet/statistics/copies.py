@@ -53,6 +53,19 @@ def sketch(correlation: np.ndarray, series: np.ndarray | None) -> Sketch:
     return Sketch(edges.astype(np.float16), traces.astype(np.float16))
 
 
+def sketch_weights(weights: np.ndarray) -> Sketch:
+    """Sketch a matrix of weights, in a way that does not depend on their unit.
+
+    `weights` has one for each pair of regions. Most may be zero, so a sample would say little.
+    Every one is added to one of the sketch's edges instead.
+    """
+    roots = np.sqrt(np.nan_to_num(weights))
+    rounds, positions = np.divmod(np.arange(len(roots)), _MOST_EDGES)
+    sums = np.bincount(positions, np.where(rounds % 2, -roots, roots))
+    edges = sums * np.sqrt(len(sums)) / np.linalg.norm(roots)
+    return Sketch(edges.astype(np.float16), np.empty((0, _TRACED_REGIONS), np.float16))
+
+
 def find_copies(sketches: Sequence[Sketch], owners: Sequence[object]) -> list[tuple[int, int]]:
     """Find the pairs of runs that are one recording, and that have different owners.
 

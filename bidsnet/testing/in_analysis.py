@@ -12,7 +12,6 @@ from pandas.testing import assert_frame_equal
 from bidsnet.analysis.preparation import Analysis
 from bidsnet.analysis.saving import model_files
 from bidsnet.api.analyses import evaluate
-from bidsnet.api.cohorts import Cohort
 from bidsnet.evaluation.saved import SavedModel
 from bidsnet.explainers.contract import Explainer
 from bidsnet.figures.style import to_svg
@@ -41,19 +40,20 @@ def _check_with_target(step: StepInfo, parameters: Parameters, target: str, chan
     options = _options_for(step) | {"parameters": {step.name: unwrap(parameters)}}
     with tempfile.TemporaryDirectory() as folder:
 
-        def analyse(cohort: Cohort, cache: str) -> Analysis:
+        def analyse(column: str, cache: str, other_scan: bool = False) -> Analysis:
+            cohort = toy_cohort(column, other_scan, step.declares("needs") == "weights")
             return toy_analysis(cohort, work_dir=Path(folder, cache), **options)
 
-        first = analyse(toy_cohort(target), "first")
+        first = analyse(target, "first")
         scores = _first_fold_answers(first)
         assert np.isfinite(scores).all(), f"{step.name} gives scores that are not finite."
-        again = _first_fold_answers(analyse(toy_cohort(target), "again"))
+        again = _first_fold_answers(analyse(target, "again"))
         assert_array_equal(again, scores, f"{step.name} has to repeat; take a random_state.")
-        relabelled = _first_fold_answers(analyse(toy_cohort(changed), "first"))
+        relabelled = _first_fold_answers(analyse(changed, "first"))
         assert_array_equal(relabelled, scores, f"Held-out labels leak through {step.name}.")
         if not first.design.pipelines[0].is_transductive:
             # The first row is the person whose scan has changed.
-            others = _first_fold_answers(analyse(toy_cohort(target, other_scan=True), "other"))[1:]
+            others = _first_fold_answers(analyse(target, "other", other_scan=True))[1:]
             message = f"Through {step.name}, a held-out scan changes other people's scores."
             assert_allclose(others, scores[1:], atol=1e-9, err_msg=message)
         _check_saving(step, first)

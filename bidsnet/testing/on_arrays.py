@@ -14,7 +14,7 @@ from bidsnet.contracts.tuning import InnerSplit
 from bidsnet.networks import Hypergraph, MatrixNetwork, Signals
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo, unwrap
-from bidsnet.testing.toys import INCOMPLETE_PERSON, MISSING_REGION, REGIONS, toy_series
+from bidsnet.testing.toys import INCOMPLETE_PERSON, MISSING_REGION, REGIONS, toy_series, toy_weights
 
 Parameters = Mapping[str, Any]
 BUILDERS = {"matrix": "covariance", "hypergraph": "enet"}
@@ -36,9 +36,9 @@ def check_builder(step: StepInfo, parameters: Parameters) -> None:
     assert issubclass(step.cls, Builder), f"{step.name} has to subclass bidsnet.Builder."
 
     def build_and_check(signals: Signals) -> np.ndarray:
-        before = signals.correlation.copy(), [run.copy() for run in signals.runs]
+        before = signals.matrix.copy(), [run.copy() for run in signals.runs]
         network = step.make(parameters, 0).build(signals)
-        after = signals.correlation, signals.runs
+        after = signals.matrix, signals.runs
         for old, new in zip(before, after, strict=True):
             assert_array_equal(new, old, f"{step.name} must not change its signals.")
         kind = Hypergraph if step.cls.gives == "hypergraph" else MatrixNetwork
@@ -60,6 +60,8 @@ def check_builder(step: StepInfo, parameters: Parameters) -> None:
 
     for person in (1, INCOMPLETE_PERSON):
         signals = Signals.from_series([toy_series(person)], REGIONS)
+        if step.cls.needs == "weights":
+            signals = Signals.from_weights([toy_weights(toy_series(person))], REGIONS)
         first = build_and_check(signals)
         again = build_and_check(signals)
         assert_array_equal(again, first, f"{step.name} has to repeat under one seed.")

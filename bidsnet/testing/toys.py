@@ -20,6 +20,7 @@ from bidsnet.evaluation.fitting import FoldTask
 from bidsnet.evaluation.runs import run_pipelines
 from bidsnet.explainers.contract import Context, Explainer
 from bidsnet.io.formats.tsv import series_tsv
+from bidsnet.networks import Signals
 from bidsnet.parallel import Workers
 from bidsnet.pipelines.pipeline import Pipeline
 from bidsnet.pipelines.registry import built_in_step
@@ -39,6 +40,11 @@ def toy_series(person: int) -> np.ndarray:
     if person == INCOMPLETE_PERSON:
         values[:, MISSING_REGION] = np.nan
     return values
+
+
+def toy_weights(series: np.ndarray) -> np.ndarray:
+    """Make a matrix of weights of some series: the sizes of their correlations."""
+    return np.abs(Signals.from_series([series], REGIONS).correlation)
 
 
 def toy_table() -> pd.DataFrame:
@@ -62,10 +68,11 @@ def toy_table() -> pd.DataFrame:
 
 
 @cache
-def toy_cohort(target: str = "group", other_scan: bool = False) -> Cohort:
+def toy_cohort(target: str = "group", other_scan: bool = False, weights: bool = False) -> Cohort:
     """Return 30 people, whose `target` is "group" or "score".
 
-    With `other_scan`, the first person has another scan.
+    With `other_scan`, the first person has another scan. With `weights`, the scans are matrices of
+    weights.
 
     Examples
     --------
@@ -76,6 +83,9 @@ def toy_cohort(target: str = "group", other_scan: bool = False) -> Cohort:
     series = [toy_series(person) for person in range(PEOPLE)]
     if other_scan:
         series[0] = series[0].cumsum(axis=0)
+    if weights:
+        matrices = list(map(toy_weights, series))
+        return Cohort.from_arrays(None, target, toy_table(), REGIONS, weights=matrices, n_cpus=1)
     return Cohort.from_arrays(series, target, toy_table(), REGIONS, n_cpus=1)
 
 
@@ -100,7 +110,7 @@ def toy_analysis(cohort: Cohort, **options: Any) -> Analysis:
     """Prepare an analysis of a toy cohort, in the three folds of its column `fold`."""
     settings = override(cohort.selection.settings, {"cv": "by:fold", **options})
     selection = cohort.selection.with_settings(settings)
-    pipelines = resolve_pipelines(settings)
+    pipelines = resolve_pipelines(settings, holds_weights=selection.holds_weights)
     return prepare(validate(selection, pipelines, Workers(1), explains_by_default=False))
 
 

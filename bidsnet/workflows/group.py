@@ -12,6 +12,7 @@ from bidsnet.cohort.selection import Selection
 from bidsnet.config.overrides import resolve_pipelines
 from bidsnet.config.settings import Settings
 from bidsnet.parallel import Progress, Workers
+from bidsnet.pipelines.grammar import parse_pipeline
 from bidsnet.results.folders import choose_analysis_folder
 from bidsnet.results.results import Results
 
@@ -32,10 +33,12 @@ def run_group(
 
     `bidsnet.evaluate` goes through the same stages.
     """
-    pipelines = resolve_pipelines(settings)
+    for entry in settings.pipeline:
+        parse_pipeline(entry.spec)  # refuses a slip before the dataset is searched
     workers = Workers(settings.n_cpus, progress, settings.scheduler)
     cohort = select_cohort(bids_dir, output_dir, settings)
 
+    pipelines = resolve_pipelines(settings, holds_weights=cohort.holds_weights)
     plan = validate(cohort, pipelines, workers)
     explainers = [step.name for step, _ in plan.explainers]
     folder = choose_analysis_folder(output_dir, settings.name, plan.recipe, explainers)

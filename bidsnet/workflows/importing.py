@@ -39,7 +39,7 @@ class ImportOptions:
     id_column: str | None = None
     id_template: str | None = None
     atlas: str | None = None
-    task: str = "rest"
+    task: str | None = None
     repetition_time: float | None = None
     kind: Kind | None = None
     orientation: Orientation | None = None
@@ -65,7 +65,9 @@ def import_files(
     """
     dataset = ImportedDataset(bids_dir)
     dataset.check_is_ours()
-    files = find_files(pattern, options.id_template, options.task, bids_dir)
+    usual_task = "structural" if options.values == "weights" else "rest"
+    task = usual_task if options.task is None else options.task
+    files = find_files(pattern, options.id_template, task, bids_dir)
     if options.atlas and "atlas" in files[0].entities:
         raise UsageError("Both --atlas and the field {atlas} name the atlas. Keep one.")
     if options.id_column and not options.phenotype:
@@ -96,6 +98,7 @@ def import_files(
                 f"The matrices in {bids_dir} were imported from Fisher z. Say what these hold, "
                 "with --values fisher-z or --values r."
             )
+        dataset.check_tasks([file for file, _ in pairs], layout)
         dataset.check_scans([file for file, _ in pairs], layout)
         jobs += [(file, layout) for file, _ in pairs]
 

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from bidsnet.config.overrides import resolve_builders
 from bidsnet.config.settings import Settings
+from bidsnet.errors import UsageError
 from bidsnet.parallel import Progress, Workers
 from bidsnet.parallel.memory import need_of_scans, within_memory
 from bidsnet.scans.pages import check_page, write_pages
 from bidsnet.scans.sources import Sources, describe_input
-from bidsnet.scans.store import ScanStatus
+from bidsnet.scans.store import ScanStatus, builders_for
 from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
@@ -23,10 +24,15 @@ def run_participant(
     sources = Sources.find(bids_dir, output_dir, settings)
     selections = sources.each_atlas()
     for store, scans in selections:
-        store.check(builders, scans)
-        logger.info(
-            "%s; networks: %s.", describe_input(store, scans), listing(settings.connectivity)
-        )
+        fitting = builders_for(scans, builders)
+        if not fitting and not all(scan.kind == "weights" for scan in scans):
+            raise UsageError(
+                f"--connectivity {listing(settings.connectivity)} needs weights, and "
+                f"{store.atlas.label} has none. Use a builder such as pearson."
+            )
+        store.check(fitting, scans)
+        names = listing(step.name for step, _ in fitting) or "the stored weights"
+        logger.info("%s; networks: %s.", describe_input(store, scans), names)
         if left_out := set(sources.requested) - {scan.participant for scan in scans}:
             logger.warning("No scan with these settings: %s.", listing(sorted(left_out)))
     workers = Workers(settings.n_cpus, progress, settings.scheduler)

@@ -100,6 +100,7 @@ def select_scans(
     labels = stored_atlas_labels(scans)
     if label := matching_label(atlas, labels):
         scans = [scan for scan in scans if scan.kind != "bold" and scan.atlas == label]
+        _check_weights_are_apart(scans)
         with_series = {scan.source for scan in scans if scan.kind == "series"}
         scans = [s for s in scans if s.kind == "series" or s.source not in with_series]
         scans, denoise = _one_denoising(scans, denoise)
@@ -133,6 +134,17 @@ def select_scans(
         check_anatomy(Path(option), scans)
     _check_patterns(recipes.parse_recipe(denoise), scans)
     return Extraction(regions, option, denoise, space, True), _each_run_once(scans)
+
+
+def _check_weights_are_apart(scans: Sequence[Scan]) -> None:
+    """Refuse weights in the task of other scans, with which they would be joined as runs."""
+    of_weights = {scan.task: scan for scan in scans if scan.kind == "weights"}
+    for scan in scans:
+        if scan.kind != "weights" and scan.task in of_weights:
+            raise DataError(
+                f"{of_weights[scan.task].path} holds weights, but has the task and the atlas of "
+                f"{scan.path.name}. Give the weights a task of their own, such as task-structural."
+            )
 
 
 def _check_patterns(recipe: recipes.Recipe, scans: Sequence[Scan]) -> None:

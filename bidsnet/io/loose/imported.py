@@ -8,22 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from bidsnet import __version__
-from bidsnet.errors import DataError, OutputError
+from bidsnet.errors import DataError, OutputError, UsageError
 from bidsnet.io.atlases.atlas_files import read_regions, region_table_path
 from bidsnet.io.datasets.discovery import generated_by
 from bidsnet.io.formats import tsv
+from bidsnet.io.formats.entities import name_parts
 from bidsnet.io.loose.orientation import Layout
 from bidsnet.io.loose.path_patterns import LooseFile
 from bidsnet.io.outputs.derivatives import UNVALIDATED, write_region_table
 from bidsnet.io.outputs.origin import content_fingerprint
 from bidsnet.io.outputs.sidecar_files import check_earlier_release, read_sidecar, write_with_sidecar
+from bidsnet.io.readers.weights import WEIGHTS
 from bidsnet.networks import MatrixNetwork
 from bidsnet.util.storage import write_atomically, write_json
 from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)
 IMPORTER = "bidsnet import"
-_README = """Region series or Pearson matrices, made into a BIDS derivative dataset by
+_README = """Region series or matrices, made into a BIDS derivative dataset by
 `bidsnet import`. The JSON file beside each table names the file that it came from.
 """
 
@@ -77,9 +79,21 @@ class ImportedDataset:
                 "those people's folders first."
             )
 
+    def check_tasks(self, files: Sequence[LooseFile], layout: Layout) -> None:
+        """Refuse to put weights and other scans under one task and atlas."""
+        tasks = {file.entities["task"] for file in files}
+        for path in self.root.glob(f"sub-*/**/*_atlas-{layout.atlas.label}_*.tsv"):
+            parts = name_parts(path.name)
+            differs = (parts.get("stat") == WEIGHTS) != (layout.holds == "weights")
+            if differs and parts.get("task") in tasks:
+                raise UsageError(
+                    f"{path} has this task and atlas already, and weights cannot share those with "
+                    "series or correlations. Give another --task."
+                )
+
     def was_fisher_z(self, label: str) -> bool:
         """Whether an atlas's matrices that are there already were converted from Fisher z."""
-        first = next(self.root.glob(f"sub-*/**/*_atlas-{label}_*relmat.tsv"), None)
+        first = next(self.root.glob(f"sub-*/**/*_atlas-{label}_stat-pearson*relmat.tsv"), None)
         return first is not None and "ConvertedFrom" in (read_sidecar(first) or {})
 
     def scan_path(self, file: LooseFile, layout: Layout) -> Path:
@@ -87,7 +101,8 @@ class ImportedDataset:
         is_series = layout.kind == "series"
         entities = {key: label for key, label in file.entities.items() if key != "desc"}
         entities["atlas"] = layout.atlas.label
-        entities["stat"] = "mean" if is_series else "pearsoncorrelation"
+        of_matrix = WEIGHTS if layout.holds == "weights" else "pearsoncorrelation"
+        entities["stat"] = "mean" if is_series else of_matrix
         if "desc" in file.entities:  # it comes last in a name
             entities["desc"] = file.entities["desc"]
         name = "".join(f"{key}-{value}_" for key, value in entities.items())

@@ -26,7 +26,7 @@ Kind = Literal["series", "matrix"]
 Orientation = Literal["volumes-by-regions", "regions-by-volumes"]
 Triangle = Literal["upper", "lower"]
 """The half of a matrix that a vector holds, row by row."""
-Values = Literal["r", "fisher-z"]
+Values = Literal["r", "fisher-z", "weights"]
 Diagonal = Literal["ones", "zeros", "empty", "other"]
 _HIGHEST_R = 1.001
 
@@ -45,6 +45,8 @@ class Outline:
     diagonal: Diagonal
     is_beyond_one: bool
     """Whether any value off the diagonal lies beyond ±1."""
+    looks_like_weights: bool
+    """Whether its diagonal has no ones, and it has many zeros but no negative value."""
     triangles: dict[Triangle, int]
     """For a vector: the readings that give a correlation matrix, with its number of regions."""
 
@@ -55,12 +57,14 @@ class Outline:
         is_square = len(set(values.shape)) == 1
         is_symmetric = is_square and np.allclose(values, values.T, atol=1e-3, equal_nan=True)
         triangles = {}
-        if 1 in values.shape:
+        if 1 in values.shape and holds != "weights":
             for triangle in get_args(Triangle):
                 with suppress(DataError):
                     matrix = _to_correlations(array.path, _unfold(array, triangle), holds)
                     triangles[triangle] = len(matrix)
         off_diagonal = values[~np.eye(len(values), dtype=bool)] if is_square else values
+        diagonal = _kind_of_diagonal(values) if is_square else "other"
+        is_sparse = not np.any(off_diagonal < 0) and np.mean(off_diagonal == 0) > 0.1
         return cls(
             array.path,
             values.shape,
@@ -68,8 +72,9 @@ class Outline:
             array.may_count,
             array.volume_axis,
             is_symmetric,
-            _kind_of_diagonal(values) if is_square else "other",
+            diagonal,
             bool(np.any(np.abs(off_diagonal) > _HIGHEST_R)),
+            bool(is_sparse and diagonal != "ones"),
             triangles,
         )
 
@@ -88,9 +93,9 @@ class Layout:
         regions = f"{len(self.atlas.names)} regions ({self.atlas.label})"
         if self.kind == "series":
             return f"series of {regions}, stored as {self.orientation}"
-        matrices = "Fisher-z matrices" if self.holds == "fisher-z" else "matrices"
+        matrices = {"r": "matrices", "fisher-z": "Fisher-z matrices", "weights": "weights"}
         storage = f", as {self.triangle} triangles" if self.triangle else ""
-        return f"{matrices} of {regions}{storage}"
+        return f"{matrices[self.holds]} of {regions}{storage}"
 
     def values(self, array: Array) -> np.ndarray:
         """Return volumes × regions or regions × regions, checked and in the atlas's order."""
@@ -104,7 +109,11 @@ class Layout:
         if self.triangle and 1 in array.values.shape:
             array = Array(array.path, _unfold(array, self.triangle))
         whole = replace(array, values=_mirror_half(array.values))
-        return _to_correlations(array.path, whole.matrix(self.atlas), self.holds)
+        matrix = whole.matrix(self.atlas)
+        if self.holds == "weights":
+            with naming_in_errors(array.path):
+                return Signals.from_weights([matrix], self.atlas.names).weights
+        return _to_correlations(array.path, matrix, self.holds)
 
 
 def settle_layout(
@@ -131,7 +140,13 @@ def settle_layout(
     """
     vectors = [outline for outline in outlines if 1 in outline.shape]
     n_matrices = len(vectors) + sum(outline.is_symmetric for outline in outlines)
-    kind = kind or ("matrix" if 2 * n_matrices > len(outlines) else "series")
+    are_matrices = holds == "weights" or 2 * n_matrices > len(outlines)
+    kind = kind or ("matrix" if are_matrices else "series")
+    if holds == "weights" and 2 * len(vectors) > len(outlines):
+        raise DataError(
+            f"{vectors[0].path} has its values in a line, and nothing shows their order. Save "
+            "weights as square matrices."
+        )
     if kind == "series" and holds:
         raise UsageError(
             f"--values is for matrices, and {outlines[0].path} is read as series. "
@@ -154,7 +169,7 @@ def settle_layout(
         regions = [outline.labels[axis] or outline.shape[axis] for outline in outlines]
         return Layout(kind, atlas or _atlas_from_labels(regions, label), orientation)
     holds = holds or _require_plain_correlations(outlines)
-    triangle = _settle_triangle(vectors, triangle) if vectors else None
+    triangle = _settle_triangle(vectors, triangle) if vectors and holds != "weights" else None
     squares = [outline for outline in outlines if 1 not in outline.shape]
     regions = [square.labels[1] or square.labels[0] or square.shape[1] for square in squares]
     regions += [vector.triangles[triangle] for vector in vectors if triangle in vector.triangles]
@@ -166,6 +181,12 @@ def _require_plain_correlations(outlines: Sequence[Outline]) -> Values:
 
     Fisher z can lie within ±1 too, so one file past that speaks for all that are like it.
     """
+    if 2 * sum(outline.looks_like_weights for outline in outlines) > len(outlines):
+        raise UsageError(
+            f"{outlines[0].path} has many zeros and no negative value, as a structural connectome "
+            "has. If the files hold such weights, give --values weights. If they hold Pearson's "
+            "r, give --values r."
+        )
     usual = Counter(outline.diagonal for outline in outlines).most_common(1)[0][0]
     alike = [outline for outline in outlines if outline.diagonal == usual]
     beyond = [outline.path for outline in alike if outline.is_beyond_one]
@@ -173,7 +194,8 @@ def _require_plain_correlations(outlines: Sequence[Outline]) -> Values:
         sign = f"{beyond[0]} has values beyond ±1" if beyond else f"{alike[0].path} has no diagonal"
         raise UsageError(
             f"{sign}, as Fisher z does. If that is what the files hold, give --values fisher-z. "
-            "If they hold Pearson's r, give --values r. Covariances cannot be imported."
+            "If they hold Pearson's r, give --values r, and for a measure that is never negative, "
+            "--values weights. Covariances cannot be imported."
         )
     return "r"
 

@@ -17,19 +17,19 @@ from bidsnet.io.readers.facts import Facts
 from bidsnet.io.readers.sidecars import as_number, inherited_metadata
 from bidsnet.signals.atlas import Atlas
 
-ScanKind = Literal["bold", "series", "matrix"]
+ScanKind = Literal["bold", "series", "matrix", "weights"]
 # These describe how a tool processed a run, and not which run it is.
 _RESULT_KEYS = "atlas", "seg", "stat", "meas", "measure", "desc", "feature", "reg", "hash"
 
 
 @dataclass(frozen=True)
 class Scan:
-    """One run of one person: an image, region series or a Pearson matrix.
+    """One run of one person: an image, region series, a Pearson matrix or a matrix of weights.
 
     Attributes
     ----------
     path : Path
-    kind : {"bold", "series", "matrix"}
+    kind : {"bold", "series", "matrix", "weights"}
     name : str
         Its file's name, as `Reader.bids_name` gives it.
     entities : dict
@@ -78,6 +78,11 @@ class Scan:
     def atlas(self) -> str | None:
         """The label of the regions of stored series or a matrix."""
         return self.entities.get("atlas") or self.entities.get("segmentation")
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether it is regions × regions: correlations, or weights."""
+        return self.kind in ("matrix", "weights")
 
     @property
     def is_on_surface(self) -> bool:
@@ -149,9 +154,10 @@ class Reader(Step, ABC):
 
     @abstractmethod
     def kind_of(self, path: Path) -> ScanKind | None:
-        """Say from its path whether a file is this tool's "series" or "matrix", or neither.
+        """Say from its path whether a file is this tool's "series", "matrix" or "weights".
 
-        A matrix has to hold plain Pearson correlations.
+        A "matrix" has to hold plain Pearson correlations. "weights" are a symmetric matrix of any
+        non-negative measure. Return None for any other file.
         """
 
     def bids_name(self, path: Path) -> str:
@@ -180,7 +186,7 @@ class Reader(Step, ABC):
         """
         if not self.has_header:
             return read_unnamed(scan, atlas)
-        return (read_matrix if scan.kind == "matrix" else read_volumes)(scan.path, atlas.names)
+        return (read_matrix if scan.is_matrix else read_volumes)(scan.path, atlas.names)
 
     def declared(self, scan: Scan, atlas: Atlas) -> Facts:
         """Return what a scan's sidecars say of its quality. This has to be quick.

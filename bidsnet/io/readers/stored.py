@@ -18,7 +18,7 @@ def read_stored(scan: Scan, atlas: Atlas, min_coverage: float) -> tuple[np.ndarr
     facts = scan.reader.declared(scan, atlas) | facts
     values, count = np.array(values, np.float64), len(atlas.names)
     has_regions = values.ndim == 2 and values.shape[1] == count
-    if not has_regions or (scan.kind == "matrix" and len(values) != count):
+    if not has_regions or (scan.is_matrix and len(values) != count):
         raise DataError(
             f"{scan.path} was read as an array of the shape {values.shape}, but {atlas.label} has "
             f"{count} regions, which have to be the columns."
@@ -27,7 +27,7 @@ def read_stored(scan: Scan, atlas: Atlas, min_coverage: float) -> tuple[np.ndarr
         values, facts = drop_unobserved(values, facts)
     if (coverage := coverage_of(facts, None)) is not None:
         values[:, coverage < min_coverage] = np.nan
-        if scan.kind == "matrix":
+        if scan.is_matrix:
             values[coverage < min_coverage] = np.nan
     return values, facts
 
