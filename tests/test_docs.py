@@ -52,7 +52,7 @@ PLAIN_PAGES = [
     "plugins/bidsnet-glmnet/README.md",
 ]
 WITH_OWN_TEST = {
-    "sh": {"clusters", "containers", "denoising", "import", "tutorial"},
+    "sh": {"clusters", "containers", "denoising", "import", "tutorial", "weights"},
     "python": {"clusters", "outputs", "plugins", "python", "tutorial"},
 }
 
@@ -166,6 +166,20 @@ def test_import_examples(follow):
     savemat("ROISignals_HC01.mat", {"ROISignals": correlated(1, 40, 116)})
     follow("docs/import.md")
     assert read_table("data/participants.tsv")["participant_id"].tolist() == ["sub-01", "sub-HC01"]
+
+
+def test_weights_examples(follow):
+    Path("dti").mkdir()
+    Path("fmri").mkdir()
+    for person in range(24):
+        series = correlated(person, 40, 10)
+        np.savetxt(f"fmri/{person}.1D", series)
+        np.savetxt(f"dti/{person}.csv", np.triu(np.cov(series.T) ** 2), delimiter=",")
+    Path("regions.tsv").write_text("name\n" + "\n".join("abcdefghij"))
+    Path("people.csv").write_text("ID,age\n" + "".join(f"{n},{20 + n}\n" for n in range(24)))
+    follow("docs/weights.md")
+    (path,) = Path("out").rglob("view-weights.tsv")
+    assert len(read_table(path)) == 2
 
 
 def test_denoising_examples(follow):
