@@ -17,7 +17,11 @@ The built-in steps of a [pipeline](pipelines.md). Set a parameter with `--set ST
 `bidsnet plugins` lists your plugins' steps too.
 """
 _NETWORKS = {"matrix": "matrix", "hypergraph": "hyper-network"}
-_INPUTS = {"series": "series only", "correlation": "series or matrices"}
+_INPUTS = {
+    "series": "series only",
+    "correlation": "series or matrices",
+    "weights": "imported weights",
+}
 _Columns = dict[str, Callable[[StepInfo], str]]
 _TARGET: _Columns = {"Target": lambda step: "any" if step.takes_target(True) else "classes"}
 _SECTIONS: dict[str, tuple[str, _Columns]] = {
