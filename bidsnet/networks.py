@@ -152,8 +152,8 @@ class Signals:
         Parameters
         ----------
         matrices : sequence of ndarray of shape (n_regions, n_regions)
-            One for each run. Zero is a weight like any other. A region is missing if, in any of
-            them, all its weights with the others are NaN.
+            One for each run: symmetric, or with one half empty. Zero is a weight like any other. A
+            region is missing if, in any of them, all its weights with the others are NaN.
         regions : sequence of str
             The name of each row and column.
 
@@ -168,7 +168,7 @@ class Signals:
             If a matrix is not symmetric, has a negative weight or has none, or if there are over
             2,000 regions.
         """
-        is_diagonal = np.eye(len(regions), dtype=bool)
+        matrices, is_diagonal = list(map(mirror_half, matrices)), np.eye(len(regions), dtype=bool)
         missing = np.any([(np.isnan(x) | is_diagonal).all(axis=0) for x in matrices], axis=0)
         present = np.ix_(~missing, ~missing)
         weights = np.full(is_diagonal.shape, np.nan)
@@ -218,6 +218,17 @@ def check_series(series: np.ndarray, regions: Sequence[str]) -> None:
             f"Region {regions[region]!r} has no finite value in volume {volume + 1}. "
             "Remove that volume, or make the whole region n/a."
         )
+
+
+def mirror_half(values: np.ndarray) -> np.ndarray:
+    """Make whole a square with one half left empty. Anything else stays as it is."""
+    if len(set(values.shape)) > 1 or len(values) < 3:
+        return values
+    for matrix in (values, values.T):
+        is_lower = np.tri(len(matrix), k=-1, dtype=bool)
+        if not np.nan_to_num(matrix[is_lower]).any():
+            return np.where(is_lower, matrix.T, matrix)
+    return values
 
 
 def _check_weights(matrix: np.ndarray) -> np.ndarray:

@@ -10,7 +10,9 @@ import pytest
 from helpers import group_table, mean_of, read_table, toy_series, write_table
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
+from scipy.io import savemat
+from sklearn.naive_bayes import GaussianNB
 
 import bidsnet
 from bidsnet.cli.main import run
@@ -84,6 +86,13 @@ def test_the_upper_triangle_of_tck2connectome_is_made_whole(load, delimiter, hea
     np.testing.assert_array_equal(stored, matrix)
 
 
+def test_a_sparse_matlab_matrix_is_read(cli, tmp_path):
+    savemat(tmp_path / "a.mat", {"fibres": sparse.csc_array(counts(0).astype(float))})
+    cli("import", tmp_path / "{subject}.mat", tmp_path / "bids", *WEIGHTS, "--n-cpus=1")
+    stored = read_table(next(tmp_path.rglob("*relmat.tsv")), index_col=0)
+    np.testing.assert_array_equal(stored, counts(0))
+
+
 def test_a_region_without_streamlines_is_present_and_one_of_nan_is_missing(load):
     matrix = counts(0).astype(float)
     matrix[4], matrix[:, 4] = 0, 0
@@ -133,7 +142,7 @@ def test_auto_on_weights_alone(cli, both, out):
     assert tests["t"][~is_tract].isna().all()
     assert set(tests["feature"][tests["p_fwe"] < 0.01]) == {"1--2", "1--3", "2--3"}
     methods = (out / "group/diagnosis/methods.md").read_text()
-    assert "square roots" in methods and "Pearson correlation" not in methods
+    assert "scale: square root" in methods and "Pearson correlation" not in methods
     assert "functional" not in methods and not (out / "group/diagnosis/qc-fc.tsv").exists()
 
 
@@ -156,7 +165,8 @@ def test_a_fused_model_learns_to_trust_the_weights_and_predicts_others(cli, both
 
 def test_compared_tasks_each_get_the_view_that_can_read_them(cli, both, out):
     options = "--target=diagnosis", "--task", "rest", "structural", "--explain=none"
-    cli(both, out, "group", *options, "--pipeline", BOTH)
+    cli(both, out, "group", *options, "--pipeline", BOTH, '--sweep=stored.scale=["sqrt","log"]')
+    assert group_table(out, "sweep")["task"].tolist() == ["structural"] * 2
     metrics = group_table(out, "metrics")
     by_task = {task: mean_of(rows, "auc", BOTH) for task, rows in metrics.groupby("task")}
     assert by_task["rest"] < 0.75 < 0.9 < by_task["structural"]
@@ -166,6 +176,8 @@ def test_compared_tasks_each_get_the_view_that_can_read_them(cli, both, out):
         matrices=[counts(person) for person in range(100, 120)]
     )
     assert np.mean((predicted == "patient") == IS_PATIENT[:20]) >= 0.85
+    with pytest.warns(UserWarning, match="another unit"):
+        bidsnet.load_model(path).predict(matrices=[counts(100) / 1000])
 
 
 @pytest.mark.parametrize(
@@ -188,15 +200,18 @@ def test_the_participant_level_draws_weights_and_derives_nothing_of_them(cli, bo
     assert not list(out.rglob("*structural*.tsv")) and list(out.rglob("*rest*relmat.tsv"))
     page = (out / "sub-01/sub-01.html").read_text()
     assert "<b>Weight</b>" in page and "<b>Pearson correlation</b>" in page
+    for options in (["structural", "--connectivity=enet"], ["rest", "--connectivity=stored"]):
+        assert "can read none" in cli(both, out, "participant", "--task", *options, code=64)
 
 
 def test_in_python_weights_come_back_as_they_were_given():
     stack = np.array([counts(person) for person in range(PEOPLE)], float)
-    cohort = bidsnet.Cohort.from_arrays(weights=stack, y=IS_PATIENT, n_cpus=1)
+    cohort = bidsnet.Cohort.from_arrays(weights=np.triu(stack), y=IS_PATIENT, n_cpus=1)
     np.testing.assert_array_equal(cohort.matrices(), stack)
     logs = cohort.features("stored+edges", {"stored": {"scale": "log"}})
     np.testing.assert_allclose(logs, np.log1p(list(map(upper_triangle, stack))))
-    results = bidsnet.evaluate(cohort, "stored+edges+tree", cv=3, permutations=0)
+    np.testing.assert_allclose(np.log1p(cohort.features()), logs)
+    results = bidsnet.evaluate(cohort, GaussianNB(), cv=3, permutations=0)
     assert "ridge on the stored weights" in " ".join(results.verdict.evidence)
 
 
@@ -205,6 +220,16 @@ def test_graph_measures_count_no_weight_of_zero_as_a_connection():
     network = bidsnet.build_network(matrix, "stored")
     degrees = np.asarray(bidsnet.extract_features(network, "graph", densities=(0.4,)))[:REGIONS]
     np.testing.assert_array_equal(degrees, np.count_nonzero(matrix, axis=0))
+
+
+@given(st.integers(1, 200), st.permutations(range(REGIONS)))
+def test_graph_measures_of_tied_weights_do_not_depend_on_the_order_of_regions(step, order):
+    def measures(matrix):
+        network = bidsnet.build_network(np.ceil(matrix / step), "stored")
+        return np.asarray(bidsnet.extract_features(network, "graph")).reshape(3, REGIONS)
+
+    moved = measures(counts(0)[np.ix_(order, order)])
+    np.testing.assert_allclose(moved, measures(counts(0))[:, order], atol=1e-9)
 
 
 @given(st.integers(12, 120), st.floats(0.05, 1), st.floats(1e-6, 1e3))

@@ -1,8 +1,8 @@
 """Sweeps: every value of a parameter is reported, and none is chosen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -42,6 +42,13 @@ class Sweep:
     def n_schemes(self) -> int:
         """How many sets of folds each of its cells is evaluated in."""
         return len(self.values[LABELLED_SHARE[1]]) if self.varies_scheme else 1
+
+    def on(self, placed: Mapping[str, Pipeline]) -> Self:
+        """The same sweep on one task and atlas, where a pipeline may lack the swept view."""
+        pipelines = [placed[pipeline.name] for pipeline in self.pipelines]
+        return replace(
+            self, pipelines=[p for p in pipelines if self.varies_scheme or self.step in p.steps]
+        )
 
     @property
     def cells(self) -> list[Pipeline]:
@@ -86,17 +93,18 @@ def run_sweeps(
         return
     for conditions, pipelines in by_condition(design.cohort, design.specified):
         by_name = {pipeline.name: pipeline for pipeline in pipelines}
-        placed = [replace(s, pipelines=[by_name[p.name] for p in s.pipelines]) for s in sweeps]
-        yield conditions, _finding(placed, design, evaluator)
+        placed = {number: sweep.on(by_name) for number, sweep in enumerate(sweeps, 1)}
+        if placed := {number: sweep for number, sweep in placed.items() if sweep.pipelines}:
+            yield conditions, _finding(placed, design, evaluator)
 
 
-def _finding(sweeps: Sequence[Sweep], design: StudyDesign, evaluator: Evaluator) -> Finding:
+def _finding(sweeps: Mapping[int, Sweep], design: StudyDesign, evaluator: Evaluator) -> Finding:
     from bidsnet.figures.performance import sweep_figure  # matplotlib is slow to import
 
     metrics = metric_names(design.samples)
     tables, figures = [], {}
     described: dict[str, str] = {}
-    for number, sweep in enumerate(sweeps, 1):
+    for number, sweep in sweeps.items():
         columns = [f"{sweep.step}.{name}" for name in sweep.values]
         rows = []
         for values, runs in _evaluate(sweep, design, evaluator):

@@ -69,7 +69,7 @@ def evaluate(
     if not isinstance(cohort, Cohort):
         raise UsageError("evaluate takes a Cohort, from load_cohort or Cohort.from_arrays.")
     refuse_other_options(options, _OPTIONS, "evaluate")
-    entries, unregistered = describe_pipelines(pipeline)
+    entries, unregistered = describe_pipelines(pipeline, cohort.selection.holds_weights)
     if _leaves_out_values_of_a_column(cv, groups, cohort.selection):
         cv, groups = f"by:{groups}", None
     splitter = _as_splitter(cv, groups, cohort.selection)

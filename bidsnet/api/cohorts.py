@@ -35,6 +35,7 @@ from bidsnet.io.formats.placeholders import MISSING
 from bidsnet.io.phenotypes.participants import value_key
 from bidsnet.networks import Signals
 from bidsnet.parallel import Workers
+from bidsnet.pipelines.grammar import views_for
 from bidsnet.statistics.target_types import looks_continuous
 from bidsnet.util.text import in_words
 
@@ -175,7 +176,7 @@ class Cohort:
 
     def features(
         self,
-        spec: str = "pearson+edges",
+        spec: str | None = None,
         parameters: dict[str, dict[str, Any]] | None = None,
         task: str | None = None,
         atlas: str | None = None,
@@ -184,9 +185,10 @@ class Cohort:
 
         Parameters
         ----------
-        spec : str
-            A builder and features, such as "enet+hcc". Features that are learnt from a cohort, such
-            as `tangent`, would leak if they were fitted on everyone: use `make_pipeline` for those.
+        spec : str, optional
+            A builder and features, such as "enet+hcc". By default they are the Pearson edges, or
+            the stored weights. Features that are learnt from a cohort, such as `tangent`, would
+            leak if they were fitted on everyone: use `make_pipeline` for those.
         parameters : dict, optional
             Those steps' parameters, as ``{"enet": {"l2": 0.4}}``.
         task, atlas : str, optional
@@ -198,6 +200,7 @@ class Cohort:
             It is indexed by `participants`.
         """
         cohort, number = self.selection, self._part_number(task, atlas)
+        spec = spec or views_for([cohort.holds_weights[number]], "pearson+edges")
         settings = load_settings({"pipeline": f"{spec}+ridge", "parameters": parameters})
         (pipeline,) = resolve_pipelines(settings)
         view = pipeline.views[0]

@@ -1,7 +1,7 @@
 """From a user's scikit-learn estimators to the pipelines that an analysis works with."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,11 +13,11 @@ from bidsnet.analysis.estimator_checks import settings_within
 from bidsnet.api.estimators import FillMissing
 from bidsnet.contracts.steps import Builder, Features
 from bidsnet.errors import UsageError
+from bidsnet.pipelines.grammar import views_for
 from bidsnet.pipelines.registry import registry
 from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.util.keys import reuse_key
 
-_DEFAULT_VIEW = ["pearson", "edges"]
 _OUR_SCORINGS = (None, "roc_auc", "neg_mean_squared_error")
 _SEARCH_AT_THE_END = (
     "Give lists of values for bidsnet's steps, as in parameters={'enet': {'l2': [0.1, 0.4]}}, and "
@@ -25,8 +25,13 @@ _SEARCH_AT_THE_END = (
 )
 
 
-def describe_pipelines(given: Any) -> tuple[list[Any] | None, dict[str, StepInfo]]:
-    """Turn specifications and estimators into the `pipeline` setting and unregistered steps."""
+def describe_pipelines(
+    given: Any, holds_weights: Sequence[bool]
+) -> tuple[list[Any] | None, dict[str, StepInfo]]:
+    """Turn specifications and estimators into the `pipeline` setting and unregistered steps.
+
+    An estimator without a view gets the Pearson edges, or the stored weights of a part with those.
+    """
     if given is None:
         return None, {}
     unregistered: dict[str, StepInfo] = {}
@@ -46,7 +51,9 @@ def describe_pipelines(given: Any) -> tuple[list[Any] | None, dict[str, StepInfo
             ) from None
         if isinstance(estimator, GridSearchCV) and _holds_a_view(estimator):
             estimator = _with_grid_as_lists(estimator)
-        entry = _Translation(unregistered).entry(estimator)
+        entry = _Translation(unregistered, views_for(holds_weights, "pearson+edges")).entry(
+            estimator
+        )
         names = [other.get("name") if isinstance(other, dict) else other for other in entries]
         if entry["name"] in names:
             entry["name"] += f" ({len(entries) + 1})"
@@ -59,6 +66,7 @@ class _Translation:
     """Turns one estimator into a specification and its steps' parameters."""
 
     unregistered: dict[str, StepInfo]
+    default_view: str
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def entry(self, estimator: Any) -> dict[str, Any]:
@@ -78,7 +86,7 @@ class _Translation:
             names = [f"({views})", *map(self._name, before[1:])]
         else:
             has_view = bool(before) and isinstance(before[0], Builder | Features)
-            names = [*([] if has_view else _DEFAULT_VIEW), *map(self._name, before)]
+            names = [*([] if has_view else [self.default_view]), *map(self._name, before)]
         spec = "+".join([*names, self._name(model, "model")])
         return {"spec": spec, "name": spec, "parameters": self.parameters}
 

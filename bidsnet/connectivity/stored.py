@@ -21,13 +21,9 @@ class Stored(Builder):
         is of 1 plus the weight, so it suits counts alone.
     """
 
-    methods_text = "the matrix of stored weights ({scale})"
+    methods_text = "the matrix of stored weights (scale: {scale})"
     value_words: ClassVar = {
-        "scale": {
-            "none": "as they were",
-            "sqrt": "as their square roots",
-            "log": "as the logarithm of 1 plus each",
-        }
+        "scale": {"none": "linear", "sqrt": "square root", "log": "logarithm of 1 plus the weight"}
     }
     is_quick = True
     needs = "weights"

@@ -122,9 +122,10 @@ def methods(tester: Tester, views: Sequence[TestedView]) -> Iterator[str]:
 def _describe_connections(pipeline: Pipeline) -> str:
     (view,) = pipeline.views
     if not view.reads_weights:
-        return "The features were the Fisher z of the Pearson correlation of each pair of regions."
+        return "A functional connection was tested as the Fisher z of its Pearson correlation."
     scale = pipeline.all_parameters[view.builder.name]["scale"]
-    return f"The stored weights were tested {view.builder.tags.value_words['scale'][scale]}."
+    words = view.builder.tags.value_words["scale"][scale]
+    return f"Each pair of regions had its stored weight tested (scale: {words})."
 
 
 def _counts(tester: Tester, table: pd.DataFrame) -> list[int]:

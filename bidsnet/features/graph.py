@@ -43,8 +43,8 @@ class GraphMeasures(Features):
             values = network.matrix[present[first], present[second]]
             strongest = np.argsort(-values, kind="stable")
             counts = np.floor(densities * len(first) + 0.5).astype(np.int64)
-            if values.min() == 0:  # a weight of zero is no connection, at any density
-                counts = np.minimum(counts, np.count_nonzero(values))
+            if values.min() >= 0:
+                counts = _with_ties_and_without_zeros(counts, values[strongest])
             measures = _measures(first[strongest], second[strongest], counts, len(present))
             is_curve = len(densities) > 1
             row[:, present] = np.trapezoid(measures, densities, axis=0) if is_curve else measures[0]
@@ -53,6 +53,12 @@ class GraphMeasures(Features):
     def columns(self, regions: Sequence[str]) -> Columns:
         """Name each measure of each region."""
         return regional_columns(MEASURES, regions)
+
+
+def _with_ties_and_without_zeros(counts: np.ndarray, descending: np.ndarray) -> np.ndarray:
+    """Weights often tie, and the order of the regions must not decide which of them are kept."""
+    with_ties = np.searchsorted(-descending, -descending[counts - 1], side="right")
+    return np.where(counts > 0, np.minimum(with_ties, np.count_nonzero(descending)), 0)
 
 
 @kernel

@@ -20,6 +20,8 @@ from bidsnet.statistics.copies import Sketch, is_among, outlines
 from bidsnet.transforms.adjustment import ConfoundRegression
 from bidsnet.util.text import listing
 
+_MOST_RATIO = 1.5
+
 
 def read_model_file(path: Path) -> tuple[SavedModel, bytes]:
     """Load a model, and return it with its file's content."""
@@ -84,6 +86,7 @@ class Application:
             )
         if isinstance(last := fitted.stage.sources[-1], Predictors):
             yield from last.standardisation.remarks(self.inputs.table)
+        yield from self._other_units()
         taken_out = [name for name in (about.harmonize, *about.confounds) if name]
         if taken_out and not about.classes:
             yield (
@@ -102,6 +105,20 @@ class Application:
                 )
         if cohort.target and cohort.target.casefold() != about.target.casefold():
             yield f"The model predicts {about.target}, and is scored here against {cohort.target}."
+
+    def _other_units(self) -> Iterator[str]:
+        """Correlations have no unit, but weights do."""
+        pipeline = self.model.fitted.pipeline
+        for view, source in zip(pipeline.views, self.model.fitted.stage.sources, strict=False):
+            values = self.inputs.views[pipeline.view_key(view)].values
+            if view.reads_weights and values is not None:
+                ratio = np.mean([np.nanmean(row) for row in values]) / source.means.mean()
+                if not 1 / _MOST_RATIO < ratio < _MOST_RATIO:
+                    yield (
+                        f"The features of these weights are on average {ratio:.2g} times those "
+                        "that the model was trained on. If the weights are in another unit, the "
+                        "predictions are wrong: convert them, and import them again."
+                    )
 
 
 def apply_model(model: SavedModel, features: FeatureStore) -> Application:

@@ -73,15 +73,16 @@ def _describe_pipeline(pipeline: Pipeline, is_continuous: bool) -> str:
         return [describe_step(step, pipeline.parameters_of(step), is_continuous) for step in steps]
 
     views = [", then ".join(phrases(v.builder, v.features, *v.transforms)) for v in pipeline.views]
+    used = "; and beside that ".join(views)
+    if len({view.reads_weights for view in pipeline.views}) > 1:
+        inputs = ("the weights" if v.reads_weights else "functional scans" for v in pipeline.views)
+        used = "; and ".join(f"{text}, for {i}" for text, i in zip(views, inputs, strict=True))
     if not pipeline.predicts:
         names = in_words([f"{view.builder.name}+{view.features.name}" for view in pipeline.views])
-        return f"The features {escape(names)} used {'; and beside that '.join(views)}."
+        return f"The features {escape(names)} used {used}."
     joined = "".join(f", and then {text}" for text in phrases(*pipeline.transforms))
     (model,) = phrases(pipeline.model)
     if columns := pipeline.candidates()[0].phenotypes:
         names = escape(in_words(columns))
         model += ", " + pipeline.model.tags.phenotypes_text.format(columns=names)
-    return (
-        f"The pipeline {escape(pipeline.name)} used {'; and beside that '.join(views)}{joined}. "
-        f"Its model was {model}."
-    )
+    return f"The pipeline {escape(pipeline.name)} used {used}{joined}. Its model was {model}."

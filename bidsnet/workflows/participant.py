@@ -25,10 +25,11 @@ def run_participant(
     selections = sources.each_atlas()
     for store, scans in selections:
         fitting = builders_for(scans, builders)
-        if not fitting and not all(scan.kind == "weights" for scan in scans):
+        unfit = [step.name for step, _ in builders if step.name not in {s.name for s, _ in fitting}]
+        if unfit and settings.connectivity != Settings().connectivity:
             raise UsageError(
-                f"--connectivity {listing(settings.connectivity)} needs weights, and "
-                f"{store.atlas.label} has none. Use a builder such as pearson."
+                f"--connectivity {unfit[0]} can read none of the scans, such as {scans[0].path}. "
+                "The builder stored is for weights, and the others are for functional scans."
             )
         store.check(fitting, scans)
         names = listing(step.name for step, _ in fitting) or "the stored weights"

@@ -130,6 +130,7 @@ def _read_by_suffix(path: Path, variable: str | None) -> Array:
 
 def _read_matlab(path: Path, variable: str | None) -> Array:
     from scipy.io import loadmat, matlab, whosmat
+    from scipy.sparse import issparse
 
     if matlab.matfile_version(path)[0] == 2:  # -v7.3, which is HDF5 with the axes reversed
         from h5py import Dataset, File
@@ -142,7 +143,8 @@ def _read_matlab(path: Path, variable: str | None) -> Array:
     shapes = {name: shape for name, shape, kind in whosmat(path) if kind not in not_numeric}
     name = _choose_variable(path, shapes, variable)
     _check_shape(path, shapes[name])
-    values = _as_floats(path, loadmat(path, variable_names=[name])[name])
+    stored = loadmat(path, variable_names=[name])[name]
+    values = _as_floats(path, stored.toarray() if issparse(stored) else stored)
     return Array(path, values, volume_axis=_volume_axis(name))
 
 

@@ -18,7 +18,7 @@ from bidsnet.errors import DataError, UsageError
 from bidsnet.io.formats.arrays import Array
 from bidsnet.io.formats.files import naming_in_errors
 from bidsnet.io.formats.series import without_gaps
-from bidsnet.networks import MAX_REGIONS, Signals, check_series
+from bidsnet.networks import MAX_REGIONS, Signals, check_series, mirror_half
 from bidsnet.signals.atlas import Atlas, aal, yeo_networks
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Outline:
     @classmethod
     def of(cls, array: Array, holds: Values | None) -> Self:
         """Outline an array. `holds` is what the user says that its values are, if anything."""
-        values = _mirror_half(array.values)
+        values = mirror_half(array.values)
         is_square = len(set(values.shape)) == 1
         is_symmetric = is_square and np.allclose(values, values.T, atol=1e-3, equal_nan=True)
         triangles = {}
@@ -108,7 +108,7 @@ class Layout:
             return series
         if self.triangle and 1 in array.values.shape:
             array = Array(array.path, _unfold(array, self.triangle))
-        whole = replace(array, values=_mirror_half(array.values))
+        whole = replace(array, values=mirror_half(array.values))
         matrix = whole.matrix(self.atlas)
         if self.holds == "weights":
             with naming_in_errors(array.path):
@@ -208,17 +208,6 @@ def _kind_of_diagonal(matrix: np.ndarray) -> Diagonal:
     if not diagonal.any():
         return "zeros"
     return "ones" if np.allclose(diagonal[diagonal != 0], 1, atol=1e-3) else "other"
-
-
-def _mirror_half(values: np.ndarray) -> np.ndarray:
-    """Make whole a square with one half left empty. Anything else stays as it is."""
-    if len(set(values.shape)) > 1 or len(values) < 3:
-        return values
-    for matrix in (values, values.T):
-        is_lower = np.tri(len(matrix), k=-1, dtype=bool)
-        if not np.nan_to_num(matrix[is_lower]).any():
-            return np.where(is_lower, matrix.T, matrix)
-    return values
 
 
 def _settle_orientation(outlines: Sequence[Outline], atlas: Atlas | None) -> Orientation:
