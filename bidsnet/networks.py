@@ -9,12 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from bidsnet.errors import DataError, UnusableScanError
-from bidsnet.util.text import listing
+from bidsnet.util.stored_matrices import (
+    check_weights,
+    mirror_half,
+    missing_in_matrix,
+    nearest_correlation,
+    repair_correlation,
+)
 
 MAX_REGIONS = 2000
 MIN_VOLUMES = 3
-BEYOND_ONE = "has values beyond ±1"
-_ROUNDING_OF_STORED_MATRICES = 0.01
 
 
 def missing_regions(series: np.ndarray) -> np.ndarray:
@@ -134,13 +138,13 @@ class Signals:
             If a matrix does not hold plain Pearson correlations, if fewer than two regions have a
             signal, or if there are over 2,000 regions.
         """
-        missing = np.any([_missing_in_matrix(matrix) for matrix in matrices], axis=0)
+        missing = np.any([missing_in_matrix(matrix) for matrix in matrices], axis=0)
         present = np.ix_(~missing, ~missing)
-        blocks = [_repair_correlation(matrix[present]) for matrix in matrices]
+        blocks = [repair_correlation(matrix[present]) for matrix in matrices]
         block = blocks[0]
         if len(blocks) > 1:
             fisher = np.arctanh(np.clip(blocks, -1 + 1e-12, 1 - 1e-12))
-            block = _nearest_correlation(np.tanh(fisher.mean(axis=0)))[0]
+            block = nearest_correlation(np.tanh(fisher.mean(axis=0)))[0]
         correlation = np.full((len(regions), len(regions)), np.nan)
         correlation[present] = block
         return cls(tuple(regions), missing, stored_correlation=correlation)
@@ -172,7 +176,7 @@ class Signals:
         missing = np.any([(np.isnan(x) | is_diagonal).all(axis=0) for x in matrices], axis=0)
         present = np.ix_(~missing, ~missing)
         weights = np.full(is_diagonal.shape, np.nan)
-        weights[present] = np.mean([_check_weights(x[present]) for x in matrices], axis=0)
+        weights[present] = np.mean([check_weights(x[present]) for x in matrices], axis=0)
         return cls(tuple(regions), missing, stored_weights=weights)
 
     @property
@@ -218,79 +222,6 @@ def check_series(series: np.ndarray, regions: Sequence[str]) -> None:
             f"Region {regions[region]!r} has no finite value in volume {volume + 1}. "
             "Remove that volume, or make the whole region n/a."
         )
-
-
-def mirror_half(values: np.ndarray) -> np.ndarray:
-    """Make whole a square with one half left empty. Anything else stays as it is."""
-    if len(set(values.shape)) > 1 or len(values) < 3:
-        return values
-    for matrix in (values, values.T):
-        is_lower = np.tri(len(matrix), k=-1, dtype=bool)
-        if not np.nan_to_num(matrix[is_lower]).any():
-            return np.where(is_lower, matrix.T, matrix)
-    return values
-
-
-def _check_weights(matrix: np.ndarray) -> np.ndarray:
-    """Return a symmetric matrix of weights, with zeros for an empty diagonal. Refuse any other."""
-    matrix = matrix.copy()
-    np.fill_diagonal(matrix, np.where(np.isfinite(matrix.diagonal()), matrix.diagonal(), 0))
-    if not np.isfinite(matrix).all():
-        raise DataError(
-            "The matrix has n/a or infinite weights. Write 0 where regions are not connected, and "
-            "n/a only for the whole row and column of a missing region."
-        )
-    if np.any(matrix < 0):
-        raise DataError(
-            "The matrix has negative values, so it holds no weights. Correlations need "
-            "--values r or --values fisher-z."
-        )
-    if not np.allclose(matrix, matrix.T, rtol=1e-3, atol=1e-9 * matrix.max(initial=0)):
-        raise DataError("The matrix is not symmetric. Average it with its transpose first.")
-    if not np.triu(matrix, 1).any():
-        raise UnusableScanError("No two regions are connected.")
-    return (matrix + matrix.T) / 2
-
-
-def _missing_in_matrix(matrix: np.ndarray) -> np.ndarray:
-    related = np.nan_to_num(matrix, nan=0.0) != 0
-    np.fill_diagonal(related, False)
-    return ~related.any(axis=0)
-
-
-def _repair_correlation(matrix: np.ndarray) -> np.ndarray:
-    """Undo the rounding of a stored Pearson matrix, and refuse any other kind of matrix."""
-    if not matrix.size:
-        return matrix
-    matrix = matrix.copy()
-    np.fill_diagonal(matrix, np.where(np.abs(matrix.diagonal()) > 1e-3, matrix.diagonal(), 1))
-    faults = {
-        "has n/a between regions that are present": not np.isfinite(matrix).all(),
-        "is not symmetric": np.abs(matrix - matrix.T).max() > 1e-3,
-        BEYOND_ONE: np.abs(matrix).max() > 1.001,
-        "does not have ones on its diagonal": np.abs(matrix.diagonal() - 1).max() > 1e-3,
-    }
-    if not any(faults.values()):
-        repaired, lowest = _nearest_correlation((matrix + matrix.T) / 2)
-        if lowest > -_ROUNDING_OF_STORED_MATRICES:
-            return repaired
-        faults = {f"has an eigenvalue of {lowest:.3g}, which rounding cannot explain": True}
-    problems = listing(fault for fault, applies in faults.items() if applies)
-    raise DataError(
-        f"The matrix {problems}. Give plain Pearson correlations: not Fisher z, covariances or "
-        "thresholded values."
-    )
-
-
-def _nearest_correlation(matrix: np.ndarray) -> tuple[np.ndarray, float]:
-    """Clip negative eigenvalues and restore the diagonal; also return the lowest eigenvalue."""
-    values, vectors = np.linalg.eigh(matrix)
-    if values.size and values[0] < 0:
-        root = vectors * np.sqrt(values.clip(min=0))
-        root /= np.linalg.norm(root, axis=1, keepdims=True)
-        matrix = root @ root.T
-    np.fill_diagonal(matrix, 1.0)
-    return matrix, values.min(initial=0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,13 +18,13 @@ from bidsnet.io.outputs.derivatives import Derivatives, write_network
 from bidsnet.io.outputs.sidecar_files import current_sidecar
 from bidsnet.io.readers.contract import Scan
 from bidsnet.io.readers.facts import Facts, quality_of
-from bidsnet.networks import BEYOND_ONE
 from bidsnet.parallel import Workers
 from bidsnet.pipelines.step_info import StepInfo
 from bidsnet.scans.pages import Panel
 from bidsnet.scans.series_job import SeriesJob
 from bidsnet.scans.store import Builders, Reading, ScanStatus, ScanStore, builders_for
 from bidsnet.util.keys import digest
+from bidsnet.util.stored_matrices import BEYOND_ONE
 from bidsnet.util.text import listing
 
 logger = logging.getLogger(__name__)

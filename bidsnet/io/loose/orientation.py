@@ -18,8 +18,9 @@ from bidsnet.errors import DataError, UsageError
 from bidsnet.io.formats.arrays import Array
 from bidsnet.io.formats.files import naming_in_errors
 from bidsnet.io.formats.series import without_gaps
-from bidsnet.networks import MAX_REGIONS, Signals, check_series, mirror_half
+from bidsnet.networks import MAX_REGIONS, Signals, check_series
 from bidsnet.signals.atlas import Atlas, aal, yeo_networks
+from bidsnet.util.stored_matrices import mirror_half
 
 logger = logging.getLogger(__name__)
 Kind = Literal["series", "matrix"]
