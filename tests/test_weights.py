@@ -86,6 +86,14 @@ def test_the_upper_triangle_of_tck2connectome_is_made_whole(load, delimiter, hea
     np.testing.assert_array_equal(stored, matrix)
 
 
+def test_a_point_that_may_separate_thousands_is_refused_but_a_mean_of_counts_is_not(load):
+    matrix = counts(0).clip(max=999).astype(float)
+    matrix[0, 1] = matrix[1, 0] = 1.234
+    assert "1.234 may stand for 1234" in load(matrix, *WEIGHTS, code=65, fmt="%g")[0]
+    matrix[0, 1] = matrix[1, 0] = 12.5
+    np.testing.assert_array_equal(load(matrix, *WEIGHTS, fmt="%g")[1], matrix)
+
+
 def test_a_sparse_matlab_matrix_is_read(cli, tmp_path):
     savemat(tmp_path / "a.mat", {"fibres": sparse.csc_array(counts(0).astype(float))})
     cli("import", tmp_path / "{subject}.mat", tmp_path / "bids", *WEIGHTS, "--n-cpus=1")

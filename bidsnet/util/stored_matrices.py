@@ -41,6 +41,21 @@ def check_weights(matrix: np.ndarray) -> np.ndarray:
     return (matrix + matrix.T) / 2
 
 
+def check_no_thousands_points(weights: np.ndarray) -> None:
+    """Refuse counts from a text file in which 1.234 may stand for 1234."""
+    values = weights[np.isfinite(weights) & (weights > 0)]
+    suspects = values[values % 1 > 0]
+    if not 0 < len(suspects) < len(values) / 2 or suspects.min() < 1 or values.max() >= 1000:
+        return
+    thousandths = 1000 * suspects
+    # Halves and quarters come of averaging counts.
+    if np.allclose(thousandths, thousandths.round(), 0, 1e-6) and np.any(suspects % 0.25):
+        raise DataError(
+            f"Most weights are whole numbers, so {suspects[0]:.3f} may stand for "
+            f"{thousandths[0]:.0f}. Save the file without separators of thousands, or as .npy."
+        )
+
+
 def missing_in_matrix(matrix: np.ndarray) -> np.ndarray:
     """Mark the regions whose correlations with all the others are zero or NaN."""
     related = np.nan_to_num(matrix, nan=0.0) != 0

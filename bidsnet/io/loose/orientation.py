@@ -20,7 +20,7 @@ from bidsnet.io.formats.files import naming_in_errors
 from bidsnet.io.formats.series import without_gaps
 from bidsnet.networks import MAX_REGIONS, Signals, check_series
 from bidsnet.signals.atlas import Atlas, aal, yeo_networks
-from bidsnet.util.stored_matrices import mirror_half
+from bidsnet.util.stored_matrices import check_no_thousands_points, mirror_half
 
 logger = logging.getLogger(__name__)
 Kind = Literal["series", "matrix"]
@@ -113,6 +113,8 @@ class Layout:
         matrix = whole.matrix(self.atlas)
         if self.holds == "weights":
             with naming_in_errors(array.path):
+                if array.path.suffix.casefold() not in (".npy", ".mat"):
+                    check_no_thousands_points(matrix)
                 return Signals.from_weights([matrix], self.atlas.names).weights
         return _to_correlations(array.path, matrix, self.holds)
 
