@@ -61,7 +61,7 @@ def test_steps_pass_check_estimator(name, parameters):
 def test_builders_and_features_are_transformers_with_feature_names(step):
     made, series = bidsnet.make_step(step.name), toy_cohort().series()[:3]
     if step.declares("needs") == "weights":
-        series = toy_cohort(weights=True).matrices()[:3]
+        series = [scan.corr().abs() for scan in series]
     for check in CONVENTIONS:
         check(step.name, made)
     is_hyper = "hypergraph" in (step.declares("gives"), step.declares("takes"))
