@@ -1,5 +1,6 @@
 """A pipeline that has been fitted in one fold, or on everyone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -75,6 +76,13 @@ class FittedPipeline:
     def answer_decisions(self, decisions: np.ndarray) -> np.ndarray:
         """Return the answers that follow from some decisions of its model. See `finish`."""
         return from_decisions(self.model, decisions)
+
+    def answers_by(self, decide: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+        """Return the finished answers for features `X`, had the model decided as `decide` does."""
+        other = self
+        if self.training_scores is not None:
+            other = replace(self, training_scores=decide(self.stage.output.values)[:, 0])
+        return other.finish(self.answer_decisions(decide(X)))
 
     def finish(self, answers: np.ndarray) -> np.ndarray:
         """Standardise its model's answers, if they are to be pooled with those of other folds."""

@@ -1,7 +1,8 @@
 """The positive and negative networks of connectome-based predictive modelling."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -51,14 +52,15 @@ class _Networks(Probe):
             features = X[: len(labels)].take(columns, axis=1)
             r = correlands(target[:, None], "pearson")[:, 0] @ correlands(features, "pearson")
             chosen.append([each.tolist() for each in (origins[columns], signs[columns], abs(r))])
-        trained = model.decisions_by_network(X)
-        held_out = model.decisions_by_network(stage.apply(task.inputs, task.fold.test))
-        answers = {}
-        for name, decisions in held_out.items():
-            of_network = fitted
-            if fitted.training_scores is not None:
-                of_network = replace(fitted, training_scores=trained[name][:, 0])
-            answers[name] = of_network.finish(fitted.answer_decisions(decisions)).tolist()
+        held_out = stage.apply(task.inputs, task.fold.test)
+
+        def decide(network: str, features: np.ndarray) -> Any:
+            return model.decisions_by_network(features)[network]
+
+        answers = {
+            network: fitted.answers_by(partial(decide, network), held_out).tolist()
+            for network in model.decisions_by_network(held_out)
+        }
         return {"chosen": chosen, "answers": answers}
 
 

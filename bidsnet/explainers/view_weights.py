@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,8 @@ class _Views(Probe):
         model, held_out = fitted.model, fitted.stage.apply(task.inputs, task.fold.test)
 
         def answers(views: list[int]) -> Any:
-            of_views = fitted
-            if fitted.training_scores is not None:
-                trained = model.decisions_of_views(fitted.stage.output.values, views)
-                of_views = replace(fitted, training_scores=trained[:, 0])
-            decisions = model.decisions_of_views(held_out, views)
-            return of_views.finish(fitted.answer_decisions(decisions)).tolist()
+            decide = partial(model.decisions_of_views, views=views)
+            return fitted.answers_by(decide, held_out).tolist()
 
         every = list(range(len(model.view_shares())))
         return {

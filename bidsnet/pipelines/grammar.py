@@ -84,10 +84,10 @@ def preset_pipeline(
     `stacks` says that one model is to get several views.
     """
     model = "stacked-ridge" if stacks else "ridge"
+    if spec.strip() == "none":
+        model = "none"
     views = views_for(holds_weights, _PRESET_VIEWS[spec.strip()])
-    pipeline = parse_pipeline(
-        f"{views}+{model if spec.strip() == 'auto' else 'none'}", name or spec
-    )
+    pipeline = parse_pipeline(f"{views}+{model}", name or spec)
     steps = pipeline.steps.keys() & _PRESET_PARAMETERS.keys()
     return replace(pipeline, parameters={step: _PRESET_PARAMETERS[step] for step in sorted(steps)})
 

@@ -215,9 +215,8 @@ def _read_file(path: Path, dataset: Dataset) -> PeopleTable:
     if column and (name != "participants" or len(set(people)) < len(people)):
         texts = table.texts(column)
     else:
-        texts = sessions_in_ids(table) or [folder if folder.startswith("ses-") else ""] * len(
-            people
-        )
+        of_folder = folder if folder.startswith("ses-") else ""
+        texts = sessions_in_ids(table) or [of_folder] * len(people)
     sessions = [None if text.casefold() in MISSING else session_key(text) for text in texts]
     return PeopleTable(name, table, people, sessions)
 
